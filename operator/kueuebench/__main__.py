@@ -1,0 +1,3 @@
+from kueuebench.cli.main import main
+
+main()

@@ -1,0 +1,99 @@
+"""The roles, defined once for the sandbox and the chart."""
+
+from kueuebench.api.names import GROUP, KUEUE_GROUP, OPERATOR, RUNNER, RUNS, SCHEDULES, Json
+
+OPERATOR_ROLE = "kueuebench-operator"
+RUNNER_ROLE = "kueuebench-runner"
+PLATFORM_RUNNER_ROLE = "kueuebench-platform-runner"
+QUEUE_MANAGER_ROLE = "kueuebench-queue-manager"
+EDITOR_ROLE = "kueuebench-editor"
+VIEWER_ROLE = "kueuebench-viewer"
+
+POD_GROUP_APIS = [
+    "scheduling.volcano.sh",
+    "scheduling.x-k8s.io",
+    "scheduling.incubator.k8s.io",
+    "scheduling.sigs.dev",
+]
+READ = ["get", "list", "watch"]
+OWN = [*READ, "create", "delete"]
+
+
+def _rule(groups: str | list[str], resources: list[str], verbs: list[str], *names: str) -> Json:
+    rule = {"apiGroups": [groups] if isinstance(groups, str) else list(groups), "resources": resources}
+    return rule | {"verbs": list(verbs)} | ({"resourceNames": list(names)} if names else {})
+
+
+def _cluster_role(name: str, rules: list[Json], aggregate_to: tuple[str, ...] = ()) -> Json:
+    labels = {f"rbac.authorization.k8s.io/aggregate-to-{role}": "true" for role in aggregate_to}
+    return {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": name} | ({"labels": labels} if labels else {}),
+        "rules": rules,
+    }
+
+
+def _runner_rules() -> list[Json]:
+    return [
+        _rule("batch", ["jobs"], OWN),
+        _rule(POD_GROUP_APIS, ["podgroups"], OWN),
+        _rule(KUEUE_GROUP, ["workloads", "localqueues"], READ),
+        _rule("", ["pods", "events", "resourcequotas", "limitranges"], READ),
+        _rule(GROUP, [RUNS, SCHEDULES], READ),
+    ]
+
+
+def _operator_rules() -> list[Json]:
+    queue_policy = ["clusterqueues", "localqueues", "cohorts", "resourceflavors", "workloadpriorityclasses"]
+    return [
+        _rule(GROUP, [RUNS], [*OWN, "patch"]),
+        _rule(GROUP, [SCHEDULES], READ),
+        _rule(GROUP, [f"{RUNS}/status", f"{SCHEDULES}/status"], ["patch"]),
+        _rule("", ["events"], ["create"]),
+        _rule("", ["serviceaccounts"], ["impersonate"], RUNNER),
+        _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+        _rule(KUEUE_GROUP, queue_policy, ["get", "list"]),
+        _rule(KUEUE_GROUP, ["workloads"], ["list", "watch"]),
+        _rule("scheduling.k8s.io", ["priorityclasses"], ["list"]),
+        _rule("", ["nodes"], ["list"]),
+        {"nonResourceURLs": ["/metrics"], "verbs": ["get"]},
+    ]
+
+
+def cluster_roles() -> list[Json]:
+    platform = [
+        _rule(KUEUE_GROUP, ["workloads", "localqueues"], ["create", "delete"]),
+        _rule(KUEUE_GROUP, ["workloads/status"], ["patch"]),
+    ]
+    return [
+        _cluster_role(OPERATOR_ROLE, _operator_rules()),
+        _cluster_role(RUNNER_ROLE, _runner_rules()),
+        _cluster_role(PLATFORM_RUNNER_ROLE, _runner_rules() + platform),
+        _cluster_role(QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "cohorts", "resourceflavors"], OWN)]),
+        _cluster_role(
+            EDITOR_ROLE,
+            [_rule(GROUP, [RUNS, SCHEDULES], [*OWN, "update", "patch", "deletecollection"])],
+            ("admin", "edit"),
+        ),
+        _cluster_role(VIEWER_ROLE, [_rule(GROUP, [RUNS, SCHEDULES], READ)], ("view",)),
+    ]
+
+
+def lease_rules() -> list[Json]:
+    """For a Role in the operator's namespace. RBAC cannot limit `create` by name."""
+    return [
+        _rule("coordination.k8s.io", ["leases"], ["create"]),
+        _rule("coordination.k8s.io", ["leases"], ["get", "update"], OPERATOR),
+    ]
+
+
+def kueue_namespace_rules(*, logs: bool) -> list[Json]:
+    """For a Role in Kueue's namespace: finding the leader and, where the platform allows it, reading its log."""
+    return [_rule("", ["pods"], ["list"]), *([_rule("", ["pods/log"], ["get"])] if logs else [])]
+
+
+def download_rules(service: str) -> list[Json]:
+    """For a Role in the operator's namespace: the service proxy as transport. The server authorises by itself."""
+    return [_rule("", ["services/proxy"], ["get", "create"], service)]
