@@ -1,0 +1,78 @@
+"""Result figures by name, for thresholds and comparisons: `admissionLatency.p95`, or its path in status."""
+
+import re
+import typing
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from kueuebench.api import units
+from kueuebench.api.base import Model
+from kueuebench.api.results import ClassResult, Result
+
+Unit = Literal["Milliseconds", "Microseconds", "Millicores", "Bytes", "BasisPoints", ""]
+TIMES = ("Milliseconds", "Microseconds")
+BOUND = rf"-?({units.DURATION}|{units.QUANTITY}|{units.PERCENT})"
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """As the user spelled it."""
+    attributes: tuple[str, ...]
+    unit: Unit
+
+    def read(self, result: Result | ClassResult) -> int | None:
+        value: typing.Any = result
+        for attribute in self.attributes:
+            value = getattr(value, attribute, None)
+        return typing.cast(int | None, value)
+
+    @property
+    def needs_unit(self) -> bool:
+        """Whether a plain number would be ambiguous: is 2 seconds or milliseconds, is 1 all or one percent?"""
+        return self.unit in (*TIMES, "BasisPoints") and not self.name.endswith(self.unit)
+
+    def bound(self, spelled: str | int) -> Fraction:
+        """A threshold's `min` or `max` in the figure's own unit."""
+        text = str(spelled)
+        if text.startswith("-"):
+            return -self.bound(text[1:])
+        if self.unit in TIMES and re.fullmatch(units.DURATION, text):
+            return Fraction(units.milliseconds(text) * (1000 if self.unit == "Microseconds" else 1))
+        if self.unit == "BasisPoints" and text.endswith("%"):
+            return Fraction(text[:-1]) * 100
+        if self.needs_unit or not re.fullmatch(units.QUANTITY, text):
+            example = "2s" if self.unit in TIMES else {"BasisPoints": "99%", "Bytes": "2Gi"}.get(self.unit, "100")
+            raise ValueError(f"{text!r} is not in the unit of {self.name}; write it like {example}")
+        in_cores = self.unit == "Millicores" and (text.endswith("m") or not self.name.endswith(self.unit))
+        return units.quantity(text) * (1000 if in_cores else 1)
+
+    def show(self, value: float) -> str:
+        if self.unit in TIMES:
+            return units.show_ms(value) if self.unit == "Milliseconds" else f"{value:.0f} µs"
+        if self.unit == "Bytes":
+            return units.show_bytes(value)
+        if self.unit == "BasisPoints":
+            return f"{value / 100:g}%"
+        return f"{value:,.0f}" + ("m" if self.unit == "Millicores" else "")
+
+
+def _collect(model: type[Model], prefix: str = "", attributes: tuple[str, ...] = ()) -> dict[str, Figure]:
+    found: dict[str, Figure] = {}
+    for attribute, field in model.model_fields.items():
+        if typing.get_origin(kind := (typing.get_args(field.annotation) or (field.annotation,))[0]) or kind is None:
+            continue
+        path = f"{prefix}{field.alias}"
+        if issubclass(kind, Model):
+            found |= _collect(kind, f"{path}.", (*attributes, attribute))
+        elif kind is int and path not in ("count", "repeats"):
+            unit = next(unit for unit in typing.get_args(Unit) if path.endswith(unit))
+            for name in (path.removesuffix(unit), path):
+                found[name] = Figure(name, (*attributes, attribute), unit)
+    return found
+
+
+RESULT_FIGURES = _collect(Result)
+CLASS_FIGURES = _collect(ClassResult)
+FIGURES = CLASS_FIGURES | RESULT_FIGURES

@@ -1,0 +1,79 @@
+"""The rows of the event log and of the metrics table. Times are microseconds since the epoch, UTC."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+SECOND = 1_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+EventKind = Literal[
+    "submitted",
+    "accepted",
+    "workload_created",
+    "pending",
+    "quota_reserved",
+    "admitted",
+    "job_resumed",
+    "job_suspended",
+    "pod_created",
+    "pod_blocked",
+    "pod_scheduled",
+    "pod_running",
+    "pod_finished",
+    "preempted",
+    "evicted",
+    "quota_reclaimed",
+    "quota_released",
+    "requeued",
+    "workload_deleted",
+    "completed",
+    "failed",
+    "deleted",
+    "watch_gap",
+]
+Usage = tuple[tuple[str, str, int], ...]
+"""Flavor, resource and amount."""
+Labels = tuple[tuple[str, str], ...]
+Source = Literal["kueue", "apiserver", "scheduler", "recorder"]
+Window = Literal["quiet", "before", "during", "after"]
+
+TEARDOWN = "Teardown"
+"""The reason of a `deleted` event that the run itself caused."""
+
+
+class Event(NamedTuple):
+    event: EventKind
+    observed_at: int
+    job: str | None = None
+    job_class: str | None = None
+    cluster_queue: str | None = None
+    priority: int | None = None
+    workload_uid: str | None = None
+    resource_version: str | None = None
+    reported_at: int | None = None
+    reason: str | None = None
+    message: str | None = None
+    preemptor: str | None = None
+    pod: str | None = None
+    node: str | None = None
+    usage: Usage | None = None
+    due_at: int | None = None
+
+    def cite(self) -> str:
+        """Enough to find this row in events.parquet."""
+        version = f", resource_version {self.resource_version}" if self.resource_version else ""
+        return f"{moment(self.observed_at):%H:%M:%S.%f} {self.event} {self.job or self.reason}{version}"
+
+
+class Sample(NamedTuple):
+    observed_at: int
+    source: Source
+    instance: str
+    name: str
+    labels: Labels
+    value: float
+    window: Window = "during"
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)

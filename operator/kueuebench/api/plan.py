@@ -1,0 +1,97 @@
+"""A spec resolved against a cluster: exactly what is sent. It is stored with the results."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kueuebench.api.base import Model
+from kueuebench.api.job import Toleration
+from kueuebench.api.scenario import Arrivals, Placement, ScenarioType
+
+KUEUE = "kueue"
+DIRECT = "direct"
+
+
+class Shape(Model):
+    """One class of Job."""
+
+    requests: dict[str, int]
+    """Per pod, in Kueue's integers."""
+    pods: int = 1
+    duration_milliseconds: int
+    load: Literal["sleep", "stress"] = "sleep"
+    image: str
+    priority_class_name: str | None = None
+    priority: int = 0
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    tolerations: list[Toleration] = Field(default_factory=list)
+    scheduler_name: str | None = None
+
+    @property
+    def demand(self) -> dict[str, int]:
+        """What the whole Job takes from a quota."""
+        return {resource: amount * self.pods for resource, amount in self.requests.items()} | {"pods": self.pods}
+
+
+class Batch(Model):
+    """Jobs of one class for one queue."""
+
+    job_class: str
+    count: int
+    queue: str | None
+    """The LocalQueue; None for direct Jobs."""
+    arrivals: Arrivals | None = None
+    wave: int = 0
+    """A wave is sent once the wave before it holds the quota."""
+
+
+class Spread(Model):
+    rule: Placement
+    topology_key: str
+    domains: dict[str, str]
+    """The key's value on each node that the pods may use."""
+
+
+class Step(Model):
+    """One scenario, variant, count and repeat."""
+
+    index: int = 0
+    """Unique in the run, and part of each Job's name."""
+    scenario: str
+    type: ScenarioType
+    variant: str = KUEUE
+    count: int
+    repeat: int = 1
+    shapes: dict[str, Shape]
+    batches: list[Batch]
+    bare: bool = False
+    refill: bool = False
+    spread: Spread | None = None
+    pod_group_api: str | None = None
+    max_unfinished: int | None = None
+    """Sending waits while this many Jobs are unfinished, to stay within the run's share of a shared quota."""
+
+    @property
+    def jobs(self) -> int:
+        return sum(batch.count for batch in self.batches)
+
+    @property
+    def pods(self) -> int:
+        return 0 if self.bare else sum(batch.count * self.shapes[batch.job_class].pods for batch in self.batches)
+
+    @property
+    def direct(self) -> bool:
+        return self.variant == DIRECT
+
+    @property
+    def local_queues(self) -> set[str]:
+        return {batch.queue for batch in self.batches if batch.queue}
+
+    @property
+    def group(self) -> tuple[str, str, int]:
+        """Steps with the same group are repeats of each other."""
+        return self.scenario, self.variant, self.count
+
+    @property
+    def title(self) -> str:
+        return f"{self.scenario}/{self.variant}, count {self.count}, repeat {self.repeat}"

@@ -1,0 +1,120 @@
+"""Kueue's quota arithmetic over a tree of cohorts: what fits, and what would be too much."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from kueuebench.api.queues import Queues, Quota
+
+UNLIMITED = 2**62
+
+
+@dataclass(slots=True)
+class _Account:
+    """One flavor and resource of one queue or cohort."""
+
+    owner: str
+    parent: "_Account | None"
+    quota: int = 0
+    """Its own nominal quota, plus all that its children lend."""
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+    usage: int = 0
+
+    @property
+    def kept(self) -> int:
+        return 0 if self.lending_limit is None else max(0, self.quota - self.lending_limit)
+
+    def grant(self, amount: int) -> None:
+        lent = self.quota - self.kept
+        self.quota += amount
+        if self.parent:
+            self.parent.grant(self.quota - self.kept - lent)
+
+    def use(self, amount: int) -> None:
+        kept = self.kept
+        from_parent = max(0, self.usage - kept)
+        self.usage += amount
+        if self.parent:
+            self.parent.use(max(0, self.usage - kept) - from_parent)
+
+    def available(self) -> int:
+        if not self.parent:
+            return self.quota - self.usage
+        room = max(0, self.kept - self.usage) + self.parent.available()
+        return room if self.borrowing_limit is None else min(room, self.quota + self.borrowing_limit - self.usage)
+
+    @property
+    def limit(self) -> int:
+        if not self.parent:
+            return self.quota
+        return UNLIMITED if self.borrowing_limit is None else self.quota + self.borrowing_limit
+
+
+@dataclass(frozen=True)
+class Excess:
+    owner: str
+    flavor: str
+    resource: str
+    usage: int
+    limit: int
+
+
+class Ledger:
+    """Usage against quota. It starts empty."""
+
+    def __init__(self, queues: Queues) -> None:
+        self._queues = queues
+        self._accounts: dict[tuple[str, str, str], _Account] = {}
+        self._parents: dict[str, str | None] = {}
+        owners: list[tuple[str, list[Quota]]] = []
+        for name, queue in queues.cluster_queues.items():
+            line = [f"ClusterQueue {name}", *(f"cohort {cohort}" for cohort in queues.ancestors(name))]
+            for child, parent in zip(line, [*line[1:], None], strict=True):
+                self._parents.setdefault(child, parent)
+            owners.append((line[0], queue.quotas))
+        owners += [(f"cohort {name}", cohort.quotas) for name, cohort in queues.cohorts.items()]
+        quotas = [(self._account(owner, q.flavor, q.resource), q) for owner, listed in owners for q in listed]
+        for account, quota in quotas:
+            account.borrowing_limit, account.lending_limit = quota.borrowing_limit, quota.lending_limit
+        for account, quota in quotas:
+            account.grant(quota.nominal)
+
+    def _account(self, owner: str, flavor: str, resource: str) -> _Account:
+        account = self._accounts.get((owner, flavor, resource))
+        if account is None:
+            parent = self._parents.get(owner)
+            account = _Account(owner, self._account(parent, flavor, resource) if parent else None)
+            self._accounts[owner, flavor, resource] = account
+        return account
+
+    def _of(self, queue: str, flavor: str, resource: str) -> _Account:
+        return self._account(f"ClusterQueue {queue}", flavor, resource)
+
+    def add(self, queue: str, usage: Iterable[tuple[str, str, int]], sign: int = 1) -> None:
+        for flavor, resource, amount in usage:
+            self._of(queue, flavor, resource).use(sign * amount)
+
+    def available(self, queue: str, flavor: str, resource: str) -> int:
+        return self._of(queue, flavor, resource).available()
+
+    def excesses(self, queue: str, usage: Iterable[tuple[str, str, int]], *, cohorts: bool) -> Iterator[Excess]:
+        """The limits now broken for these flavors and resources: the queue's own, and with `cohorts` those above."""
+        for flavor, resource, _ in usage:
+            account: _Account | None = self._of(queue, flavor, resource)
+            while account:
+                if account.usage > account.limit:
+                    yield Excess(account.owner, flavor, resource, account.usage, account.limit)
+                account = account.parent if cohorts else None
+
+    def slots(self, queue: str, demand: dict[str, int], usable: Callable[[str], bool] | None = None) -> int:
+        """How many more Workloads of this size fit. Each takes all resources of a group from one flavor."""
+        fewest = UNLIMITED
+        for group in self._queues.cluster_queues[queue].groups:
+            if wanted := [resource for resource in group.resources if demand.get(resource)]:
+                fitting = sum(
+                    max(0, min(self.available(queue, flavor, resource) // demand[resource] for resource in wanted))
+                    for flavor in group.flavors
+                    if usable is None or usable(flavor)
+                )
+                fewest = min(fewest, fitting)
+        return fewest

@@ -1,0 +1,104 @@
+"""run.json: what a run was, what it did, and what was concluded from its tables."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kueuebench.api.base import Model
+from kueuebench.api.plan import Step
+from kueuebench.api.queues import Queues
+from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
+from kueuebench.api.run import Artifact, Environment, Phase, RunSpec
+
+FORMAT_VERSION = 1
+
+
+class Attempt(Model):
+    """One try at a step. Times are microseconds since the epoch, on the clock of the tables."""
+
+    step: int
+    """The step's index."""
+    attempt: int = 1
+    state: Literal["Running", "Finished", "CutShort", "Interrupted", "Crashed"] = "Running"
+    """Only Finished and CutShort attempts count. Interrupted is by a pause or shutdown, Crashed by a kill."""
+    started_at: int | None = None
+    ended_at: int | None = None
+    drain_milliseconds: int | None = None
+    """How long its objects then took to go away."""
+    overlapped: bool = False
+    queues_changed: bool = False
+    retries: int = 0
+    throttled: int = 0
+    """429 answers to the run's own requests."""
+
+    @property
+    def counts(self) -> bool:
+        return self.state in ("Finished", "CutShort")
+
+
+class Ending(Model):
+    phase: Phase
+    reason: str
+    message: str = ""
+
+
+class Repeat(Model):
+    """One step's own figures, by their short names. Comparisons take their noise from these."""
+
+    scenario: str
+    variant: str
+    count: int
+    repeat: int
+    figures: dict[str, int]
+
+
+class Conclusion(Model):
+    verdict: Verdict | None = None
+    reasons: list[str] = Field(default_factory=list)
+    """Why the verdict is not Passed."""
+    results: list[Result] = Field(default_factory=list)
+    repeats: list[Repeat] = Field(default_factory=list)
+    """Only of steps that ran to their end, in a valid scenario."""
+    capacity: list[Capacity] = Field(default_factory=list)
+    checks: list[Check] = Field(default_factory=list)
+    findings: list[Finding] = Field(default_factory=list)
+
+
+class Reference(Model):
+    """The baseline's figures, copied in so that the verdict can be recomputed without it."""
+
+    description: str
+    repeats: list[Repeat] = Field(default_factory=list)
+
+
+class RunRecord(Conclusion):
+    format_version: int = FORMAT_VERSION
+    name: str
+    namespace: str
+    uid: str
+    schedule: str | None = None
+    """The BenchmarkSchedule that made the run."""
+    spec: RunSpec
+    """With the profile's job, scenarios, policy and timeout filled in."""
+    environment: Environment = Field(default_factory=Environment)
+    queues: Queues = Field(default_factory=Queues)
+    jobs_per_second: float | None = None
+    """The platform's limit on sending."""
+    steps: list[Step] = Field(default_factory=list)
+    attempts: list[Attempt] = Field(default_factory=list)
+    baseline: Reference | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+    measured_milliseconds: int = 0
+    """What counts against spec.timeout."""
+    ending: Ending | None = None
+    left_behind: str | None = None
+    """What clean-up could not remove."""
+    artifacts: list[Artifact] = Field(default_factory=list)
+    """Every other file of the run, with its checksum."""
+
+    def step(self, attempt: Attempt) -> Step:
+        return next(step for step in self.steps if step.index == attempt.step)
+
+    def counted(self) -> list[tuple[Step, Attempt]]:
+        return [(self.step(attempt), attempt) for attempt in self.attempts if attempt.counts]

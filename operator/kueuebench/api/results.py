@@ -1,0 +1,284 @@
+"""What a run measured and concluded. Figures are integers with the unit in the name; one not measured is absent."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kueuebench.api.base import Model
+
+Verdict = Literal["Passed", "Failed", "Inconclusive"]
+Outcome = Literal["Passed", "Failed", "NotCheckable"]
+
+
+class Percentiles(Model):
+    """Nearest-rank percentiles."""
+
+    p50_milliseconds: int
+    """The median."""
+    p95_milliseconds: int
+    """The 95th percentile."""
+    p99_milliseconds: int
+    """The 99th percentile."""
+    max_milliseconds: int
+    """The largest value."""
+
+
+class ControlPlane(Model):
+    """What the control plane did while the steps ran, everyone's traffic included."""
+
+    kueue_cpu_millicores: int | None = None
+    """Mean CPU use of Kueue's leader."""
+    kueue_peak_memory_bytes: int | None = None
+    """Highest resident memory of Kueue's leader at any scrape."""
+    kueue_restarts: int | None = None
+    """Restarts and changes of leader between scrapes."""
+    kueue_peak_pending: int | None = None
+    """Most pending Workloads that Kueue reported for the run's ClusterQueues at any scrape."""
+    kueue_admission_attempts: int | None = None
+    """Scheduling cycles that Kueue ran."""
+    apiserver_p95_milliseconds: int | None = None
+    """p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's histogram."""
+    apiserver_p99_milliseconds: int | None = None
+    """p99 of the same requests."""
+    apiserver_list_p95_milliseconds: int | None = None
+    """p95 of LIST requests."""
+    apiserver_reference_p95_milliseconds: int | None = None
+    """The p95 that the policy compares with: the direct arm's, else the quiet time's before the steps."""
+    apiserver_requests: int | None = None
+    """Single-object requests behind the percentiles."""
+    apiserver_peak_inflight: int | None = None
+    """Most requests in flight, reads and writes together, at any scrape."""
+    apiserver_rejections: int | None = None
+    """Requests that priority and fairness rejected."""
+    webhook_p95_milliseconds: int | None = None
+    """p95 of calls to admission webhooks."""
+    scheduler_attempt_p95_milliseconds: int | None = None
+    """p95 of kube-scheduler's scheduling attempts."""
+    scheduler_attempt_mean_microseconds: int | None = None
+    """Mean time of kube-scheduler's scheduling attempts."""
+    failed_scrapes: int | None = None
+    """Scrapes that gave no answer."""
+    overlapped: bool | None = None
+    """True if another run was measuring at the same time. Such figures are kept out of comparisons."""
+
+
+class TimeSplit(Model):
+    """The mean time of a completed Job, by part. The parts add up to the mean turnaround."""
+
+    submit_milliseconds: int | None = None
+    """From sending the create request to its reply."""
+    workload_creation_milliseconds: int | None = None
+    """Until Kueue has created the Workload."""
+    quota_wait_milliseconds: int | None = None
+    """Waiting while the queue had no room for the Job, Kueue's 1 s requeue batch included."""
+    admission_milliseconds: int | None = None
+    """Waiting for Kueue while there was room, until the Job is admitted and resumed."""
+    preempted_milliseconds: int | None = None
+    """Holding quota that an eviction then took away."""
+    pod_creation_milliseconds: int | None = None
+    """Until the Job controller has created the pods."""
+    scheduling_milliseconds: int | None = None
+    """Until the pods are bound to nodes."""
+    start_milliseconds: int | None = None
+    """Until the pods run."""
+    run_milliseconds: int | None = None
+    """Until the pods have ended."""
+    finish_milliseconds: int | None = None
+    """Until the Job is marked complete."""
+
+
+class PreemptionCost(Model):
+    """What preemption cost."""
+
+    time_to_free_quota: Percentiles | None = None
+    """From a preemption to the release of the victim's quota, over preemptions."""
+    time_to_readmit: Percentiles | None = None
+    """From that release to the victim's next admission."""
+    lost_cpu_milliseconds: int | None = None
+    """Requested CPU times the time that victims had run. 1,000 is one CPU-second."""
+    loops: int | None = None
+    """Jobs preempted more than once."""
+
+
+class VersusDirect(Model):
+    """Kueue minus direct at the same count. Ratios are relative to direct; 100 basis points are 1%."""
+
+    throughput_basis_points: int | None = None
+    """Relative change of completedPerHour."""
+    completion_ratio_basis_points: int | None = None
+    """Difference of the completion ratios."""
+    turnaround_p95_milliseconds: int | None = None
+    """Difference of the turnaround p95."""
+    turnaround_p99_milliseconds: int | None = None
+    """Difference of the turnaround p99."""
+    overhead_p50_milliseconds: int | None = None
+    """Difference of the median overhead."""
+    queue_wait_p50_milliseconds: int | None = None
+    """Difference of the median time from sending a Job to its first pod, which is the wait that both arms have."""
+
+
+class Pods(Model):
+    """Pod start-up, over pods, for affinity and gang scenarios."""
+
+    scheduled_per_minute: int | None = None
+    """Bindings per minute, from the first pod's creation to the last binding."""
+    create_to_schedule: Percentiles | None = None
+    """From a pod's creation to its binding."""
+    schedule_to_run: Percentiles | None = None
+    """From its binding until the watch shows it running."""
+    startup: Percentiles | None = None
+    """From its creation until the watch shows it running."""
+    versus_plain_basis_points: int | None = None
+    """Mean createToSchedule as a ratio to the variant `none`. 10,000 is no cost."""
+    gang_start: Percentiles | None = None
+    """From sending a Job until all its pods run."""
+    partly_started_gangs: int | None = None
+    """Jobs of which some pod ran, but never all at once."""
+
+
+class ClassResult(Model):
+    """The figures of one class of Jobs."""
+
+    name: str
+    """The class."""
+    submitted: int
+    """Jobs sent."""
+    admitted: int | None = None
+    """Jobs admitted at least once."""
+    completed: int
+    """Jobs that completed."""
+    preemptions: int | None = None
+    """Times that a Job of this class was preempted."""
+    admission_latency: Percentiles | None = None
+    """From sending a Job to its first admission."""
+    mean_admission_milliseconds: int | None = None
+    """The mean of that latency."""
+    mean_last_admission_milliseconds: int | None = None
+    """Mean time from a Workload's creation to its last admission, as Kueue's performance tests define it."""
+    turnaround: Percentiles | None = None
+    """From sending a Job to its completion."""
+
+
+class Omission(Model):
+    """Why figures are absent."""
+
+    figures: str
+    """The figures."""
+    reason: str
+    """The reason."""
+
+
+class Result(Model):
+    """The figures of one scenario, variant and count, with the repeats pooled."""
+
+    scenario: str
+    """The scenario's name."""
+    variant: str
+    """kueue, direct, an affinity variant, or a capacity probe's rate."""
+    count: int
+    """The size of one step."""
+    repeats: int = 1
+    """Steps pooled here."""
+    partial: bool | None = None
+    """True if a step was cut short. Percentiles then cover only the Jobs that got that far."""
+    submitted: int
+    """Jobs sent."""
+    admitted: int | None = None
+    """Jobs admitted at least once. Absent for direct Jobs."""
+    completed: int
+    """Jobs that completed."""
+    failed: int
+    """Jobs that failed, were refused, or were deleted by someone else."""
+    oom_killed: int | None = None
+    """Jobs with a container killed for lack of memory."""
+    preemptions: int | None = None
+    """Times that a Job was preempted."""
+    peak_pending: int | None = None
+    """Most Workloads waiting for quota reservation at one time."""
+    inversions: int | None = None
+    """Reservations made while a Workload that ranks higher in the same ClusterQueue was waiting."""
+    completion_ratio_basis_points: int | None = None
+    """Completed Jobs as a share of those planned, rounded down. 10,000 is all."""
+    completed_per_hour: int | None = None
+    """Completions over the time from the first send to the last ending."""
+    sent_per_minute: int | None = None
+    """The rate at which Jobs left."""
+    makespan_milliseconds: int | None = None
+    """Mean time of a step, from the first send to the last ending."""
+    quota_utilisation_basis_points: int | None = None
+    """CPU that the run held, as a share of its ClusterQueues' nominal quota, over the makespan."""
+    admission_latency: Percentiles | None = None
+    """From sending a Job to its first admission."""
+    queue_wait: Percentiles | None = None
+    """From the Workload's creation to its first quota reservation."""
+    turnaround: Percentiles | None = None
+    """From sending a Job to its completion."""
+    overhead: Percentiles | None = None
+    """Turnaround less the Job's own duration."""
+    scheduling_latency: Percentiles | None = None
+    """From a pod's creation to its binding; for each Job, its slowest pod."""
+    time_split: TimeSplit | None = None
+    """Where the time went."""
+    preemption_cost: PreemptionCost | None = None
+    """What preemption cost."""
+    versus_direct: VersusDirect | None = None
+    """Kueue against the direct arm."""
+    pods: Pods | None = None
+    """Pod start-up."""
+    control_plane: ControlPlane | None = None
+    """What the control plane did."""
+    recorder_lag_milliseconds: int | None = None
+    """The latest that the recorder's own timer fired. Recorded times may be late by as much."""
+    reaction_p95_milliseconds: int | None = None
+    """For bare Workloads: p95 of our own delay in finishing them or acknowledging an eviction."""
+    retries: int | None = None
+    """Requests of the run that had to be sent again."""
+    classes: list[ClassResult] | None = None
+    """Figures per class, where a step has several."""
+    omitted: list[Omission] | None = None
+    """Why figures are absent."""
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.scenario, self.variant, self.count
+
+
+class Capacity(Model):
+    """The bracket that a capacity search found."""
+
+    scenario: str
+    """The scenario's name."""
+    passed_per_minute: int | None = None
+    """The highest arrival rate that kept the thresholds."""
+    failed_per_minute: int | None = None
+    """The lowest arrival rate that broke one."""
+
+
+class Check(Model):
+    """One question about a scenario, and its answer."""
+
+    name: str
+    """The check."""
+    scenario: str
+    """The scenario's name."""
+    kind: Literal["Correctness", "Validity", "Policy"]
+    """A failed Validity check makes the verdict Inconclusive; the other kinds make it Failed."""
+    outcome: Outcome
+    """Passed, Failed or NotCheckable."""
+    message: str = ""
+    """What was seen."""
+    evidence: list[str] | None = None
+    """The events that prove a failure."""
+
+
+class Finding(Model):
+    """Why a run failed, or what limited it."""
+
+    cause: str
+    """The kind of cause, in CamelCase."""
+    scenario: str | None = None
+    """The scenario that it concerns."""
+    message: str
+    """What happened, and what to change."""
+    evidence: list[str] = Field(default_factory=list)
+    """What shows it."""

@@ -1,0 +1,167 @@
+"""The operator's configuration file. The platform writes it; a run can change none of it."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from kueuebench.api.base import Duration, Input, PositiveDuration, Quantity
+from kueuebench.api.names import SYSTEM_NAMESPACE, Json
+from kueuebench.api.policy import Percent
+
+Positive = Annotated[int, Field(ge=1)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Brake(Input):
+    """Ends a run, with its partial results, when the apiserver suffers."""
+
+    enabled: bool = True
+    """Whether the brake is on."""
+    apiserver_p95: PositiveDuration = "3s"
+    """The apiserver p95 that counts as suffering. So does a 429 answer to the run's own requests."""
+    sustained_for: PositiveDuration = "30s"
+    """How long the suffering must last."""
+
+
+class Limits(Input):
+    """What a run of one namespace may do."""
+
+    jobs_per_run: Positive = 10_000
+    """Jobs or bare Workloads, over all steps."""
+    pods_per_run: Positive = 20_000
+    """Pods, over all steps."""
+    job_resources: dict[str, Quantity] = Field(
+        default_factory=lambda: {"cpu": 64, "memory": "256Gi", "ephemeral-storage": "1Ti"}
+    )
+    """The most that one Job may ask for, all its pods together. A resource that is not listed has no limit."""
+    job_duration: PositiveDuration = "1h"
+    """How long one Job may run."""
+    run_duration: PositiveDuration = "1h"
+    """The longest spec.timeout."""
+    wait_duration: PositiveDuration = "6h"
+    """How long a run waits for its turn, or for a pause to end."""
+    concurrent_runs: Positive = 5
+    """Runs of the namespace that measure at once. Those that wait for their turn do not count."""
+    jobs_per_second: Annotated[float, Field(ge=0)] = 50
+    """The highest rate of sending. 0 is no limit."""
+    allowed_images: list[str] = Field(default_factory=list)
+    """Shell patterns for job.image. The two default images are always allowed."""
+    allowed_priority_classes: list[str] = Field(default_factory=lambda: ["*"])
+    """Shell patterns for the WorkloadPriorityClasses that a run may name."""
+    shared_quota_share: Percent = "25%"
+    """How much a run may hold of a queue or cohort that other namespaces use."""
+    preempt_others: bool = False
+    """Whether a run may use priorities that could evict other people's Workloads."""
+    artifact_bytes: Quantity = "1Gi"
+    """The namespace's room on the volume."""
+    artifact_retention: PositiveDuration = "2160h"
+    """How long a finished run's files are kept. Deleting the run removes them sooner."""
+    kueue_logs: bool = False
+    """Whether a failed run keeps the lines of Kueue's log that name its namespace."""
+    profiles: bool = False
+    """Whether a run may keep Kueue's pprof profiles."""
+    brake: Brake = Field(default_factory=Brake)
+    """The brake."""
+
+
+class Images(Input):
+    """The image of each load."""
+
+    sleep: str = "busybox:1.37"
+    """Holds `sleep`, which must take fractions of a second."""
+    stress: str = "colinianking/stress-ng:latest"
+    """Holds `stress-ng`."""
+
+
+class Listen(Input):
+    """Where downloads, probes and the operator's own metrics are served."""
+
+    host: str = "127.0.0.1"
+    """The address."""
+    port: Port = 8080
+    """The port."""
+
+
+class KueueSettings(Input):
+    """How to reach Kueue."""
+
+    namespace: str = "kueue-system"
+    """Where its pods run."""
+    pod_selector: str = "app.kubernetes.io/name=kueue,control-plane=controller-manager"
+    """The labels of its pods. Each is scraped until the leader is found."""
+    metrics_url: str | None = None
+    """One fixed address to scrape, in place of finding the leader."""
+    ca_file: str | None = None
+    """Verifies its metrics certificate. Kueue's default one is self-signed at start-up and cannot be verified."""
+    server_name: str | None = None
+    """The name in that certificate."""
+    client_qps: int | None = None
+    """Its clientConnection.qps, which it does not export, to be stored with each result."""
+    wait_for_pods_ready: bool | None = None
+    """Whether it has waitForPodsReady, so that bare Workloads must be marked ready. By default, from Kueue 0.19."""
+    pprof_url: str | None = None
+    """The address of its pprofBindAddress."""
+    log_file: str | None = None
+    """Its log, where it does not run as a pod."""
+
+
+class SchedulerSettings(Input):
+    """How to reach kube-scheduler."""
+
+    metrics_url: str | None = None
+    """Its metrics address. Without it, the scheduler's own figures are absent."""
+
+
+class Settings(Input):
+    """The operator's configuration. Changes to the file apply without a restart, but for artifactsDir, listen and the Lease."""
+
+    artifacts_dir: str = "artifacts"
+    """The volume."""
+    listen: Listen = Field(default_factory=Listen)
+    """The operator's server."""
+    lease_namespace: str = SYSTEM_NAMESPACE
+    """Where the Lease is."""
+    lease_duration: PositiveDuration = "60s"
+    """How long a dead operator's Lease blocks the next."""
+    paused: bool = False
+    """Pauses all runs. A running step is removed, and repeated when the pause ends."""
+    simulated_nodes: bool = False
+    """Marks every result as coming from simulated nodes. Nodes that KWOK manages are also noticed without it."""
+    scrape_interval: PositiveDuration = "5s"
+    """The time between scrapes during a step."""
+    quiet_period: Duration = "5s"
+    """The quiet time measured before a step that has no direct arm."""
+    cleanup_timeout: PositiveDuration = "2m"
+    """How long clean-up goes on when no further object disappears."""
+    watch_idle_timeout: PositiveDuration = "90s"
+    """A watch that is silent for this long is reopened. The apiserver sends a bookmark every minute."""
+    retry_for: PositiveDuration = "60s"
+    """How long a failing request is tried again."""
+    images: Images = Field(default_factory=Images)
+    """The default images."""
+    kueue: KueueSettings = Field(default_factory=KueueSettings)
+    """Kueue."""
+    scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
+    """kube-scheduler."""
+    limits: Limits = Field(default_factory=Limits)
+    """The limits of every namespace."""
+    namespaces: dict[str, Limits] = Field(default_factory=dict)
+    """Overrides of single limits, by namespace."""
+
+    @model_validator(mode="after")
+    def _inherit(self) -> Self:
+        for name, override in self.namespaces.items():
+            self.namespaces[name] = Limits.model_validate(
+                _merged(self.limits.model_dump(), override.model_dump(exclude_unset=True))
+            )
+        return self
+
+    def limits_for(self, namespace: str) -> Limits:
+        return self.namespaces.get(namespace, self.limits)
+
+
+def _merged(base: Json, override: Json) -> Json:
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and key in base else value
+        for key, value in override.items()
+    }

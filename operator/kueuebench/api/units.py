@@ -1,0 +1,77 @@
+"""Kubernetes quantities and Go durations, parsed exactly: no value passes through a float."""
+
+import math
+import re
+from fractions import Fraction
+
+_NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
+QUANTITY = rf"\+?{_NUMBER}([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{{1,2}})?"
+DURATION = rf"({_NUMBER}(ms|s|m|h))+"
+PERCENT = rf"{_NUMBER}%"
+
+_SUFFIXES: dict[str, Fraction] = {
+    **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
+    **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", start=1)},
+}
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+
+
+def quantity(text: str | int) -> Fraction:
+    match = re.fullmatch(QUANTITY, str(text))
+    if not match:
+        raise ValueError(f"{text!r} is not a quantity; write it like 100m, 2, 1e3 or 256Mi")
+    suffix = match[3] or ""
+    scale = _SUFFIXES[suffix] if suffix in _SUFFIXES else Fraction(10) ** int(suffix[1:])
+    return Fraction(match[1]) * scale
+
+
+def amount(resource: str, text: str | int) -> int:
+    """Kueue's own integer for a quantity: millicores for CPU, whole units for the rest, rounded up."""
+    return math.ceil(quantity(text) * (1000 if resource == "cpu" else 1))
+
+
+def amounts(resources: dict[str, str | int] | None) -> dict[str, int]:
+    return {name: amount(name, text) for name, text in (resources or {}).items()}
+
+
+def spell_amount(resource: str, value: int) -> str:
+    """The shortest usual quantity that `amount` reads back as `value`."""
+    if resource == "cpu":
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    for suffix in ("Ti", "Gi", "Mi", "Ki") if resource in ("memory", "ephemeral-storage") else ():
+        if value and value % _SUFFIXES[suffix] == 0:
+            return f"{value // _SUFFIXES[suffix]}{suffix}"
+    return str(value)
+
+
+def milliseconds(text: str) -> int:
+    if not re.fullmatch(DURATION, text):
+        raise ValueError(f"{text!r} is not a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h")
+    parts = re.findall(rf"{_NUMBER}(ms|s|m|h)", text)
+    return math.ceil(sum(Fraction(number) * _MILLISECONDS[unit] for number, _, unit in parts))
+
+
+def seconds(text: str) -> float:
+    return milliseconds(text) / 1000
+
+
+def spell_duration(value_ms: int) -> str:
+    """The duration that `milliseconds` reads back as `value_ms`."""
+    for unit in ("h", "m", "s"):
+        if value_ms and value_ms % _MILLISECONDS[unit] == 0:
+            return f"{value_ms // _MILLISECONDS[unit]}{unit}"
+    return f"{value_ms}ms"
+
+
+def show_ms(value: float) -> str:
+    """A time for people to read, rounded."""
+    if abs(value) < 1000:
+        return f"{value:.0f} ms"
+    return f"{value / 1000:.2f} s" if abs(value) < 10_000 else f"{value / 1000:.1f} s"
+
+
+def show_bytes(value: float) -> str:
+    for suffix in ("Gi", "Mi", "Ki"):
+        if value >= _SUFFIXES[suffix]:
+            return f"{value / int(_SUFFIXES[suffix]):.1f} {suffix}B"
+    return f"{value:.0f} B"

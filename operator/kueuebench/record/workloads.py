@@ -1,0 +1,115 @@
+"""A Workload's transitions. Reasons are an open set, so everything here turns on a condition's type and status."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from kueuebench.api import units
+from kueuebench.api.log import Usage
+from kueuebench.api.names import Json
+from kueuebench.record.objects import ABSENT, conditions, is_true
+from kueuebench.record.state import Change, WorkloadState
+
+_PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")
+_amount = lru_cache(maxsize=1024)(units.amount)
+
+
+def preemptor_uid(found: dict[str, Json]) -> str | None:
+    """Kueue names the preemptor only in the message."""
+    match = _PREEMPTOR.search(found.get("Evicted", ABSENT).get("message", ""))
+    return match[1] if match else None
+
+
+def usage(workload: Json) -> Usage:
+    """What the admission charges. Its stored figure is the pod set's total, and does not shrink as pods finish."""
+    status = workload.get("status", ABSENT)
+    done = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods") or ()}
+    sizes = {pod_set["name"]: pod_set.get("count", 1) for pod_set in workload["spec"]["podSets"]}
+    held = []
+    for assignment in (status.get("admission") or ABSENT).get("podSetAssignments", ()):
+        name = assignment["name"]
+        admitted = assignment.get("count") or sizes[name]
+        left = min(admitted, sizes[name] - done.get(name, 0))
+        for resource, text in assignment.get("resourceUsage", ABSENT).items():
+            if flavor := assignment.get("flavors", ABSENT).get(resource):
+                held.append((flavor, resource, _amount(resource, text) * left // admitted))
+    return tuple(held)
+
+
+def _admission(change: Change, state: WorkloadState, found: dict[str, Json]) -> None:
+    reserved, admitted = is_true(found, "QuotaReserved"), is_true(found, "Admitted")
+    if reserved and not state.reserved:
+        state.usage, state.waiting, state.awaits_requeue = usage(change.obj), None, False
+        admission = change.obj["status"].get("admission") or ABSENT
+        change.job.cluster_queue = admission.get("clusterQueue", change.job.cluster_queue)
+        change.emit("quota_reserved", found["QuotaReserved"], usage=state.usage)
+    if admitted and not state.admitted:
+        change.emit("admitted", found["Admitted"], usage=state.usage)
+    state.reserved, state.admitted = reserved, admitted
+
+
+def _eviction(change: Change, state: WorkloadState, found: dict[str, Json], names: Mapping[str, str]) -> None:
+    evicted = is_true(found, "Evicted")
+    if evicted and not state.evicted:
+        if found["Evicted"].get("reason") == "Preempted":
+            # The message is not kept, and a stranger stays unnamed: both would tell of other people's Workloads.
+            preemptor = names.get(preemptor_uid(found) or "")
+            change.emit("preempted", found.get("Preempted", found["Evicted"]), preemptor=preemptor)
+            change.emit("evicted", found["Evicted"], preemptor=preemptor)
+        else:
+            change.emit("evicted", found["Evicted"], explain=True)
+    state.evicted = evicted
+
+
+def _release(change: Change, state: WorkloadState, found: dict[str, Json], active: bool) -> None:
+    if state.usage is None:
+        return
+    if is_true(found, "Finished"):
+        change.emit("quota_released", found["Finished"], reason="Finished", usage=state.usage)
+    elif change.gone or not active:
+        change.emit("quota_released", reason="Deleted" if change.gone else "Deactivated", usage=state.usage)
+    elif not state.reserved:
+        change.emit("quota_released", found.get("QuotaReserved", ABSENT), reason="Evicted", usage=state.usage)
+    else:
+        if "reclaimablePods" in change.obj["status"] and (now := usage(change.obj)) != state.usage:
+            state.usage = now
+            change.emit("quota_reclaimed", usage=now)
+        return
+    state.usage, state.awaits_requeue = None, True
+
+
+def _waiting(change: Change, state: WorkloadState, found: dict[str, Json]) -> None:
+    if state.awaits_requeue and found.get("Requeued", ABSENT).get("status") != "False":
+        state.awaits_requeue = False
+        change.emit("requeued", reason=found.get("Requeued", ABSENT).get("reason"))
+        return
+    condition = found.get("QuotaReserved", ABSENT)
+    if (
+        condition
+        and condition.get("reason") != state.waiting
+        and not condition.get("message", "").startswith("Preempted")
+    ):
+        state.waiting = condition.get("reason")
+        change.emit("pending", condition, explain=True)
+
+
+def track(change: Change, names: Mapping[str, str], *, bare: bool) -> None:
+    """`names` gives the Job of each of our Workloads, by UID."""
+    job, workload = change.job, change.obj
+    uid = workload["metadata"]["uid"]
+    job.priority = workload["spec"].get("priority", 0)
+    if job.workload is None or job.workload.uid != uid:
+        job.workload = WorkloadState(uid)
+        change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
+    state, found = job.workload, conditions(workload)
+    finished, active = is_true(found, "Finished"), workload["spec"].get("active", True)
+    _admission(change, state, found)
+    _eviction(change, state, found, names)
+    _release(change, state, found, active)
+    if active and not (state.reserved or state.over or finished or change.gone):
+        _waiting(change, state, found)
+    if bare and finished and not job.ended:
+        change.emit("completed", found["Finished"])
+    if change.gone and not (state.over or finished):
+        change.emit("workload_deleted")
+    state.over = state.over or finished or change.gone

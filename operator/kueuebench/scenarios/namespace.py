@@ -1,0 +1,86 @@
+"""The namespace's own rules, ResourceQuotas and LimitRanges, against a step."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kueuebench.api import units
+from kueuebench.api.plan import Step
+from kueuebench.scenarios.context import Context
+from kueuebench.scenarios.site import Problem
+
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+
+
+def _needs(context: Context, step: Step) -> Counter[str]:
+    """The step's peak, in a ResourceQuota's keys. Jobs and finished pods stay until the step ends."""
+    needs: Counter[str] = Counter()
+    if not step.direct:
+        needs["count/workloads.kueue.x-k8s.io"] = step.jobs
+    if step.bare:
+        return needs
+    needs["count/jobs.batch"], needs["count/pods"] = step.jobs, step.pods
+    running: Counter[str] = Counter()
+    most: dict[str, Counter[str]] = {}
+    for batch in step.batches:
+        shape = step.shapes[batch.job_class]
+        slots = min(batch.count, context.slots(batch.queue, shape)) if batch.queue else batch.count
+        demand = Counter({resource: amount * slots for resource, amount in shape.demand.items()})
+        # Batches of one queue compete for one quota, so the largest of them is what surely runs at once.
+        most[batch.queue or ""] = most.get(batch.queue or "", Counter()) | demand
+    for demand in most.values():
+        running += demand
+    for resource, amount in running.items():
+        keys = [resource, f"requests.{resource}", f"limits.{resource}"]
+        needs.update(dict.fromkeys(keys, amount))
+    return needs
+
+
+def _resource_quotas(context: Context, step: Step) -> Iterator[Problem]:
+    needs = _needs(context, step)
+    for quota in context.site.resource_quotas:
+        # Our pods have a request but no deadline or PriorityClass of their own; other scopes are left to the apiserver.
+        if quota["spec"].get("scopeSelector") or set(quota["spec"].get("scopes", [])) - {
+            "NotTerminating",
+            "NotBestEffort",
+        }:
+            continue
+        for key, text in quota["spec"].get("hard", {}).items():
+            resource = key.removeprefix("requests.").removeprefix("limits.")
+            hard = units.amount(resource, text)
+            used = units.amount(resource, quota.get("status", {}).get("used", {}).get(key, 0))
+            if needs[key] and needs[key] > hard - used:
+                yield Problem(
+                    "ResourceQuotaExceeded",
+                    f"scenario {step.scenario} needs {units.spell_amount(resource, needs[key])} of {key}, and "
+                    f"ResourceQuota {quota['metadata']['name']} leaves {units.spell_amount(resource, max(0, hard - used))} "
+                    f"of {text}; send fewer or smaller Jobs, or raise the ResourceQuota",
+                    transient=needs[key] <= hard,
+                )
+                return
+
+
+def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
+    for limit_range in context.site.limit_ranges:
+        bounds = [
+            (side, resource, text)
+            for item in limit_range["spec"].get("limits", [])
+            if item.get("type") in ("Container", "Pod")
+            for side in ("min", "max")
+            for resource, text in item.get(side, {}).items()
+            if resource in _COMPUTE
+        ]
+        for shape in step.shapes.values():
+            for side, resource, text in bounds:
+                asked, bound = shape.requests.get(resource), units.amount(resource, text)
+                if asked and (asked < bound if side == "min" else asked > bound):
+                    yield Problem(
+                        "LimitRangeViolated",
+                        f"scenario {step.scenario} asks for {units.spell_amount(resource, asked)} {resource} per pod, and "
+                        f"LimitRange {limit_range['metadata']['name']} sets a {side} of {text}; change the Job's size",
+                    )
+
+
+def check(context: Context, step: Step) -> Iterator[Problem]:
+    if context.site.resource_quotas:
+        yield from _resource_quotas(context, step)
+    yield from _limit_ranges(context, step)

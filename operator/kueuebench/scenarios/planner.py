@@ -1,0 +1,122 @@
+"""A whole run's plan, or all that stands in its way."""
+
+import importlib
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from kueuebench.api import units
+from kueuebench.api.plan import Step
+from kueuebench.api.policy import Policy
+from kueuebench.api.queues import Queues
+from kueuebench.api.run import RunSpec
+from kueuebench.api.scenario import Scenario
+from kueuebench.scenarios import limits, namespace, sharing
+from kueuebench.scenarios.context import Context
+from kueuebench.scenarios.nodes import room_by_node
+from kueuebench.scenarios.profiles import PROFILES
+from kueuebench.scenarios.site import Problem, RefusedError, Site
+
+
+@dataclass
+class Plan:
+    spec: RunSpec
+    """With every default filled in."""
+    steps: list[Step] = field(default_factory=list)
+    queues: Queues = field(default_factory=Queues)
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def repeated(steps: list[Step], repeats: int) -> list[Step]:
+    """The order of variants is reversed from one count or repeat to the next, so that none always goes first."""
+    by_count = [list(group) for _, group in groupby(steps, key=lambda step: step.count)]
+    return [
+        step.model_copy(update={"repeat": repeat + 1})
+        for repeat in range(repeats)
+        for position, group in enumerate(by_count)
+        for step in (reversed(group) if (repeat + position) % 2 else group)
+    ]
+
+
+def _plan_scenario(context: Context) -> tuple[list[Step], list[Problem]]:
+    problems: list[Problem] = []
+    try:
+        steps: list[Step] = importlib.import_module(f"{__package__}.types.{context.scenario.type}").steps(context)
+        for step in steps:
+            for batch in step.batches:
+                if batch.queue:
+                    context.slots(batch.queue, step.shapes[batch.job_class])
+            problems += [*sharing.check(context, step), *namespace.check(context, step)]
+            if any(batch.arrivals for batch in step.batches):
+                step.max_unfinished = sharing.most_at_once(context, step)
+    except RefusedError as refusal:
+        return [], [*problems, refusal.problem]
+    for name, shape in steps[0].shapes.items() if context.site.nodes and not context.scenario.bare else ():
+        queue = next(batch.queue for batch in steps[0].batches if batch.job_class == name)
+        if queue and not any(room_by_node(context, queue, shape).values()):
+            context.note("no node fits its pods now; they will wait unless the cluster adds one")
+    return repeated(steps, context.scenario.repeats or 1), problems
+
+
+def _profile_scenarios(spec: RunSpec, site: Site, run_uid: str, notes: list[str]) -> list[Scenario]:
+    """The profile's scenarios, less those that this queue rules out."""
+    profile = PROFILES[spec.profile or "local-safe"]
+    direct = "default" not in site.queues.local_queues
+    control = Scenario(
+        name="control", type="control", counts=profile.counts, repeats=profile.repeats, compare_direct=direct
+    )
+    if not direct:
+        notes.append("the direct arm is left out: a LocalQueue named default would capture its Jobs")
+    context = Context(spec, control, site, run_uid)
+    steps, _ = _plan_scenario(context)
+    if steps and (most := sharing.most_at_once(context, steps[0])) and most < max(profile.counts):
+        control.counts = [count for count in profile.counts if count < most] + [most]
+        notes.append(f"counts stop at {most}, the run's share of a quota that other namespaces use")
+    scenarios = [control]
+    if profile.fills_quota:
+        for scenario in (Scenario(name="backlog", type="backlog"), Scenario(name="preemption", type="preemption")):
+            steps, problems = _plan_scenario(Context(spec, scenario, site, run_uid))
+            if problems := problems or list(limits.check(spec, steps, site)):
+                notes.append(f"{scenario.name} is left out: {problems[0].message}")
+            else:
+                scenarios.append(scenario)
+    return scenarios
+
+
+def _threshold_problems(spec: RunSpec, steps: list[Step]) -> list[Problem]:
+    searching = any(step.type == "capacity" for step in steps)
+    return [
+        Problem(
+            "InvalidSpec", f"thresholds[{position}] selects no result; check its scenario, variant, count and className"
+        )
+        for position, threshold in enumerate(spec.thresholds or [])
+        if not searching
+        and not any(threshold.selects(*step.group) and threshold.class_name in (None, *step.shapes) for step in steps)
+    ]
+
+
+def plan(spec: RunSpec, site: Site, run_uid: str) -> Plan:
+    profile, notes = PROFILES[spec.profile or "local-safe"], list[str]()
+    scenarios = spec.scenarios or _profile_scenarios(spec, site, run_uid, notes)
+    resolved = {
+        "profile": spec.profile or "local-safe",
+        "job": profile.job.overridden_by(spec.job),
+        "scenarios": scenarios,
+        "policy": spec.policy or Policy(),
+        "timeout": spec.timeout or min(profile.timeout, site.limits.run_duration, key=units.milliseconds),
+        "cancel": None,
+    }
+    result, queues = Plan(spec.model_copy(update=resolved), notes=notes), site.queues
+    for scenario in scenarios:
+        context = Context(spec, scenario, site, run_uid)
+        steps, problems = _plan_scenario(context)
+        result.steps += steps
+        result.problems += problems
+        result.notes += dict.fromkeys(context.notes)
+        queues = queues.merged(context.queues)
+    for index, step in enumerate(result.steps):
+        step.index = index
+    result.problems += limits.check(result.spec, result.steps, site)
+    result.problems = list(dict.fromkeys(result.problems)) or _threshold_problems(spec, result.steps)
+    result.queues = queues.around({name for step in result.steps for name in step.local_queues})
+    return result
