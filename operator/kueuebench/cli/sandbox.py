@@ -1,0 +1,92 @@
+"""`kueuebench sandbox`: a local control plane with real Kueue and simulated nodes."""
+
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from kueuebench.sandbox import Sandbox
+
+app = typer.Typer(no_args_is_help=True, help="A local control plane with real Kueue and simulated nodes. No Docker.")
+
+DEFAULT_DIR = Path(".sandbox")
+Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.")]
+
+
+def _sandbox(folder: Path) -> "Sandbox":
+    from kueuebench.sandbox import Sandbox
+
+    return Sandbox(folder)
+
+
+def _say(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+def _clean_up_when_ended() -> None:
+    """Makes `kill` and a closed terminal unwind as Ctrl-C does, so that nothing half-started stays."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
+@app.command()
+def up(
+    folder: Dir = DEFAULT_DIR,
+    nodes: Annotated[int, typer.Option(help="How many simulated nodes.")] = 20,
+    kueue_qps: Annotated[int, typer.Option(help="Kueue's client QPS. Its burst is twice that.")] = 1000,
+    kueue_binary: Annotated[Path | None, typer.Option(help="Another build of Kueue to run.")] = None,
+    operator: Annotated[bool, typer.Option(help="Whether to start the operator too.")] = True,
+) -> None:
+    """Start the sandbox, and return when a run can start. The first time, install its programs."""
+    from kueuebench.sandbox import Options
+
+    _clean_up_when_ended()
+    began = time.monotonic()
+    sandbox = _sandbox(folder)
+    sandbox.up(Options(nodes=nodes, kueue_qps=kueue_qps, kueue_binary=kueue_binary, operator=operator), _say)
+    _say(f"Ready in {time.monotonic() - began:.0f} s. To use it as its admin:")
+    typer.echo(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
+    typer.echo(f'export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"')
+
+
+@app.command()
+def down(folder: Dir = DEFAULT_DIR) -> None:
+    """End the sandbox's processes. Its cluster, results and logs stay in the folder."""
+    sandbox = _sandbox(folder)
+    if not sandbox.dir.exists():
+        _say(f"There is no sandbox in {sandbox.dir}, so nothing was stopped.")
+        return
+    sandbox.down()
+    _say(f"The sandbox is down. Its cluster, results and logs stay in {sandbox.dir}.")
+
+
+@app.command()
+def status(folder: Dir = DEFAULT_DIR) -> None:
+    """Show each component. Exit with 1 unless all are ready."""
+    components = _sandbox(folder).status()
+    width = max(len(component.name) for component in components)
+    typer.echo(f"{'COMPONENT':{width}}  {'STATE':9}  {'PID':7}  ADDRESS")
+    for component in components:
+        state = "ready" if component.ready else "not ready" if component.pid else "stopped"
+        typer.echo(f"{component.name:{width}}  {state:9}  {component.pid or '-':<7}  {component.url}")
+    if not all(component.ready for component in components):
+        raise typer.Exit(1)
+
+
+@app.command()
+def restart(
+    component: Annotated[
+        str, typer.Argument(help="etcd, apiserver, controller-manager, scheduler, kueue, nodes or operator.")
+    ],
+    folder: Dir = DEFAULT_DIR,
+    kueue_qps: Annotated[int | None, typer.Option(help="With kueue: its new client QPS.")] = None,
+) -> None:
+    """Start one component again, dead or alive, and return when it is ready."""
+    _clean_up_when_ended()
+    _sandbox(folder).restart(component, kueue_qps=kueue_qps)
+    _say(f"{component} is ready.")
