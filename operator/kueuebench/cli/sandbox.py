@@ -58,7 +58,7 @@ def up(
 def down(folder: Dir = DEFAULT_DIR) -> None:
     """End the sandbox's processes. Its cluster, results and logs stay in the folder."""
     sandbox = _sandbox(folder)
-    if not sandbox.dir.exists():
+    if not sandbox.dir.exists() or (sandbox.dir.is_dir() and not any(sandbox.dir.iterdir())):
         _say(f"There is no sandbox in {sandbox.dir}, so nothing was stopped.")
         return
     sandbox.down()

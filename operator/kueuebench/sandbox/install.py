@@ -37,7 +37,7 @@ class GoCommand:
 
     @property
     def version(self) -> str:
-        return re.findall(rf"\s{re.escape(self.module)} (v\S+)", (PINS / self.pin / "go.mod").read_text())[0]
+        return str(re.findall(rf"\s{re.escape(self.module)} (v\S+)", (PINS / self.pin / "go.mod").read_text())[0])
 
     @property
     def entry(self) -> str:
