@@ -5,6 +5,7 @@ import yaml
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
 from kueuebench.sandbox.folder import LOOPBACK, PLATFORM, Folder, State, write
+from kueuebench.sandbox.stages import MISSING_IMAGE
 
 _FIRST: Json = {
     "simulatedNodes": True,
@@ -20,6 +21,7 @@ _FIRST: Json = {
             "jobResources": {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "16Ti"},
             "artifactBytes": "20Gi",
             "profiles": True,
+            "allowedImages": [f"*{MISSING_IMAGE}*"],
         }
     },
 }
