@@ -26,6 +26,8 @@ class Shape(Model):
     node_selector: dict[str, str] = Field(default_factory=dict)
     tolerations: list[Toleration] = Field(default_factory=list)
     scheduler_name: str | None = None
+    unusable_flavors: list[str] = Field(default_factory=list)
+    """Flavors whose node labels or taints rule the Job out."""
 
     @property
     def demand(self) -> dict[str, int]:

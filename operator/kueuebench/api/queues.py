@@ -64,10 +64,31 @@ class Queues(Model):
         ancestors = self.ancestors(cluster_queue)
         return f"cohort/{ancestors[-1]}" if ancestors else f"queue/{cluster_queue}"
 
+    @property
+    def own(self) -> set[str]:
+        """The ClusterQueues that the LocalQueues point at."""
+        return set(self.local_queues.values()) & self.cluster_queues.keys()
+
+    @property
+    def pools(self) -> frozenset[str]:
+        return frozenset(map(self.pool, self.own))
+
     def sharing_with(self, cluster_queues: set[str]) -> list[str]:
         """These ClusterQueues and all that are in a pool with one of them."""
         pools = {self.pool(name) for name in cluster_queues}
         return [name for name in self.cluster_queues if self.pool(name) in pools]
+
+    def has_policy_of(self, other: "Queues") -> bool:
+        """Whether the same rules apply, whatever the peers are called."""
+
+        def policy(queues: Queues) -> object:
+            named = [
+                (name if name in queues.own else "", queue.model_dump_json())
+                for name, queue in queues.cluster_queues.items()
+            ]
+            return sorted(named), queues.cohorts
+
+        return policy(self) == policy(other)
 
     def merged(self, other: "Queues") -> "Queues":
         return Queues(

@@ -1,8 +1,9 @@
 """Kueue's quota arithmetic over a tree of cohorts: what fits, and what would be too much."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from kueuebench.api.plan import Shape
 from kueuebench.api.queues import Queues, Quota
 
 UNLIMITED = 2**62
@@ -59,6 +60,23 @@ class Excess:
     limit: int
 
 
+@dataclass(frozen=True)
+class Room:
+    """A live view of a queue's room for Jobs of one size. A Job takes all resources of a group from one flavor."""
+
+    groups: list[list[list[tuple[_Account, int]]]]
+
+    def slots(self) -> int:
+        """How many more fit."""
+        fewest = UNLIMITED
+        for flavors in self.groups:
+            fitting = 0
+            for needs in flavors:
+                fitting += max(0, min([account.available() // amount for account, amount in needs]))
+            fewest = min(fewest, fitting)
+        return fewest
+
+
 class Ledger:
     """Usage against quota. It starts empty."""
 
@@ -106,15 +124,12 @@ class Ledger:
                     yield Excess(account.owner, flavor, resource, account.usage, account.limit)
                 account = account.parent if cohorts else None
 
-    def slots(self, queue: str, demand: dict[str, int], usable: Callable[[str], bool] | None = None) -> int:
-        """How many more Workloads of this size fit. Each takes all resources of a group from one flavor."""
-        fewest = UNLIMITED
+    def room(self, queue: str, shape: Shape) -> Room:
+        demand, groups = shape.demand, []
         for group in self._queues.cluster_queues[queue].groups:
             if wanted := [resource for resource in group.resources if demand.get(resource)]:
-                fitting = sum(
-                    max(0, min(self.available(queue, flavor, resource) // demand[resource] for resource in wanted))
-                    for flavor in group.flavors
-                    if usable is None or usable(flavor)
+                flavors = [flavor for flavor in group.flavors if flavor not in shape.unusable_flavors]
+                groups.append(
+                    [[(self._of(queue, flavor, name), demand[name]) for name in wanted] for flavor in flavors]
                 )
-                fewest = min(fewest, fitting)
-        return fewest
+        return Room(groups)

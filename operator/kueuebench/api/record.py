@@ -12,6 +12,8 @@ from kueuebench.api.run import Artifact, Environment, Phase, RunSpec
 
 FORMAT_VERSION = 1
 
+State = Literal["Running", "Finished", "CutShort", "Interrupted", "Crashed"]
+
 
 class Attempt(Model):
     """One try at a step. Times are microseconds since the epoch, on the clock of the tables."""
@@ -19,7 +21,7 @@ class Attempt(Model):
     step: int
     """The step's index."""
     attempt: int = 1
-    state: Literal["Running", "Finished", "CutShort", "Interrupted", "Crashed"] = "Running"
+    state: State = "Running"
     """Only Finished and CutShort attempts count. Interrupted is by a pause or shutdown, Crashed by a kill."""
     started_at: int | None = None
     ended_at: int | None = None

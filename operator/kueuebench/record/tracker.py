@@ -106,3 +106,11 @@ class Tracker:
         if gone and resource == ("workloads" if self._bare else "jobs"):
             change.emit("deleted", reason=TEARDOWN if self._closed else "DeletedByOthers")
         return job
+
+    def vanished(self, resource: Resource, name: str, at: int) -> None:
+        """An object went away during a gap in its watch."""
+        job = self.jobs.get(name)
+        if job and resource == ("workloads" if self._bare else "jobs"):
+            Change(job, {"metadata": {}}, True, at, self._emit).emit(
+                "deleted", reason=TEARDOWN if self._closed else "DeletedByOthers"
+            )

@@ -84,7 +84,7 @@ class Context:
             raise self.refuse("InvalidSpec", f"job.memory is {requests['memory']} bytes; add a unit, as in 256Mi")
         priority_class, priority = self._priority(job.priority_class_name)
         load = job.load or "sleep"
-        return Shape(
+        shape = Shape(
             requests={resource: amount for resource, amount in requests.items() if amount},
             pods=job.pods or 1,
             duration_milliseconds=units.milliseconds(job.duration or "0s"),
@@ -96,6 +96,8 @@ class Context:
             tolerations=job.tolerations or [],
             scheduler_name=job.scheduler_name,
         )
+        shape.unusable_flavors = [name for name, flavor in self.site.flavors.items() if not flavor.takes(shape)]
+        return shape
 
     def _priority(self, name: str | None) -> tuple[str | None, int]:
         classes = self.site.priority_classes
@@ -119,7 +121,7 @@ class Context:
                     f"a Job can never fit, as ClusterQueue {name} has no quota for {resource}; "
                     "set that request to 0, or use a queue that covers it",
                 )
-        slots = self.ledger.slots(name, shape.demand, lambda flavor: self.site.flavor(flavor).takes(shape))
+        slots = self.ledger.room(name, shape).slots()
         if not slots:
             raise self.refuse("JobNeverFits", self._why_no_fit(name, shape))
         return slots

@@ -1,0 +1,94 @@
+"""Names what limited a scenario: the cause of most of the time that its Jobs did not spend running."""
+
+from collections import Counter
+
+from kueuebench.analysis import split
+from kueuebench.analysis.scenario import Group, ScenarioData
+from kueuebench.api import units
+from kueuebench.api.results import Finding
+
+# The Job controller's own batching delays every completion by up to a second, so less than this limits nothing.
+NOTICEABLE_MILLISECONDS = 1000
+
+_CAUSE_OF_PART = {
+    "submit": "ApiServer",
+    "workload_creation": "KueueThroughput",
+    "admission": "KueueThroughput",
+    "quota_wait": "Quota",
+    "preempted": "Quota",
+    "pod_creation": "JobController",
+    "scheduling": "Scheduler",
+    "start": "Nodes",
+}
+_ADVICE = {
+    "Generator": ("waiting to be sent", "The run's own rate of sending set the pace, not the cluster"),
+    "ApiServer": (
+        "waiting for the apiserver to accept them",
+        "Look at the apiserver's load and at slow admission webhooks",
+    ),
+    "KueueThroughput": (
+        "waiting for Kueue",
+        "Raise Kueue's clientConnection.qps and burst, its groupKindConcurrency, or its CPU",
+    ),
+    "Quota": ("waiting for quota", "Raise the ClusterQueue's quota or let it borrow; a faster Kueue would not help"),
+    "JobController": (
+        "waiting for their pods to be created",
+        "Raise kube-controller-manager's --kube-api-qps and --concurrent-job-syncs",
+    ),
+    "Scheduler": (
+        "waiting for the scheduler",
+        "Check that the nodes have room for what the quota admits, and the scheduler's client QPS",
+    ),
+    "Nodes": ("waiting for their containers to start", "Look at image pulls and at the nodes' load"),
+}
+
+
+def _times(group: Group) -> dict[str, float]:
+    """Mean milliseconds per Job, by cause."""
+    totals: Counter[str] = Counter()
+    held = held_by_kueue = 0
+    for data in group.steps:
+        for job in data.jobs.values():
+            until = job.finished_at or data.attempt.ended_at or job.submitted_at
+            for part, time in split.parts(job, until, bare=data.step.bare).items():
+                totals[_CAUSE_OF_PART.get(part, "")] += time
+            totals["Sending"] += job.submitted_at - job.due_at
+            if job.last_admitted_at and job.released_at and job.resumed_at and job.outcome == "completed":
+                held += job.released_at - job.last_admitted_at
+                held_by_kueue += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
+    # Quota that stays taken because Kueue is slow to start or release its holders is Kueue's doing.
+    moved = round(totals["Quota"] * min(1, held_by_kueue / held)) if held > 0 else 0
+    totals.update({"Quota": -moved, "KueueThroughput": moved})
+    del totals[""]
+    return {cause: total / 1000 / group.result.submitted for cause, total in totals.items()}
+
+
+def _sender(scenario: ScenarioData, group: Group) -> str:
+    """A burst leaves as fast as the apiserver answers, unless the platform's limit holds it back."""
+    limit, rate = scenario.record.jobs_per_second, (group.result.sent_per_minute or 0) / 60
+    paced = any(batch.arrivals for batch in group.steps[0].step.batches)
+    return "Generator" if paced or (limit and rate >= 0.8 * limit) else "ApiServer"
+
+
+def finding(scenario: ScenarioData) -> Finding | None:
+    """About the scenario's largest step."""
+    usable = [g for g in scenario.groups if g.result.submitted and not any(d.hole or d.step.direct for d in g.steps)]
+    if not usable or not (group := max(usable, key=lambda group: group.result.count)).result.completed:
+        return None
+    times = _times(group)
+    sender = _sender(scenario, group)
+    times[sender] = times.get(sender, 0) + times.pop("Sending")
+    ranked = sorted(times.items(), key=lambda item: -item[1])
+    evidence = [f"{cause}: {units.show_ms(time)} per Job ({group.title})" for cause, time in ranked if time >= 0.5]
+    (cause, time), total = ranked[0], sum(times.values())
+    if total < NOTICEABLE_MILLISECONDS:
+        message = f"Nothing limited it: from being due to running, a Job took {units.show_ms(total)} on average."
+        return Finding(cause="NoBottleneck", scenario=scenario.name, message=message, evidence=evidence)
+    doing, advice = _ADVICE[cause]
+    qps, limit = scenario.record.environment.kueue_client_qps, scenario.record.jobs_per_second
+    if cause == "KueueThroughput" and qps:
+        evidence.append(f"Kueue's client QPS is {qps}")
+    if cause == "Generator" and limit:
+        evidence.append(f"the namespace's limit jobsPerSecond is {limit:g}")
+    message = f"Jobs spent {units.show_ms(time)} {doing}, {time / total:.0%} of their delay. {advice}."
+    return Finding(cause=cause, scenario=scenario.name, message=message, evidence=evidence)

@@ -1,0 +1,50 @@
+"""The apiserver's p95 rises no further above its reference than the policy allows."""
+
+import math
+from collections.abc import Iterator
+
+from kueuebench.analysis import control_plane
+from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, scenario_check, worst
+from kueuebench.analysis.histogram import Histogram
+from kueuebench.analysis.scenario import Group, ScenarioData
+from kueuebench.api import units
+from kueuebench.api.policy import Policy
+
+Z_95 = 1.96
+
+
+def _p95_bound(requests: Histogram, side: int) -> float:
+    """One end of the p95's confidence interval, from the binomial spread of its rank."""
+    return requests.quantile(0.95 + side * Z_95 * math.sqrt(0.95 * 0.05 / requests.count)) or 0
+
+
+def _judge(group: Group, policy: Policy) -> Answer:
+    requests = control_plane.pooled(data.telemetry.requests for data in group.steps)
+    if (p95 := requests.quantile(0.95)) is None:
+        why = next(
+            (d.telemetry.missing["apiserver"] for d in group.steps if "apiserver" in d.telemetry.missing),
+            "it counted no request",
+        )
+        return not_checkable(f"the apiserver's metrics are missing: {why}", required=policy.require_telemetry)
+    seen = f"the apiserver's p95 was {units.show_ms(p95 * 1000)} ({group.title})"
+    if p95 < units.seconds(policy.apiserver_floor):
+        return passed(f"{seen}, under the floor of {policy.apiserver_floor}")
+    if any(data.attempt.overlapped for data in group.steps + group.direct):
+        return not_checkable(f"{seen}, but another run was measuring at the same time", required=True)
+    reference = control_plane.reference(group.steps, group.direct)
+    if reference is None:
+        return not_checkable(
+            f"{seen}, and too few requests were made for a reference; use compareDirect", required=True
+        )
+    usual = reference.quantile(0.95) or 0
+    against = f"{seen}, against {units.show_ms(usual * 1000)} {'without Kueue' if group.direct else 'in the quiet time before'}"
+    if p95 <= usual * (1 + float(policy.max_apiserver_rise[:-1]) / 100):
+        return passed(against)
+    if _p95_bound(requests, -1) <= _p95_bound(reference, +1):
+        return passed(f"{against}, which is within the noise")
+    return failed(f"{against}, a rise of more than {policy.max_apiserver_rise}")
+
+
+@scenario_check("ApiserverLatency", "Policy")
+def check(scenario: ScenarioData) -> Iterator[Answer | None]:
+    yield worst(_judge(group, scenario.policy) for group in reversed(scenario.groups) if not group.steps[0].step.direct)

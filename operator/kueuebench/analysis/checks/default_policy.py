@@ -1,0 +1,70 @@
+"""The bounds of spec.policy, but for the apiserver's."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, scenario_check, worst
+from kueuebench.analysis.scenario import Group, ScenarioData
+from kueuebench.api import units
+from kueuebench.api.results import ControlPlane
+
+
+def _unmeasured(scenario: ScenarioData) -> Answer:
+    why = next(
+        (data.telemetry.missing["kueue"] for data in scenario.steps if "kueue" in data.telemetry.missing),
+        "it does not export them",
+    )
+    return not_checkable(f"Kueue's metrics are missing: {why}", required=scenario.policy.require_telemetry)
+
+
+def _planes(scenario: ScenarioData) -> list[ControlPlane]:
+    return [group.result.control_plane or ControlPlane() for group in scenario.groups]
+
+
+def _completion(group: Group, least: str) -> Answer:
+    result, planned = group.result, sum(data.step.jobs for data in group.steps)
+    needed = planned * Fraction(least[:-1]) / 100
+    if planned - result.failed < needed or (not result.partial and result.completed < needed):
+        reasons = sorted({job.reason for data in group.steps for job in data.jobs.values() if job.reason})
+        return failed(
+            f"{result.completed} of {planned} Jobs completed and {result.failed} failed ({', '.join(reasons)}), where {least} must complete ({group.title})"
+        )
+    if result.completed < needed:
+        return not_checkable(
+            f"a step was cut short, with {result.completed} of {planned} Jobs completed", required=True
+        )
+    return passed("every Job completed" if result.completed == planned else f"at least {least} of the Jobs completed")
+
+
+@scenario_check("AllJobsCompleted", "Policy")
+def all_completed(scenario: ScenarioData) -> Iterator[Answer | None]:
+    groups = sorted(scenario.groups, key=lambda group: group.result.completion_ratio_basis_points or 0)
+    yield worst(_completion(group, scenario.policy.min_completion) for group in groups)
+
+
+@scenario_check("NoOomKill", "Policy")
+def no_oom_kill(scenario: ScenarioData) -> Iterator[Answer]:
+    if not scenario.steps[0].step.bare:
+        killed = sum(group.result.oom_killed or 0 for group in scenario.groups)
+        message = f"{killed} Jobs were killed for lack of memory"
+        yield failed(f"{message}; raise job.memory") if killed > scenario.policy.max_oom_kills else passed(message)
+
+
+@scenario_check("KueueMemory", "Policy")
+def kueue_memory(scenario: ScenarioData) -> Iterator[Answer]:
+    peaks, most = [plane.kueue_peak_memory_bytes for plane in _planes(scenario)], scenario.policy.max_kueue_memory
+    peak = max(filter(None, peaks), default=0)
+    if peak > units.quantity(most):
+        yield failed(f"Kueue used {units.show_bytes(peak)}, over {most}")
+    else:
+        yield _unmeasured(scenario) if None in peaks else passed(f"Kueue used {units.show_bytes(peak)}, within {most}")
+
+
+@scenario_check("NoKueueRestart", "Policy")
+def no_kueue_restart(scenario: ScenarioData) -> Iterator[Answer]:
+    counts = [plane.kueue_restarts for plane in _planes(scenario)]
+    message = f"Kueue restarted or changed its leader {sum(filter(None, counts))} times"
+    if sum(filter(None, counts)) > scenario.policy.max_kueue_restarts:
+        yield failed(message)
+    else:
+        yield _unmeasured(scenario) if None in counts else passed(message)

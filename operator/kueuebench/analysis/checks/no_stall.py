@@ -1,0 +1,41 @@
+"""Kueue never leaves a Workload waiting for long while there is room for it."""
+
+from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
+from kueuebench.analysis.step import StepData
+from kueuebench.api import units
+from kueuebench.api.log import SECOND
+
+# Far above Kueue's requeue batch, which is 1 s, or 10 s with SchedulerLongRequeueInterval.
+MAX_STALL = 30 * SECOND
+
+
+def _excuse(data: StepData) -> str | None:
+    queues = data.own_queues.values()
+    if data.others:
+        return "other people's Workloads used the quota"
+    if any(queue.admission_checks or queue.topology_aware for queue in queues):
+        return "admission checks or topology decide too"
+    if data.replay.obstacles:
+        return f"Kueue held Workloads back as {', '.join(sorted(data.replay.obstacles))}"
+    if data.telemetry.kueue_restarts != 0:
+        return "Kueue restarted or could not be reached"
+    return None
+
+
+@step_check("NoStall", "Correctness")
+def check(data: StepData) -> Answer | None:
+    if data.step.direct:
+        return None
+    if data.unsound:
+        return not_checkable(data.unsound)
+    if not data.replay.peak_pending:
+        return not_checkable("no Workload was created")
+    longest = units.show_ms(data.replay.longest_stall / 1000)
+    if data.replay.longest_stall <= MAX_STALL or data.replay.stall_began is None:
+        return passed(f"with room in the quota, Kueue admitted within {longest}")
+    if excuse := _excuse(data):
+        return not_checkable(f"nothing was admitted for {longest}, but {excuse}")
+    return failed(
+        f"nothing was admitted for {longest}, although a waiting Workload fitted the free quota",
+        data.replay.stall_began,
+    )

@@ -1,0 +1,119 @@
+"""What a check is, and how the answers of many steps become one check per scenario."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from kueuebench.analysis.scenario import ScenarioData
+from kueuebench.analysis.step import StepData
+from kueuebench.api.log import Event
+from kueuebench.api.results import Check, Outcome
+
+Kind = Literal["Correctness", "Validity", "Policy"]
+MAX_EVIDENCE = 6
+_KINDS = ["Correctness", "Validity", "Policy"]
+_WORST_FIRST = ["Failed", "NotCheckable", "Passed"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    message: str
+    evidence: tuple[Event, ...] = ()
+    required: bool = False
+    """Whether NotCheckable keeps the run from passing."""
+    needs_validity: bool = False
+    """Whether it means nothing in a scenario that is not valid."""
+
+
+def passed(message: str) -> Answer:
+    return Answer("Passed", message)
+
+
+def failed(message: str, *evidence: Event) -> Answer:
+    return Answer("Failed", message, evidence)
+
+
+def not_checkable(message: str, *, required: bool = False) -> Answer:
+    return Answer("NotCheckable", message, required=required)
+
+
+def worst(answers: Iterable[Answer]) -> Answer | None:
+    return min(answers, key=lambda answer: (_WORST_FIRST.index(answer.outcome), not answer.required), default=None)
+
+
+@dataclass(frozen=True)
+class Asked:
+    check: Check
+    required: bool
+
+
+StepCheck = Callable[[StepData], Answer | None]
+ScenarioCheck = Callable[[ScenarioData], Iterable[Answer | None]]
+STEP_CHECKS: list[tuple[str, Kind, StepCheck]] = []
+SCENARIO_CHECKS: list[tuple[str, Kind, ScenarioCheck]] = []
+
+
+def step_check(name: str, kind: Kind) -> Callable[[StepCheck], StepCheck]:
+    """The function is asked about each step, and gives None where it does not apply. The worst answer stands."""
+
+    def register(function: StepCheck) -> StepCheck:
+        STEP_CHECKS.append((name, kind, function))
+        return function
+
+    return register
+
+
+def scenario_check(name: str, kind: Kind) -> Callable[[ScenarioCheck], ScenarioCheck]:
+    """The function is asked about each scenario's results. Each answer that it gives is a check of its own."""
+
+    def register(function: ScenarioCheck) -> ScenarioCheck:
+        SCENARIO_CHECKS.append((name, kind, function))
+        return function
+
+    return register
+
+
+def _asked(name: str, kind: Kind, scenario: str, answer: Answer, where: str = "") -> Asked:
+    evidence = [event.cite() for event in answer.evidence[:MAX_EVIDENCE]] or None
+    check = Check(
+        name=name,
+        scenario=scenario,
+        kind=kind,
+        outcome=answer.outcome,
+        message=answer.message + where,
+        evidence=evidence,
+    )
+    return Asked(check, answer.required)
+
+
+def of_step(data: StepData) -> list[Asked]:
+    step = data.step
+    where = f" ({step.variant}, count {step.count}, repeat {step.repeat})"
+    return [
+        _asked(name, kind, step.scenario, answer, where if answer.outcome == "Failed" else "")
+        for name, kind, function in STEP_CHECKS
+        if (answer := function(data))
+    ]
+
+
+def _is_valid(found: list[Asked]) -> bool:
+    return not any(asked.check.kind == "Validity" and asked.check.outcome == "Failed" for asked in found)
+
+
+def of_scenario(scenario: ScenarioData, of_steps: list[Asked]) -> tuple[list[Asked], bool]:
+    """The scenario's checks, and whether it is valid. Among equally good steps, the last one's message stands."""
+    merged: dict[str, Asked] = {}
+    for asked in sorted(
+        of_steps[::-1], key=lambda asked: (_WORST_FIRST.index(asked.check.outcome), not asked.required)
+    ):
+        merged.setdefault(asked.check.name, asked)
+    found = list(merged.values())
+    for name, kind, function in sorted(SCENARIO_CHECKS, key=lambda entry: _KINDS.index(entry[1])):
+        for answer in filter(None, function(scenario)):
+            if answer.needs_validity and not _is_valid(found):
+                answer = not_checkable(
+                    f"the scenario is not valid, so this proves nothing: {answer.message}", required=True
+                )
+            found.append(_asked(name, kind, scenario.name, answer))
+    return sorted(found, key=lambda asked: (_KINDS.index(asked.check.kind), asked.check.name)), _is_valid(found)

@@ -1,0 +1,61 @@
+"""The control-plane figures of a result. A figure stands only if every pooled step measured it."""
+
+from collections.abc import Callable, Iterable
+
+from kueuebench.analysis.histogram import Histogram
+from kueuebench.analysis.step import StepData
+from kueuebench.api.results import ControlPlane, Omission
+
+MIN_REFERENCE_REQUESTS = 20
+
+
+def _of_all(combine: Callable[[list[int]], int], values: Iterable[int | None]) -> int | None:
+    listed = list(values)
+    known = [value for value in listed if value is not None]
+    return combine(known) if len(known) == len(listed) else None
+
+
+def pooled(histograms: Iterable[Histogram | None]) -> Histogram:
+    listed = list(histograms)
+    known = [histogram for histogram in listed if histogram is not None]
+    return sum(known, Histogram()) if len(known) == len(listed) else Histogram()
+
+
+def reference(steps: list[StepData], direct: list[StepData]) -> Histogram | None:
+    """The requests that the steps' own are compared with; None if there were too few to have a p95."""
+    found = (
+        pooled(data.telemetry.requests for data in direct)
+        if direct
+        else pooled(data.telemetry.quiet_requests for data in steps)
+    )
+    return found if found.count >= MIN_REFERENCE_REQUESTS else None
+
+
+def figures(steps: list[StepData], direct: list[StepData]) -> tuple[ControlPlane, list[Omission]]:
+    seen = [data.telemetry for data in steps]
+    requests, scheduling = pooled(t.requests for t in seen), pooled(t.scheduling for t in seen)
+    cpu = _of_all(sum, (None if t.kueue_cpu_seconds is None else round(t.kueue_cpu_seconds * 1000) for t in seen))
+    usual = reference(steps, direct)
+    result = ControlPlane(
+        kueue_cpu_millicores=None if cpu is None else round(cpu / sum(t.kueue_wall_seconds for t in seen)),
+        kueue_peak_memory_bytes=_of_all(max, (t.kueue_peak_memory for t in seen)),
+        kueue_restarts=sum(t.kueue_restarts or 0 for t in seen) or _of_all(sum, (t.kueue_restarts for t in seen)),
+        kueue_peak_pending=_of_all(max, (t.kueue_peak_pending for t in seen)),
+        kueue_admission_attempts=_of_all(sum, (t.kueue_attempts for t in seen)),
+        apiserver_p95_milliseconds=requests.quantile_ms(0.95),
+        apiserver_p99_milliseconds=requests.quantile_ms(0.99),
+        apiserver_list_p95_milliseconds=pooled(t.lists for t in seen).quantile_ms(0.95),
+        apiserver_reference_p95_milliseconds=usual.quantile_ms(0.95) if usual else None,
+        apiserver_requests=requests.count or None,
+        apiserver_peak_inflight=_of_all(max, (t.peak_inflight for t in seen)),
+        apiserver_rejections=_of_all(sum, (t.rejections for t in seen)),
+        webhook_p95_milliseconds=pooled(t.webhooks for t in seen).quantile_ms(0.95),
+        scheduler_attempt_p95_milliseconds=scheduling.quantile_ms(0.95),
+        scheduler_attempt_mean_microseconds=round(scheduling.total / scheduling.count * 1e6)
+        if scheduling.count > 0
+        else None,
+        failed_scrapes=sum(t.failed_scrapes for t in seen),
+        overlapped=any(data.attempt.overlapped for data in steps) or None,
+    )
+    missing = {source: why for t in seen for source, why in t.missing.items()}
+    return result, [Omission(figures=f"controlPlane.{source}*", reason=why) for source, why in missing.items()]

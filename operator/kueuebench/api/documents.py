@@ -1,0 +1,102 @@
+"""Whole manifests of our kinds, as a user's file holds them."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from kueuebench.api import loading
+from kueuebench.api.base import Input, LabelName, Model, ObjectName
+from kueuebench.api.crd import KINDS
+from kueuebench.api.errors import UserError
+from kueuebench.api.names import API_VERSION, GROUP, Json
+
+
+class _Metadata(Input):
+    name: ObjectName | None = None
+    generate_name: str | None = None
+    namespace: LabelName | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    # What `kubectl get -o yaml` adds. None of it is sent.
+    uid: Any = Field(None, exclude=True)
+    resource_version: Any = Field(None, exclude=True)
+    generation: Any = Field(None, exclude=True)
+    creation_timestamp: Any = Field(None, exclude=True)
+    managed_fields: Any = Field(None, exclude=True)
+    finalizers: Any = Field(None, exclude=True)
+    owner_references: Any = Field(None, exclude=True)
+
+
+class _Envelope(Input):
+    api_version: str
+    kind: str
+    metadata: _Metadata
+    spec: Any
+    status: Any = None
+
+
+@dataclass
+class Document:
+    kind: str
+    metadata: Json
+    spec: Model
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata.get("name") or self.metadata["generateName"])
+
+    def manifest(self) -> Json:
+        spec = self.spec.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return {"apiVersion": API_VERSION, "kind": self.kind, "metadata": self.metadata, "spec": spec}
+
+
+def _respelled(written: Any, parsed: Any, path: str) -> Iterator[str]:
+    """The numbers that the model turned into text."""
+    if isinstance(parsed, BaseModel):
+        parsed = parsed.model_dump(by_alias=True)
+    if isinstance(written, dict):
+        for key, value in written.items():
+            yield from _respelled(value, parsed.get(key), f"{path}.{key}")
+    elif isinstance(written, list):
+        for index, value in enumerate(written):
+            yield from _respelled(value, parsed[index], f"{path}[{index}]")
+    elif isinstance(written, int | float) and isinstance(parsed, str):
+        yield f'{path}: the apiserver refuses an unquoted {written}, so kubectl apply would fail; write "{written}" in quotes'
+
+
+def parse(document: Any) -> Document | None:
+    """None for an object of some other project's kind."""
+    if not isinstance(document, dict):
+        raise UserError("this is not a Kubernetes manifest; it needs apiVersion, kind, metadata and spec")
+    kinds = {kind.name: kind for kind in KINDS}
+    name, api_version = str(document.get("kind")), str(document.get("apiVersion"))
+    close = difflib.get_close_matches(name, kinds, n=1, cutoff=0.8)
+    if "kind" in document and "apiVersion" in document and not close and not api_version.startswith(GROUP):
+        return None
+    envelope = loading.validate(_Envelope, document)
+    if name not in kinds:
+        raise UserError(f"kind: {name} is unknown; use {close[0] if close else ' or '.join(kinds)}")
+    if api_version != API_VERSION:
+        raise UserError(f"apiVersion: {api_version} is unknown; use {API_VERSION}")
+    metadata, kind = envelope.metadata, kinds[name]
+    if not (metadata.name or metadata.generate_name):
+        raise UserError("metadata.name: this field is missing; add it")
+    if kind.max_name and len(metadata.name or "") > kind.max_name:
+        raise UserError(f"metadata.name: a {name}'s name has at most {kind.max_name} characters; shorten it")
+    spec = loading.validate(kind.spec, envelope.spec, "spec")
+    return Document(name, metadata.wire(), spec, list(_respelled(envelope.spec, spec, "spec")))
+
+
+def flatten(documents: list[Any]) -> Iterator[Any]:
+    """The items of a List count as documents of their own."""
+    for document in documents:
+        is_list = (
+            isinstance(document, dict)
+            and str(document.get("kind")).endswith("List")
+            and isinstance(document.get("items"), list)
+        )
+        yield from document["items"] if is_list else [document]

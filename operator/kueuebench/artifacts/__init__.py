@@ -1,0 +1,1 @@
+"""The Parquet store, its formats, and the download server."""

@@ -1,0 +1,77 @@
+"""Opens a finished run's folder, with no cluster."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from kueuebench.api.errors import UserError
+from kueuebench.api.log import Event, Sample
+from kueuebench.api.plan import Step
+from kueuebench.api.record import FORMAT_VERSION, Attempt, RunRecord
+from kueuebench.artifacts import files, tables
+
+RECORD = "run.json"
+BATCH_ROWS = 4096
+
+
+def parse_record(data: bytes, source: Path) -> RunRecord:
+    try:
+        document = orjson.loads(data.removeprefix(b"\xef\xbb\xbf"))
+        version = document["formatVersion"]
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade kueuebench"
+            )
+        return RunRecord.model_validate(document)
+    except (orjson.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
+        raise UserError(
+            f"{source} is not the record of a run ({str(error).splitlines()[0]}); fetch the run again"
+        ) from None
+
+
+def read_record(folder: Path) -> RunRecord:
+    try:
+        return parse_record((folder / RECORD).read_bytes(), folder / RECORD)
+    except OSError as error:
+        raise UserError(
+            f"cannot read {folder / RECORD}: {error.strerror}; name a folder that `kueuebench run -o` or `fetch` wrote"
+        ) from None
+
+
+class StoredRun:
+    """A run's record and tables. It is the `Tables` that `analysis.conclude` takes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record = read_record(folder)
+        for artifact in self.record.artifacts:
+            path = folder / artifact.name
+            if artifact.name in tables.SCHEMAS and not (path.is_file() and files.sha256(path) == artifact.sha256):
+                raise UserError(f"{path} is missing or does not match its checksum in {RECORD}; fetch the run again")
+
+    def _batches(self, name: str, step: Step, attempt: Attempt) -> Iterator[pa.RecordBatch]:
+        key = tables.StepKey.of(step, attempt.attempt)
+        with pq.ParquetFile(self.folder / name) as file:
+            for index in range(file.num_row_groups):
+                columns = [file.metadata.row_group(index).column(position).statistics for position in range(len(key))]
+                if any(
+                    s and s.has_min_max and not s.min <= value <= s.max for s, value in zip(columns, key, strict=True)
+                ):  # type: ignore[operator]
+                    continue
+                for batch in file.iter_batches(BATCH_ROWS, row_groups=[index], use_threads=False):
+                    for column, value in zip(tables.KEY_COLUMNS, key, strict=True):
+                        batch = batch.filter(pc.field(column) == value)
+                    yield batch
+
+    def events(self, step: Step, attempt: Attempt) -> Iterator[Event]:
+        for batch in self._batches(tables.EVENTS, step, attempt):
+            yield from tables.events_of(batch)
+
+    def samples(self, step: Step, attempt: Attempt) -> Iterator[Sample]:
+        for batch in self._batches(tables.METRICS, step, attempt):
+            yield from tables.samples_of(batch)

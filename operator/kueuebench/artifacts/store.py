@@ -1,0 +1,151 @@
+"""A run's folder while the run goes on: closed part files and a checkpoint, merged into the final files at the end.
+
+Every method blocks, so the engine calls them in a thread. If the volume refuses a write, the part stays in memory and
+`trouble` says why: the run can still be analysed, and the files that were already there stay whole.
+"""
+
+import io
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kueuebench.api.log import Event, Sample
+from kueuebench.api.plan import Step
+from kueuebench.api.record import Attempt, RunRecord
+from kueuebench.api.run import Artifact
+from kueuebench.artifacts import files, tables
+from kueuebench.artifacts.reader import BATCH_ROWS, RECORD, parse_record
+
+ROW_GROUP_ROWS = 20_000
+CHECKPOINT = "checkpoint.json"
+
+
+def _dump(record: RunRecord) -> bytes:
+    return orjson.dumps(record.wire(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+class RunStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.trouble: str | None = None
+        self._parts = folder / "parts"
+        self._unwritten: dict[str, bytes] = {}
+        self._next_part: int | None = None
+
+    def _read(self, path: Path) -> RunRecord | None:
+        return parse_record(path.read_bytes(), path) if path.is_file() else None
+
+    def finished(self) -> RunRecord | None:
+        return self._read(self.folder / RECORD)
+
+    def resumed(self) -> RunRecord | None:
+        return self._read(self._parts / CHECKPOINT)
+
+    def _write(self, name: str, data: bytes) -> None:
+        self._unwritten[name] = data
+        try:
+            # The checkpoint goes last: it must never count a step whose rows are not on the volume.
+            for waiting in sorted(self._unwritten, key=CHECKPOINT.__eq__):
+                files.write(self._parts / waiting, self._unwritten[waiting])
+                del self._unwritten[waiting]
+            self.trouble = None
+        except OSError as error:
+            self.trouble = error.strerror
+
+    def checkpoint(self, record: RunRecord) -> None:
+        self._write(CHECKPOINT, _dump(record))
+
+    def attach(self, name: str, data: bytes) -> None:
+        """A further file of the run."""
+        self._write(f"file-{name}", data)
+
+    def attached(self, name: str) -> bytes | None:
+        return self._content(f"file-{name}") if self._names(f"file-{name}") else None
+
+    def _names(self, prefix: str) -> list[str]:
+        stored = [path.name for path in self._parts.iterdir()] if self._parts.is_dir() else []
+        return sorted({name for name in (*stored, *self._unwritten) if name.startswith(prefix)})
+
+    def _content(self, name: str) -> bytes:
+        return self._unwritten[name] if name in self._unwritten else (self._parts / name).read_bytes()
+
+    @staticmethod
+    def _prefix(table: str, step: Step, attempt: Attempt) -> str:
+        return f"{table}-{step.index:06}-{attempt.attempt:04}-"
+
+    def append(self, table: str, step: Step, attempt: Attempt, rows: Sequence[tuple[Any, ...]]) -> None:
+        if self._next_part is None:
+            self._next_part = len(self._names(""))
+        for start in range(0, len(rows), BATCH_ROWS):
+            buffer = io.BytesIO()
+            part = tables.to_table(table, tables.StepKey.of(step, attempt.attempt), rows[start : start + BATCH_ROWS])
+            pq.write_table(part, buffer, compression="zstd")
+            self._next_part += 1
+            self._write(f"{self._prefix(table, step, attempt)}{self._next_part:08}", buffer.getvalue())
+
+    def _batches(self, prefix: str) -> Iterator[pa.RecordBatch]:
+        for name in self._names(prefix):
+            yield from pq.ParquetFile(pa.BufferReader(self._content(name))).iter_batches(BATCH_ROWS, use_threads=False)
+
+    def events(self, step: Step, attempt: Attempt) -> Iterator[Event]:
+        for batch in self._batches(self._prefix(tables.EVENTS, step, attempt)):
+            yield from tables.events_of(batch)
+
+    def samples(self, step: Step, attempt: Attempt) -> Iterator[Sample]:
+        for batch in self._batches(self._prefix(tables.METRICS, step, attempt)):
+            yield from tables.samples_of(batch)
+
+    def _describe(self, name: str, rows: int | None = None) -> Artifact:
+        path = self.folder / name
+        return Artifact(name=name, bytes=path.stat().st_size, rows=rows, sha256=files.sha256(path))
+
+    def _merge(self, name: str, groups: Iterator[pa.Table]) -> Artifact:
+        rows = 0
+        with (
+            files.appearing(self.folder / name) as file,
+            pq.ParquetWriter(file, tables.SCHEMAS[name], compression="zstd") as writer,
+        ):
+            for group in groups:
+                writer.write_table(group)
+                rows += group.num_rows
+        return self._describe(name, rows)
+
+    def _row_groups(self, table: str, record: RunRecord) -> Iterator[pa.Table]:
+        """No row group spans two attempts, so a reader finds a step by the groups' statistics."""
+        for attempt in record.attempts:
+            held: list[pa.RecordBatch] = []
+            for batch in self._batches(self._prefix(table, record.step(attempt), attempt)):
+                held.append(batch)
+                if sum(map(len, held)) >= ROW_GROUP_ROWS:
+                    yield pa.Table.from_batches(held)
+                    held = []
+            if held:
+                yield pa.Table.from_batches(held)
+
+    def finalise(self, record: RunRecord, jobs: Iterator[pa.Table]) -> list[Artifact]:
+        """Writes the final files, run.json last, and lists them. If the volume refuses, the parts stay and the list is empty."""
+        try:
+            record.artifacts = [
+                self._merge(tables.EVENTS, self._row_groups(tables.EVENTS, record)),
+                self._merge(tables.JOBS, jobs),
+                self._merge(tables.METRICS, self._row_groups(tables.METRICS, record)),
+            ]
+            for part in self._names("file-"):
+                files.write(self.folder / part.removeprefix("file-"), self._content(part))
+                record.artifacts.append(self._describe(part.removeprefix("file-")))
+            files.write(self.folder / RECORD, _dump(record))
+        except OSError as error:
+            self.trouble = error.strerror or str(error)
+            return []
+        self.trouble = None
+        return self.listing(record)
+
+    def listing(self, record: RunRecord) -> list[Artifact]:
+        """The files of a finished run. Its parts are no longer needed."""
+        shutil.rmtree(self._parts, ignore_errors=True)
+        return [*record.artifacts, self._describe(RECORD)]

@@ -1,0 +1,31 @@
+"""The volume: <namespace>/<run uid>/. No path is ever made from a run's name or status."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Volume:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, namespace: str, uid: str) -> Path:
+        return self.root / namespace / uid
+
+    def run_folders(self) -> Iterator[Path]:
+        return (folder for folder in self.root.glob("*/*") if _UID.fullmatch(folder.name) and folder.is_dir())
+
+    def remove(self, namespace: str, uid: str) -> None:
+        shutil.rmtree(self.folder(namespace, uid), ignore_errors=True)
+
+    def used(self, namespace: str) -> int:
+        total = 0
+        for path in (self.root / namespace).rglob("*"):
+            try:
+                total += path.stat().st_size if path.is_file() else 0
+            except OSError:  # a part that was merged away while we counted
+                continue
+        return total

@@ -1,0 +1,34 @@
+"""A command's connection to the cluster."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from kueuebench.api.documents import Document
+from kueuebench.api.errors import UserError
+from kueuebench.cli.remote import checked_name
+from kueuebench.kube.client import Client, connect
+from kueuebench.kube.errors import ApiError
+
+T = TypeVar("T")
+RETRY_SECONDS = 5
+
+
+def with_client(kubeconfig: Path | None, context: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
+    async def session() -> T:
+        async with connect(kubeconfig, context, retry_for=RETRY_SECONDS) as client:
+            return await work(client)
+
+    try:
+        return asyncio.run(session())
+    except ApiError as error:
+        mends = {0: "check the kubeconfig and the network", 401: "log in again", 403: "check -n, or ask for that right"}
+        raise UserError(f"{error}; {mends[error.status]}" if error.status in mends else str(error)) from None
+
+
+def namespace_of(client: Client, flag: str | None, document: Document | None = None) -> str:
+    written = document.metadata.get("namespace") if document else None
+    if document and flag and written and flag != written:
+        raise UserError(f"{document.name} is in namespace {written}, not {flag}; drop -n or change metadata.namespace")
+    return checked_name("namespace", flag or written or client.credentials.namespace)

@@ -1,0 +1,115 @@
+"""Applies a run and follows it to its end."""
+
+import asyncio
+import sys
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from kueuebench.api import conditions
+from kueuebench.api.documents import Document
+from kueuebench.api.errors import UserError
+from kueuebench.api.names import API_VERSION, RUNS, Json
+from kueuebench.api.run import TERMINAL_PHASES, RunStatus
+from kueuebench.cli import terminal
+from kueuebench.kube.client import Client, path
+from kueuebench.kube.errors import ApiError
+from kueuebench.kube.watch import Watch
+
+NO_OPERATOR_SECONDS = 120
+WATCH_IDLE_SECONDS = 90
+
+
+async def apply(client: Client, namespace: str, document: Document) -> Json:
+    """A run that exists with the same spec is followed, not run again."""
+    manifest, url = document.manifest(), path(API_VERSION, RUNS, namespace)
+    try:
+        return await client.request("POST", url, manifest, params={"fieldValidation": "Strict"})
+    except ApiError as error:
+        if error.status == 404 and "namespaces" not in str(error):
+            raise UserError(
+                "the cluster does not know BenchmarkRuns; install kueuebench first (docs/install.md)"
+            ) from None
+        existing = await client.get(f"{url}/{document.name}") if error.status == 409 else None
+        if existing is None:
+            raise
+    if existing["spec"] | {"cancel": None} != manifest["spec"] | {"cancel": None}:
+        raise UserError(
+            f"BenchmarkRun {document.name} exists with another spec, which cannot change; pass --name with a new one, or delete it"
+        )
+    terminal.say(f"BenchmarkRun {document.name} already exists with this spec; showing it. Pass --name to run it anew.")
+    return existing
+
+
+class _Latest:
+    def __init__(self, run: Json) -> None:
+        self.run: Json | None = run
+        self._uid = run["metadata"]["uid"]
+
+    def changed(self, obj: Json, gone: bool, at: int) -> None:
+        if obj["metadata"]["uid"] == self._uid:
+            self.run = None if gone else obj
+
+    def relisted(self, uids: set[str], at: int) -> None:
+        if self._uid not in uids:
+            self.run = None
+
+
+def _doing(status: RunStatus) -> str:
+    now = conditions.find(status.conditions, "Reconciling")
+    if now is None:
+        return "Waiting for the operator"
+    return (
+        status.progress.step if now.reason == "Measuring" and status.progress and status.progress.step else now.message
+    )
+
+
+async def follow(client: Client, run: Json) -> Json:
+    name, namespace, latest = run["metadata"]["name"], run["metadata"]["namespace"], _Latest(run)
+    watch = Watch(
+        client,
+        path(API_VERSION, RUNS, namespace),
+        {"fieldSelector": f"metadata.name={name}"},
+        latest,
+        idle_timeout=WATCH_IDLE_SECONDS,
+    )
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    live, told = sys.stderr.isatty(), ""
+    give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
+    await watch.start()
+    try:
+        with Progress(*columns, console=terminal.console(stderr=True), transient=True, disable=not live) as bar:
+            task = bar.add_task("", total=None)
+            while latest.run:
+                watch.check()
+                status = RunStatus.model_validate(latest.run.get("status", {}))
+                if status.phase in TERMINAL_PHASES:
+                    return latest.run
+                if status.phase is None and asyncio.get_running_loop().time() > give_up:
+                    raise UserError(
+                        f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; it stays applied. Check that kueuebench is running"
+                    )
+                doing, progress = _doing(status), status.progress
+                bar.update(
+                    task,
+                    description=doing,
+                    total=progress.total if progress else None,
+                    completed=progress.finished if progress else 0,
+                )
+                line = doing + (f": {progress.summary} Jobs finished" if progress else "")
+                if not live and line != told:
+                    terminal.say(told := line)
+                await asyncio.sleep(0.2)
+    except asyncio.CancelledError:
+        terminal.say(
+            f"""{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{{"spec":{{"cancel":true}}}}'"""
+        )
+        raise
+    finally:
+        await watch.stop()
+    raise UserError(f"BenchmarkRun {name} was deleted before it ended")

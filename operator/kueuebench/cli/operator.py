@@ -1,0 +1,39 @@
+"""`kueuebench operator`."""
+
+import logging
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kueuebench.api.errors import UserError
+from kueuebench.cli import options
+
+
+def operator(
+    config: Annotated[Path | None, typer.Option(help="The settings file; it is read again when it changes.")] = None,
+    identity: Annotated[
+        str | None,
+        typer.Option(
+            help="Its name in the Lease. A restart under the same name need not wait, so no two live operators may share one."
+        ),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log kopf's own messages too.")] = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Run the controller, for all namespaces."""
+    import asyncio
+
+    from kueuebench.controller.main import serve
+    from kueuebench.kube.errors import ApiError
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    try:
+        told_to = asyncio.run(serve(kubeconfig, context, config, identity or f"{socket.gethostname()}-{os.getpid()}"))
+    except ApiError as error:
+        raise UserError(f"the operator cannot start: {error}") from None
+    raise typer.Exit(0 if told_to else 1)

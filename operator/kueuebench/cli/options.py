@@ -1,0 +1,45 @@
+"""Options that several commands share, and the exit codes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+PASSED, FAILED, BAD_INPUT, INCONCLUSIVE = 0, 1, 2, 3
+
+_CLUSTER, _RUN = "Cluster", "What to run"
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(help="The kubeconfig; by default $KUBECONFIG or ~/.kube/config.", rich_help_panel=_CLUSTER),
+]
+Context = Annotated[str | None, typer.Option(help="The kubeconfig's context.", rich_help_panel=_CLUSTER)]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", help="The namespace; by default the context's.", rich_help_panel=_CLUSTER),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        help="The operator's server; by default it is reached through the apiserver's service proxy.",
+        rich_help_panel=_CLUSTER,
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+File = Annotated[
+    Path | None,
+    typer.Option("--file", "-f", help="A file of BenchmarkRuns, or - for standard input.", rich_help_panel=_RUN),
+]
+Name = Annotated[
+    str | None, typer.Option(help="The run's name; by default the file's, or a generated one.", rich_help_panel=_RUN)
+]
+Queue = Annotated[str | None, typer.Option(help="The LocalQueue.", rich_help_panel=_RUN)]
+Profile = Annotated[str | None, typer.Option(help="local-safe or cluster-scale.", rich_help_panel=_RUN)]
+Scenario = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TYPE", help="control, backlog, preemption, affinity or gang; may be repeated.", rich_help_panel=_RUN
+    ),
+]
+Counts = Annotated[str | None, typer.Option(help="Jobs per step, such as 2,4,8.", rich_help_panel=_RUN)]
+Repeats = Annotated[int | None, typer.Option(help="How often each step is run.", rich_help_panel=_RUN)]

@@ -1,0 +1,123 @@
+"""A run's status, for the terminal."""
+
+from collections import Counter
+
+from rich import box
+from rich.table import Table
+
+from kueuebench.api import conditions, units
+from kueuebench.api.results import Percentiles, Result
+from kueuebench.api.run import RunStatus
+from kueuebench.cli import options, terminal
+
+_COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow"}
+ABSENT = "-"
+
+
+def exit_code(status: RunStatus) -> int:
+    if status.verdict == "Failed":
+        return options.FAILED
+    if status.phase == "Failed":
+        return options.BAD_INPUT
+    return options.PASSED if status.verdict == "Passed" else options.INCONCLUSIVE
+
+
+def table(headings: list[str], rows: list[list[str]], text_columns: int) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for position, heading in enumerate(headings):
+        result.add_column(heading, justify="left" if position < text_columns else "right", overflow="fold")
+    for row in rows:
+        result.add_row(*map(terminal.plain, row))
+    return result
+
+
+def _number(value: int | None) -> str:
+    return ABSENT if value is None else f"{value:,}"
+
+
+def _time(value: int | None) -> str:
+    return ABSENT if value is None else units.show_ms(value)
+
+
+def _p(figures: Percentiles | None, percent: int) -> str:
+    return _time(getattr(figures, f"p{percent}_milliseconds", None))
+
+
+def _job_rows(result: Result) -> list[list[str]]:
+    rows = [
+        [
+            result.scenario,
+            result.variant,
+            _number(result.count),
+            f"{result.completed}/{result.submitted}",
+            _number(result.preemptions),
+            _p(result.admission_latency, 50),
+            _p(result.admission_latency, 95),
+            _p(result.turnaround, 95),
+            _number(result.completed_per_hour),
+        ]
+    ]
+    for entry in result.classes or []:
+        rows.append(
+            [
+                "",
+                f"  {entry.name}",
+                "",
+                f"{entry.completed}/{entry.submitted}",
+                _number(entry.preemptions),
+                _p(entry.admission_latency, 50),
+                _p(entry.admission_latency, 95),
+                _p(entry.turnaround, 95),
+                "",
+            ]
+        )
+    return rows
+
+
+def _plane_row(result: Result) -> list[str]:
+    plane = result.control_plane
+    cpu, memory = (plane.kueue_cpu_millicores, plane.kueue_peak_memory_bytes) if plane else (None, None)
+    return [
+        result.scenario,
+        result.variant,
+        _number(result.count),
+        _number(result.peak_pending),
+        ABSENT if cpu is None else f"{cpu}m",
+        ABSENT if memory is None else units.show_bytes(memory),
+        _time(plane.apiserver_p95_milliseconds if plane else None),
+    ]
+
+
+def show(name: str, status: RunStatus) -> None:
+    key = ["Scenario", "Variant", "Count"]
+    if results := status.results:
+        headings = [*key, "Done", "Pre-\nempted", "Admit\np50", "Admit\np95", "Turnaround\np95", "Jobs\n/hour"]
+        terminal.show(table(headings, [row for result in results for row in _job_rows(result)], 2))
+        terminal.show("")
+        headings = [*key, "Peak\npending", "Kueue\nCPU", "Kueue\nmemory", "apiserver\np95"]
+        terminal.show(table(headings, [_plane_row(result) for result in results], 2))
+        terminal.show("")
+    stalled = conditions.find(status.conditions, "Stalled")
+    for finding in status.findings or []:
+        if not stalled or finding.message != stalled.message:
+            terminal.show(f"{finding.scenario + ': ' if finding.scenario else ''}{finding.cause}. {finding.message}")
+    for check in status.checks or []:
+        if check.name == "ScenarioHappened" and any(
+            found.scenario == check.scenario for found in status.capacity or []
+        ):
+            terminal.show(f"{check.scenario}: {check.message}")
+    if counts := Counter(check.outcome for check in status.checks or []):
+        terminal.show(
+            f"Checks: {counts['Passed']} passed, {counts['Failed']} failed, {counts['NotCheckable']} not checkable"
+        )
+    if status.environment and status.environment.simulated_nodes:
+        terminal.show("The nodes are simulated: the control plane's figures are real, and no container ran.")
+    for condition in status.conditions:
+        if condition.type in ("CleanedUp", "ArtifactsStored") and condition.status == "False":
+            terminal.show(f"{condition.reason}: {condition.message}")
+    if status.truncated:
+        terminal.show(status.truncated)
+    ending = status.verdict if status.phase == "Completed" else f"{status.phase} ({stalled.reason if stalled else ''})"
+    terminal.show(terminal.plain(f"{name}: {ending}", f"bold {_COLOURS[status.verdict or 'Inconclusive']}"))
+    if stalled:
+        terminal.show("\n".join(f"  {line}" for line in stalled.message.splitlines()))

@@ -1,0 +1,129 @@
+"""Starts the operator: its server, the Lease, then kopf and the background work. If any part dies, the process exits."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import kopf
+import pyarrow as pa
+from aiohttp import web
+
+from kueuebench.api import units
+from kueuebench.api.errors import UserError
+from kueuebench.api.names import API_VERSION
+from kueuebench.api.settings import Listen
+from kueuebench.artifacts.volume import Volume
+from kueuebench.controller import framework, sweeper
+from kueuebench.controller.events import Events
+from kueuebench.controller.runs import Runs
+from kueuebench.controller.settings import LiveSettings
+from kueuebench.controller.tenants import Tenants
+from kueuebench.engine.neighbours import Neighbours
+from kueuebench.engine.services import Services
+from kueuebench.engine.telemetry import Telemetry
+from kueuebench.kube.client import connect
+from kueuebench.kube.lease import Lease
+
+logger = logging.getLogger(__name__)
+
+
+def _tune() -> None:
+    """Keeps the event loop, which takes every timestamp, from waiting on other threads or on the collector."""
+    sys.setswitchinterval(0.001)
+    pa.set_memory_pool(pa.system_memory_pool())
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
+
+
+@asynccontextmanager
+async def _serving(listen: Listen, routes: list[web.RouteDef], ready: asyncio.Event) -> AsyncIterator[None]:
+    async def healthy(request: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def is_ready(request: web.Request) -> web.Response:
+        return web.Response(text="ok") if ready.is_set() else web.Response(status=503, text="waiting for the Lease")
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthy), web.get("/readyz", is_ready), *routes])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, listen.host, listen.port).start()
+        except OSError as error:
+            raise UserError(
+                f"cannot listen on {listen.host}:{listen.port} ({error.strerror}); change listen.port in the settings"
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _acquire(lease: Lease) -> bool:
+    """False if the process is told to end first."""
+    waiting = asyncio.create_task(lease.acquire())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, waiting.cancel)
+    await asyncio.wait([waiting])
+    return not waiting.cancelled() and waiting.result() is None
+
+
+async def _run_kopf(
+    registry: kopf.OperatorRegistry, ready: asyncio.Event, background: dict[str, Coroutine[Any, Any, None]]
+) -> bool:
+    """Whether it ended because it was told to."""
+    stop = asyncio.Event()
+    # They are started first, so that kopf does not take them for leftovers of its own when it exits.
+    tasks = [asyncio.create_task(work, name=name) for name, work in background.items()]
+    for task in tasks:
+        task.add_done_callback(lambda _: stop.set())
+    try:
+        await kopf.operator(
+            registry=registry,
+            settings=framework.kopf_settings(),
+            standalone=True,
+            clusterwide=True,
+            stop_flag=stop,
+            ready_flag=ready,
+        )
+        for task in (task for task in tasks if task.done()):
+            logger.error("Exiting, because %s has ended", task.get_name(), exc_info=task.exception())
+        return not stop.is_set()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def serve(kubeconfig: Path | None, context: str | None, config: Path | None, identity: str) -> bool:
+    """Whether it ended because it was told to."""
+    settings = LiveSettings(config)
+    first = settings()
+    async with connect(kubeconfig, context, retry_for=units.seconds(first.retry_for)) as client:
+        if await client.get(f"/apis/{API_VERSION}") is None:
+            raise UserError(f"the cluster does not serve {API_VERSION}; apply crds/ or install the chart first")
+        services = Services(
+            client, settings, Volume(Path(first.artifacts_dir)), Telemetry(client, settings), Neighbours(client)
+        )
+        registry, ready, events = kopf.OperatorRegistry(), asyncio.Event(), Events(client)
+        lease = Lease(client, first.lease_namespace, identity, units.seconds(first.lease_duration))
+        runs = Runs(services, events)
+        runs.register(registry)
+        framework.register_login(registry, client.credentials)
+        async with _serving(first.listen, Tenants(services).routes(), ready):
+            if not await _acquire(lease):
+                return True
+            try:
+                await runs.reserve_turns()
+                _tune()
+                return await _run_kopf(
+                    registry, ready, {"holding the Lease": lease.hold(), "the sweeper": sweeper.keep_sweeping(services)}
+                )
+            finally:
+                await lease.release()

@@ -1,0 +1,51 @@
+"""Ends a run when the apiserver has suffered for too long."""
+
+from kueuebench.analysis.histogram import Histogram
+from kueuebench.analysis.telemetry import REQUESTS, is_single_object
+from kueuebench.api import units
+from kueuebench.api.log import SECOND, Sample
+from kueuebench.api.settings import Brake as Settings
+from kueuebench.engine.halt import RunEndedError
+
+# 429s count as sustained while no more than this passes between two of them.
+THROTTLE_PAUSE = 6 * SECOND
+
+
+class Brake:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._previous: dict[str, tuple[int, Histogram]] = {}
+        self._slow: tuple[int, int] | None = None
+        self._throttled: tuple[int, int] | None = None
+        self._answers = 0
+
+    def scraped(self, samples: list[Sample]) -> None:
+        first = samples[0]
+        if first.source != "apiserver" or not first.value:
+            return
+        total = Histogram.of(REQUESTS, ((s.name, s.labels, s.value) for s in samples if is_single_object(s.labels)))
+        since, before = self._previous.get(first.instance, (0, None))
+        self._previous[first.instance] = (first.observed_at, total)
+        if before and (p95 := (total - before).quantile(0.95)) is not None:
+            slow = p95 > units.seconds(self._settings.apiserver_p95)
+            self._slow = (self._slow[0] if self._slow else since, first.observed_at) if slow else None
+
+    def check(self, throttled: int, now: int) -> None:
+        """`throttled` counts the 429 answers so far."""
+        if throttled > self._answers:
+            going_on = self._throttled and now - self._throttled[1] <= THROTTLE_PAUSE
+            self._answers, self._throttled = (
+                throttled,
+                (self._throttled[0] if self._throttled and going_on else now, now),
+            )
+        settings = self._settings
+        for span, what in (
+            (self._slow, f"its p95 stayed above {settings.apiserver_p95}"),
+            (self._throttled, "it kept answering 429"),
+        ):
+            if settings.enabled and span and span[1] - span[0] >= units.milliseconds(settings.sustained_for) * 1000:
+                raise RunEndedError(
+                    "Braked",
+                    f"the brake stopped the run to protect the apiserver: {what} for {settings.sustained_for}; "
+                    "send fewer Jobs per second, or try when the cluster is calmer",
+                )

@@ -1,0 +1,31 @@
+"""Turns an ended run's parts into its conclusion and final files. It blocks, so it runs in a thread."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from kueuebench.analysis.conclude import Analysis
+from kueuebench.api.conditions import timestamp
+from kueuebench.api.record import RunRecord
+from kueuebench.api.results import Finding
+from kueuebench.api.run import Artifact
+from kueuebench.artifacts import tables
+from kueuebench.artifacts.store import ROW_GROUP_ROWS, RunStore
+
+
+def _job_tables(analysis: Analysis) -> Iterator[pa.Table]:
+    for data in analysis.steps:
+        key, jobs = tables.StepKey.of(data.step, data.attempt.attempt), list(data.jobs.values())
+        for start in range(0, len(jobs), ROW_GROUP_ROWS):
+            yield tables.to_table(
+                tables.JOBS, key, [tables.job_row(job) for job in jobs[start : start + ROW_GROUP_ROWS]]
+            )
+
+
+def finish(record: RunRecord, analysis: Analysis, store: RunStore) -> list[Artifact]:
+    record.finished_at = timestamp()
+    for name, value in analysis.conclusion():
+        setattr(record, name, value)
+    if record.ending and record.ending.phase == "Failed":
+        record.findings.insert(0, Finding(cause=record.ending.reason, message=record.ending.message))
+    return store.finalise(record, _job_tables(analysis))

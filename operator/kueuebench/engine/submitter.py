@@ -1,0 +1,135 @@
+"""Sends a step's Jobs when they are due. Paced arrivals do not wait for replies, so a slow server cannot lower the rate unnoticed."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from kueuebench.api.log import SECOND
+from kueuebench.api.names import Json
+from kueuebench.api.plan import Batch, Step
+from kueuebench.api.record import RunRecord
+from kueuebench.engine.halt import TICK_SECONDS, RunEndedError
+from kueuebench.engine.pool import IN_FLIGHT
+from kueuebench.kube import clock
+from kueuebench.kube.client import Client, path
+from kueuebench.kube.errors import ApiError
+from kueuebench.kube.kueue import Kueue
+from kueuebench.record import objects
+from kueuebench.record.state import JobState
+from kueuebench.record.tracker import Tracker
+from kueuebench.scenarios.arrivals import schedule
+from kueuebench.scenarios.manifests import Manifests
+
+PACED_IN_FLIGHT = 128
+# Once a wave holds the quota, its pods get this long to start, so that a preemption stops work that runs.
+START_GRACE_SECONDS = 2
+LAST_REPLIES_SECONDS = 3
+
+
+async def _until(done: Callable[[], bool]) -> None:
+    while not done():
+        await asyncio.sleep(TICK_SECONDS)
+
+
+class Submitter:
+    def __init__(
+        self, runner: Client, kueue: Kueue, record: RunRecord, step: Step, manifests: Manifests, tracker: Tracker
+    ) -> None:
+        self.failure: BaseException | None = None
+        self.next_due = 0
+        self._runner = runner
+        self._kueue = kueue
+        self._record = record
+        self._step = step
+        self._manifests = manifests
+        self._tracker = tracker
+        self._sent = 0
+        self._requests: set[asyncio.Task[None]] = set()
+        paced = all(batch.arrivals for batch in step.batches)
+        self._slots = asyncio.Semaphore(PACED_IN_FLIGHT if paced else IN_FLIGHT)
+
+    async def run(self) -> None:
+        for wave in sorted({batch.wave for batch in self._step.batches}):
+            if wave:
+                await self._wait_until_full(wave)
+            await self._send_wave(wave)
+            if self._requests:
+                await asyncio.wait(self._requests)
+
+    async def stop(self) -> None:
+        """Gives the requests in flight a moment to be answered, so that clean-up sees their Jobs."""
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=LAST_REPLIES_SECONDS)
+        for request in self._requests:
+            request.cancel()
+
+    async def _send_wave(self, wave: int) -> None:
+        start, limit, most = clock.now(), self._record.jobs_per_second, self._step.max_unfinished
+        allowed_at = start
+        for offset, batch in schedule(self._step, wave):
+            due = self.next_due = start + round(offset * SECOND)
+            leaves = due
+            if limit:
+                # The platform's limit. Paced Jobs may run a second ahead of it, since Poisson arrivals bunch.
+                allowed_at = max(allowed_at, due, clock.now() - round(SECOND / limit))
+                leaves = max(due, allowed_at - (SECOND if batch.arrivals else 0))
+                allowed_at += round(SECOND / limit)
+            if (wait := leaves - clock.now()) > 0:
+                await asyncio.sleep(wait / SECOND)
+            while most and self._sent - self._tracker.ended >= most:
+                await asyncio.sleep(TICK_SECONDS)
+            await self._slots.acquire()
+            request = asyncio.create_task(self._send(f"{self._manifests.prefix}-{self._sent}", batch, due))
+            self._sent += 1
+            self._requests.add(request)
+            request.add_done_callback(self._answered)
+
+    def _answered(self, request: asyncio.Task[None]) -> None:
+        self._requests.discard(request)
+        self._slots.release()
+        if not request.cancelled():
+            self.failure = self.failure or request.exception()
+
+    def _is_ours(self, obj: Json) -> bool:
+        return objects.owned_by_run(obj, self._record.uid)
+
+    async def _send(self, name: str, batch: Batch, due: int) -> None:
+        if self.failure:
+            return
+        step, manifests, namespace = self._step, self._manifests, self._record.namespace
+        shape = step.shapes[batch.job_class]
+        if step.bare:
+            url = self._kueue.path("workloads", namespace)
+            obj = self._kueue.workload(
+                manifests.metadata(name), batch.queue or "", shape, manifests.template(name, batch)
+            )
+        else:
+            url, obj = path("batch/v1", "jobs", namespace), manifests.job(name, batch)
+        if step.pod_group_api:
+            groups = path(step.pod_group_api, "podgroups", namespace)
+            await self._runner.create(groups, manifests.pod_group(name, batch), is_ours=self._is_ours)
+        queue = self._record.queues.local_queues[batch.queue] if batch.queue else None
+        job = JobState(
+            name, batch.job_class, queue, shape.priority if queue else None, batch.wave, suspended=bool(queue)
+        )
+        self._tracker.submitted(job, clock.now(), due)
+        try:
+            self._tracker.accepted(await self._runner.create(url, obj, is_ours=self._is_ours), clock.now())
+        except ApiError as error:
+            self._tracker.refused(name, clock.now(), str(error))
+            raise RunEndedError(
+                "CreateFailed", f"{step.title}: a {obj['kind']} could not be created: {error}"
+            ) from error
+
+    async def _wait_until_full(self, wave: int) -> None:
+        jobs = self._tracker.jobs.values()
+        if self._step.refill:
+            await _until(lambda: all(job.ended for job in jobs if job.wave))
+        holders = [job for job in jobs if job.wave == (0 if self._step.refill else wave - 1) and not job.ended]
+        # If one ends first, the quota will never be fuller than it is now. The scenario's proof says whether that was enough.
+        await _until(
+            lambda: all(job.workload and job.workload.admitted for job in holders) or any(job.ended for job in holders)
+        )
+        shortest = min(shape.duration_milliseconds for shape in self._step.shapes.values()) / 1000
+        give_up = time.monotonic() + (0 if self._step.bare else min(START_GRACE_SECONDS, shortest / 5))
+        await _until(lambda: all(job.running_pods for job in holders) or time.monotonic() > give_up)

@@ -1,0 +1,108 @@
+"""Reads what planning needs from the cluster. It changes nothing."""
+
+import asyncio
+
+from kueuebench.api import units
+from kueuebench.api.job import Toleration
+from kueuebench.api.names import Json
+from kueuebench.api.queues import Queues
+from kueuebench.api.settings import Settings
+from kueuebench.kube.client import Client, path
+from kueuebench.kube.kueue import Kueue, read_cluster_queue
+from kueuebench.record.objects import conditions
+from kueuebench.scenarios import podgroups
+from kueuebench.scenarios.site import Flavor, Node, Site
+
+KWOK_ANNOTATION = "kwok.x-k8s.io/node"
+
+
+def _by_name(items: list[Json]) -> dict[str, Json]:
+    return {item["metadata"]["name"]: item.get("spec", {}) for item in items}
+
+
+async def read_policy(operator: Client, kueue: Kueue) -> tuple[Queues, dict[str, Flavor]]:
+    """Every ClusterQueue, cohort and flavor."""
+    queues, flavors, cohorts = await asyncio.gather(
+        operator.items(kueue.path("clusterqueues")),
+        operator.items(kueue.path("resourceflavors")),
+        kueue.cohorts(operator),
+    )
+    specs = _by_name(flavors)
+    topology = {name for name, spec in specs.items() if spec.get("topologyName")}
+    policy = Queues(
+        cluster_queues={name: read_cluster_queue(spec, topology) for name, spec in _by_name(queues).items()},
+        cohorts=cohorts,
+    )
+    return policy, {
+        name: Flavor(
+            spec.get("nodeLabels") or {},
+            spec.get("nodeTaints") or [],
+            [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []],
+        )
+        for name, spec in specs.items()
+    }
+
+
+async def _nodes(operator: Client) -> tuple[list[Node], bool]:
+    nodes, simulated = [], False
+    async for page in operator.pages(path("v1", "nodes")):
+        for item in page["items"]:
+            metadata, spec = item["metadata"], item.get("spec", {})
+            simulated = simulated or KWOK_ANNOTATION in metadata.get("annotations", {})
+            allocatable = {} if spec.get("unschedulable") else units.amounts(item.get("status", {}).get("allocatable"))
+            nodes.append(Node(metadata["name"], metadata.get("labels", {}), allocatable, spec.get("taints", [])))
+    return nodes, simulated
+
+
+async def _pod_group_apis(operator: Client) -> list[str]:
+    groups = (await operator.request("GET", "/apis"))["groups"]
+    served = {version["groupVersion"] for group in groups for version in group["versions"]}
+    found = []
+    for api in (api for api in podgroups.APIS if api in served):
+        if any(entry["name"] == "podgroups" for entry in (await operator.request("GET", f"/apis/{api}"))["resources"]):
+            found.append(api)
+    return found
+
+
+async def survey(
+    operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
+) -> tuple[Site, bool]:
+    """The site, and whether it has simulated nodes."""
+    (queues, flavors), (nodes, simulated), pod_group_apis = await asyncio.gather(
+        read_policy(operator, kueue), _nodes(operator), _pod_group_apis(operator)
+    )
+    local_queues, classes, pod_classes, quotas, ranges = await asyncio.gather(
+        operator.items(kueue.path("localqueues")),
+        operator.items(kueue.path("workloadpriorityclasses")),
+        operator.items(path("scheduling.k8s.io/v1", "priorityclasses")),
+        runner.items(path("v1", "resourcequotas", namespace)),
+        runner.items(path("v1", "limitranges", namespace)),
+    )
+    inactive, used_by_others = {}, set()
+    for item in local_queues:
+        name, target = item["metadata"]["name"], item["spec"].get("clusterQueue", "")
+        if item["metadata"]["namespace"] != namespace:
+            used_by_others.add(target)
+            continue
+        queues.local_queues[name] = target
+        active = conditions(item).get("Active", {})
+        if active.get("status") != "True":
+            inactive[name] = f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
+        elif target in queues.cluster_queues and queues.cluster_queues[target].stopped:
+            inactive[name] = "its ClusterQueue is stopped"
+    site = Site(
+        namespace=namespace,
+        queues=queues,
+        limits=settings.limits_for(namespace),
+        images=settings.images,
+        inactive=inactive,
+        used_by_others=frozenset(used_by_others),
+        flavors=flavors,
+        priority_classes={item["metadata"]["name"]: item["value"] for item in classes},
+        default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
+        nodes=nodes,
+        pod_group_apis=pod_group_apis,
+        resource_quotas=quotas,
+        limit_ranges=ranges,
+    )
+    return site, simulated

@@ -1,0 +1,60 @@
+"""Notices that a step will never end."""
+
+import asyncio
+
+from kueuebench.api import units
+from kueuebench.api.log import SECOND
+from kueuebench.api.plan import Step
+from kueuebench.engine.halt import RunEndedError
+from kueuebench.kube import clock
+from kueuebench.kube.client import Client, path
+from kueuebench.kube.errors import ApiError
+from kueuebench.record.state import JobState
+from kueuebench.record.tracker import Tracker
+
+LOOK_EVERY_SECONDS = 5
+
+
+def _lacks_pods(job: JobState) -> bool:
+    return job.uid is not None and not job.suspended and not job.ended and not job.pods
+
+
+def check_progress(step: Step, tracker: Tracker, stall_timeout: str, next_due: int) -> None:
+    quiet = clock.now() - max(tracker.last_progress, next_due)
+    if quiet < units.milliseconds(stall_timeout) * 1000:
+        return
+    at_work = any(
+        not job.ended and (job.running_pods or (step.bare and job.workload and job.workload.admitted))
+        for job in tracker.jobs.values()
+    )
+    longest = max(shape.duration_milliseconds for shape in step.shapes.values()) * 1000
+    if quiet - (longest if at_work else 0) >= units.milliseconds(stall_timeout) * 1000:
+        raise RunEndedError(
+            "Stalled",
+            f"{step.title}: nothing happened for {quiet / SECOND:.0f} s, with {step.jobs - tracker.ended} of "
+            f"{step.jobs} Jobs unfinished (policy.stallTimeout is {stall_timeout})",
+        )
+
+
+async def watch_for_rejected_pods(runner: Client, namespace: str, step: Step, tracker: Tracker) -> None:
+    """A policy that refuses pods does so only after admission, and the Job then holds quota for nothing.
+
+    The Job controller tells of it in an Event alone. Those are listed only when a Job has gone without a pod from one
+    look to the next.
+    """
+    suspects: set[str | None] = set()
+    while True:
+        await asyncio.sleep(LOOK_EVERY_SECONDS)
+        podless = {job.uid for job in tracker.jobs.values() if _lacks_pods(job)}
+        stuck, suspects = podless & suspects, podless
+        if not stuck:
+            continue
+        try:
+            events = await runner.items(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"})
+        except ApiError:
+            continue
+        for event in events:
+            if event["involvedObject"].get("uid") in stuck:
+                raise RunEndedError(
+                    "PodsRejected", f"{step.title}: its Jobs may not create their pods: {event['message']}"
+                )

@@ -1,0 +1,151 @@
+"""List, then watch for ever, and say so whenever something may have been missed or delivered late."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+import aiohttp
+import orjson
+
+from kueuebench.api.names import Json
+from kueuebench.kube import clock
+from kueuebench.kube.client import NETWORK_ERRORS, Client, Params, backoff
+from kueuebench.kube.errors import ApiError
+
+# A watch that is resumed misses nothing, but what happened meanwhile arrives late. Up to this long, that is no gap.
+SEAMLESS_MICROSECONDS = 100_000
+
+
+class Listener(Protocol):
+    def changed(self, obj: Json, gone: bool, at: int) -> None: ...
+
+    def relisted(self, uids: set[str], at: int) -> None:
+        """These exist, and each was just passed to `changed`. Any other is gone."""
+
+
+class _ExpiredError(Exception):
+    pass
+
+
+class Watch:
+    def __init__(
+        self,
+        client: Client,
+        url: str,
+        params: Params,
+        listener: Listener,
+        *,
+        idle_timeout: float,
+        on_gap: Callable[[str, int], None] = lambda reason, at: None,
+    ) -> None:
+        self._client = client
+        self._url = url
+        self._params = params
+        self._listener = listener
+        self._timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=idle_timeout)
+        self._on_gap = on_gap
+        self._version: str | None = None
+        self._broken: tuple[str, int] | None = None
+        self._gap_reported = False
+        self._task: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        """Returns once the watch is open, so nothing created afterwards can be missed."""
+        await self._list()
+        self._task = asyncio.create_task(self._run(await self._open()))
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.gather(self._task, return_exceptions=True)
+
+    def check(self) -> None:
+        """Raises what ended the watch, if anything has. Reports a gap that is still open."""
+        if self._task and self._task.done():
+            self._task.result()
+        if self._broken and clock.now() - self._broken[1] > SEAMLESS_MICROSECONDS:
+            self._gap(*self._broken)
+
+    @property
+    def is_open(self) -> bool:
+        return self._broken is None
+
+    def _gap(self, reason: str, at: int) -> None:
+        if not self._gap_reported:
+            self._gap_reported = True
+            self._on_gap(reason, at)
+
+    async def _list(self) -> None:
+        uids = set()
+        async for page in self._client.pages(self._url, self._params):
+            at = clock.now()
+            for item in page["items"]:
+                uids.add(item["metadata"]["uid"])
+                self._listener.changed(item, False, at)
+            version = page["metadata"]["resourceVersion"]
+        self._version = version
+        self._listener.relisted(uids, clock.now())
+
+    async def _open(self) -> aiohttp.ClientResponse:
+        query = {**self._params, "watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
+        return await self._client.open(
+            self._url, params=query, timeout=self._timeout, headers={"Accept-Encoding": "identity"}
+        )
+
+    async def _read(self, response: aiohttp.ClientResponse) -> None:
+        rest = b""
+        async for chunk in response.content.iter_any():
+            at = clock.now()
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in filter(None, lines):
+                message = orjson.loads(line)
+                obj = message["object"]
+                if message["type"] == "ERROR":
+                    if obj.get("code") == 410:
+                        raise _ExpiredError
+                    return
+                self._version = obj["metadata"]["resourceVersion"]
+                if message["type"] != "BOOKMARK":
+                    self._listener.changed(obj, message["type"] == "DELETED", at)
+
+    async def _run(self, response: aiohttp.ClientResponse) -> None:
+        short_lived = 0
+        while True:
+            opened, reason = clock.now(), "Disconnected"
+            try:
+                await self._read(response)
+            except _ExpiredError:
+                reason, self._version = "Expired", None
+            except TimeoutError:
+                reason = "Silent"
+            except (*NETWORK_ERRORS, orjson.JSONDecodeError):
+                pass
+            finally:
+                response.close()
+            self._broken = (reason, clock.now())
+            if reason != "Disconnected":
+                self._gap(*self._broken)
+            short_lived = short_lived + 1 if clock.now() - opened < 1_000_000 else 0
+            if short_lived > 1:
+                await asyncio.sleep(backoff(short_lived))
+            response = await self._reopen()
+            self.check()
+            self._broken, self._gap_reported = None, False
+
+    async def _reopen(self) -> aiohttp.ClientResponse:
+        refusals = 0
+        while True:
+            try:
+                if self._version is None:
+                    await self._list()
+                return await self._open()
+            except ApiError as error:
+                if error.status == 410:
+                    self._version = None
+                    self._gap("Expired", clock.now())
+                elif not error.transient:
+                    # An apiserver that has just started refuses requests until it has read its roles and CRDs.
+                    refusals += 1
+                    if refusals > 5:
+                        raise
+                await asyncio.sleep(1)
