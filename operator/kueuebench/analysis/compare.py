@@ -48,7 +48,10 @@ class Difference:
     def __str__(self) -> str:
         show = FIGURES[self.metric].show
         interval = f", interval {self.interval[0]:+.0%} to {self.interval[1]:+.0%}" if self.interval else ""
-        return f"{self.metric} ({self.variant}, count {self.count}) went from {show(self.base)} to {show(self.new)} ({self.change:+.0%}{interval})"
+        return (
+            f"{self.metric} ({self.variant}, "
+            f"count {self.count}) went from {show(self.base)} to {show(self.new)} ({self.change:+.0%}{interval})"
+        )
 
 
 def _logs(repeats: list[Repeat], metric: str) -> dict[_Key, list[float]]:

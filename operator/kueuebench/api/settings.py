@@ -31,7 +31,7 @@ class Limits(Input):
     pods_per_run: Positive = 20_000
     """Pods, over all steps."""
     job_resources: dict[str, Quantity] = Field(
-        default_factory=lambda: {"cpu": 64, "memory": "256Gi", "ephemeral-storage": "1Ti"}
+        default_factory=lambda: {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti"}
     )
     """The most that one Job may ask for, all its pods together. A resource that is not listed has no limit."""
     job_duration: PositiveDuration = "1h"

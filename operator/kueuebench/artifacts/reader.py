@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -58,10 +59,11 @@ class StoredRun:
         key = tables.StepKey.of(step, attempt.attempt)
         with pq.ParquetFile(self.folder / name) as file:
             for index in range(file.num_row_groups):
-                columns = [file.metadata.row_group(index).column(position).statistics for position in range(len(key))]
+                group = file.metadata.row_group(index)
+                ranges: list[Any] = [group.column(position).statistics for position in range(len(key))]
                 if any(
-                    s and s.has_min_max and not s.min <= value <= s.max for s, value in zip(columns, key, strict=True)
-                ):  # type: ignore[operator]
+                    r and r.has_min_max and not r.min <= value <= r.max for r, value in zip(ranges, key, strict=True)
+                ):
                     continue
                 for batch in file.iter_batches(BATCH_ROWS, row_groups=[index], use_threads=False):
                     for column, value in zip(tables.KEY_COLUMNS, key, strict=True):

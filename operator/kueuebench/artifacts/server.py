@@ -20,7 +20,8 @@ def route(locate: Locate) -> web.RouteDef:
         folder = await locate(request, where["namespace"], where["plural"], where["name"])
         if not SERVED.fullmatch(where["file"]) or not (folder / where["file"]).is_file():
             raise web.HTTPNotFound(
-                text=f"{where['name']} has no such file: it has not ended, stored none, or is past the platform's artifactRetention"
+                text=f"{where['name']} has no such file: it has not ended, stored none, "
+                "or is past the platform's artifactRetention"
             )
         headers = {"Content-Type": "application/octet-stream", "Cache-Control": "no-store"}
         return web.FileResponse(folder / where["file"], headers=headers)

@@ -31,7 +31,7 @@ class StepKey(NamedTuple):
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
-    key = {
+    key: dict[str, pa.DataType] = {
         "scenario": pa.string(),
         "variant": pa.string(),
         "count": pa.int32(),

@@ -34,7 +34,8 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
             raise
     if existing["spec"] | {"cancel": None} != manifest["spec"] | {"cancel": None}:
         raise UserError(
-            f"BenchmarkRun {document.name} exists with another spec, which cannot change; pass --name with a new one, or delete it"
+            f"BenchmarkRun {document.name} exists with another spec, which cannot change; "
+            "pass --name with a new one, or delete it"
         )
     terminal.say(f"BenchmarkRun {document.name} already exists with this spec; showing it. Pass --name to run it anew.")
     return existing
@@ -92,7 +93,8 @@ async def follow(client: Client, run: Json) -> Json:
                     return latest.run
                 if status.phase is None and asyncio.get_running_loop().time() > give_up:
                     raise UserError(
-                        f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; it stays applied. Check that kueuebench is running"
+                        f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "
+                        "it stays applied. Check that kueuebench is running"
                     )
                 doing, progress = _doing(status), status.progress
                 bar.update(

@@ -1,5 +1,6 @@
 """The `kueuebench` command."""
 
+import importlib.util
 import sys
 from typing import Annotated
 
@@ -7,16 +8,14 @@ import typer
 
 from kueuebench import __version__
 from kueuebench.api.errors import UserError
-from kueuebench.cli import fetch, operator, options, preflight, run, sandbox, validate
+from kueuebench.cli import options, sandbox
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode="markdown"
 )
-app.command()(run.run)
-app.command()(validate.validate)
-app.command()(preflight.preflight)
-app.command()(fetch.fetch)
-app.command()(operator.operator)
+for _name in ("run", "validate", "preflight", "fetch", "report", "compare", "diagnose", "resources", "operator"):
+    if importlib.util.find_spec(f"kueuebench.cli.{_name}"):
+        app.command()(getattr(importlib.import_module(f"kueuebench.cli.{_name}"), _name))
 app.add_typer(sandbox.app, name="sandbox")
 
 

@@ -17,7 +17,8 @@ def operator(
     identity: Annotated[
         str | None,
         typer.Option(
-            help="Its name in the Lease. A restart under the same name need not wait, so no two live operators may share one."
+            help="Its name in the Lease. A restart under the same name need not wait, "
+            "so no two live operators may share one."
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Log kopf's own messages too.")] = False,

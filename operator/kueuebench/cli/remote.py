@@ -121,7 +121,8 @@ class Remote:
                             break
                     if digest.hexdigest() != artifact.sha256:
                         raise UserError(
-                            f"{artifact.name} does not match its checksum in status, so it was not kept; try again, and tell the platform team if it persists"
+                            f"{artifact.name} does not match its checksum in status, so it was not kept; "
+                            "try again, and tell the platform team if it persists"
                         )
         except NETWORK_ERRORS as error:
             raise UserError(f"cannot write {folder / artifact.name}: {getattr(error, 'strerror', error)}") from None

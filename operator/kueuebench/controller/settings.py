@@ -32,7 +32,8 @@ class LiveSettings:
         documents = loading.read_documents(self._file)
         if len(documents) != 1:
             raise UserError(
-                f"{self._file} must hold one YAML document of settings, not {len(documents)}; write {{}} for the defaults"
+                f"{self._file} must hold one YAML document of settings, not {len(documents)}; "
+                f"write {{}} for the defaults"
             )
         try:
             return loading.validate(Settings, documents[0])

@@ -38,7 +38,8 @@ class Tenants:
         user = await access.token_owner(self._client, token.strip()) if token.strip() else None
         if user is None:
             raise web.HTTPUnauthorized(
-                text=f"send a token from `kubectl create token {RUNNER} --audience={AUDIENCE}` in the header {TOKEN_HEADER}"
+                text=f"send a token from `kubectl create token {RUNNER} --audience={AUDIENCE}` in the header "
+                f"{TOKEN_HEADER}"
             )
         if not await access.may(self._client, right, user):
             raise web.HTTPForbidden(text=f"{user['username']} may not {right} in namespace {right.namespace}")

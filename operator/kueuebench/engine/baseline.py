@@ -22,7 +22,8 @@ async def resolve(services: Services, namespace: str, baseline: Baseline, schedu
     run = await services.client.get(path(API_VERSION, RUNS, namespace, baseline.run))
     if run is None:
         raise _missing(
-            f"baseline.run: there is no BenchmarkRun {baseline.run} in namespace {namespace}; name one that has finished"
+            f"baseline.run: there is no BenchmarkRun {baseline.run} in namespace {namespace}; "
+            "name one that has finished"
         )
     try:
         record = await asyncio.to_thread(read_record, services.volume.folder(namespace, run["metadata"]["uid"]))

@@ -110,7 +110,10 @@ class Board:
         else:
             conditions.put(status.conditions, "CleanedUp", "True", "ObjectsGone")
         if trouble:
-            message = f"The artifact volume refused the run's files ({trouble}), so its results are in status only; have the platform team free or mend the volume"
+            message = (
+                f"The artifact volume refused the run's files ({trouble}), so its results are in status only; "
+                "have the platform team free or mend the volume"
+            )
             conditions.put(status.conditions, "ArtifactsStored", "False", "VolumeUnwritable", message)
             self._announce("VolumeUnwritable", message, True)
         else:

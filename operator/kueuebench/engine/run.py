@@ -111,7 +111,10 @@ class Run:
             started_at=timestamp(),
         )
         if lost:
-            message = "The operator restarted and found no checkpoint of this run; check that the artifact volume is writable and persistent"
+            message = (
+                "The operator restarted and found no checkpoint of this run; "
+                "check that the artifact volume is writable and persistent"
+            )
             record.ending = Ending(phase="Failed", reason="CheckpointLost", message=message)
         await asyncio.to_thread(self._store.checkpoint, record)
         self._board.started(record, plan.notes)

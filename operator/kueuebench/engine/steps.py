@@ -9,7 +9,7 @@ from kueuebench.api import units
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt, State
 from kueuebench.api.scenario import Scenario
-from kueuebench.engine import holdings
+from kueuebench.engine import evidence, holdings
 from kueuebench.engine.board import Board
 from kueuebench.engine.halt import Halt, PausedError, RunEndedError, ShutdownError, ending_for
 from kueuebench.engine.journal import Journal
@@ -152,6 +152,8 @@ class Steps:
             if stop:
                 self._record.ending = ending_for(stop)
             await self._checkpoint()
+        if attempt.started_at and (stop or measurement.tracker.has_failures):
+            await self._patient.during(evidence.collect(bench, step, measurement.tracker))
         began = time.monotonic()
         left = await self.drain()
         attempt.drain_milliseconds = round((time.monotonic() - began) * 1000)

@@ -19,6 +19,7 @@ class Tracker:
         self.jobs: dict[str, JobState] = {}
         self.job_of_workload: dict[str, str] = {}
         self.admitted = self.ended = 0
+        self.has_failures = False
         self.last_progress = 0
         self.watch_delay = 0
         """The most that a delivery is known to have been late since this was last reset, in microseconds."""
@@ -37,6 +38,7 @@ class Tracker:
         elif event.event in _ENDINGS and not job.ended:
             job.ended = True
             self.ended += not self._closed
+            self.has_failures |= event.event != "completed" and not self._closed
         if event.event not in ("pending", "pod_blocked"):
             self.last_progress = event.observed_at
         if (

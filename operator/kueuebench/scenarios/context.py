@@ -77,7 +77,8 @@ class Context:
             if resource in sizes or units.quantity(text).denominator != 1:
                 raise self.refuse(
                     "InvalidSpec",
-                    f"job.extendedResources takes whole units of resources other than cpu, memory and ephemeral-storage, not {resource}: {text}",
+                    "job.extendedResources takes whole units of resources other than cpu, "
+                    f"memory and ephemeral-storage, not {resource}: {text}",
                 )
             requests[resource] = units.amount(resource, text)
         if 0 < requests.get("memory", 0) < 2**16:
@@ -142,8 +143,10 @@ class Context:
         for resource, amount in shape.demand.items():
             if self.queues.cluster_queues[name].covers(resource) and amount > (most := self.most(name, resource)):
                 return (
-                    f"a Job can never fit the quota: it asks for {units.spell_amount(resource, amount)} {resource}, and "
-                    f"ClusterQueue {name} offers at most {units.spell_amount(resource, most)}; ask for less, or raise the quota"
+                    "a Job can never fit the quota: "
+                    f"it asks for {units.spell_amount(resource, amount)} {resource}, and "
+                    f"ClusterQueue {name} offers at most {units.spell_amount(resource, most)}; ask for less, "
+                    "or raise the quota"
                 )
         return (
             f"a Job can never fit any one flavor of ClusterQueue {name}; "
@@ -171,6 +174,7 @@ class Context:
     def arms(self) -> list[str]:
         if self.scenario.compare_direct and "default" in self.site.queues.local_queues:
             self.note(
-                "Kueue will capture the direct Jobs through the LocalQueue named default, so the run will be Inconclusive"
+                "Kueue will capture the direct Jobs through the LocalQueue named default, "
+                "so the run will be Inconclusive"
             )
         return [KUEUE, DIRECT] if self.scenario.compare_direct else [KUEUE]

@@ -52,7 +52,8 @@ def _resource_quotas(context: Context, step: Step) -> Iterator[Problem]:
                 yield Problem(
                     "ResourceQuotaExceeded",
                     f"scenario {step.scenario} needs {units.spell_amount(resource, needs[key])} of {key}, and "
-                    f"ResourceQuota {quota['metadata']['name']} leaves {units.spell_amount(resource, max(0, hard - used))} "
+                    f"ResourceQuota {quota['metadata']['name']} leaves "
+                    f"{units.spell_amount(resource, max(0, hard - used))} "
                     f"of {text}; send fewer or smaller Jobs, or raise the ResourceQuota",
                     transient=needs[key] <= hard,
                 )
@@ -75,7 +76,8 @@ def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
                 if asked and (asked < bound if side == "min" else asked > bound):
                     yield Problem(
                         "LimitRangeViolated",
-                        f"scenario {step.scenario} asks for {units.spell_amount(resource, asked)} {resource} per pod, and "
+                        f"scenario {step.scenario} asks for {units.spell_amount(resource, asked)} {resource} "
+                        "per pod, and "
                         f"LimitRange {limit_range['metadata']['name']} sets a {side} of {text}; change the Job's size",
                     )
 

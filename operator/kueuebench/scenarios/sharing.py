@@ -73,14 +73,16 @@ def check(context: Context, step: Step) -> Iterator[Problem]:
         if not limits.preempt_others and (evicts_within or evicts_peers) and shape.priority > lowest:
             yield Problem(
                 "CouldPreemptOthers",
-                f"scenario {step.scenario}: priority {shape.priority_class_name or shape.priority} could evict Workloads "
+                f"scenario {step.scenario}: "
+                f"priority {shape.priority_class_name or shape.priority} could evict Workloads "
                 f"of other namespaces that share ClusterQueue {name} or its cohort; leave the priority out, or {MEND}",
             )
     for (name, resource), amount in demand.items():
         if _restricted(context) and amount > (allowed := _allowance(context, name, resource)):
             yield Problem(
                 "SharedQuota",
-                f"scenario {step.scenario} would hold {units.spell_amount(resource, amount)} {resource} of ClusterQueue "
+                f"scenario {step.scenario} would hold {units.spell_amount(resource, amount)} {resource} of "
+                "ClusterQueue "
                 f"{name}, which other namespaces share; the limit sharedQuotaShare of {limits.shared_quota_share} "
                 f"allows {units.spell_amount(resource, allowed)}; send fewer or smaller Jobs, or {MEND}",
             )

@@ -37,7 +37,10 @@ def _judge(group: Group, policy: Policy) -> Answer:
             f"{seen}, and too few requests were made for a reference; use compareDirect", required=True
         )
     usual = reference.quantile(0.95) or 0
-    against = f"{seen}, against {units.show_ms(usual * 1000)} {'without Kueue' if group.direct else 'in the quiet time before'}"
+    against = (
+        f"{seen}, "
+        f"against {units.show_ms(usual * 1000)} {'without Kueue' if group.direct else 'in the quiet time before'}"
+    )
     if p95 <= usual * (1 + float(policy.max_apiserver_rise[:-1]) / 100):
         return passed(against)
     if _p95_bound(requests, -1) <= _p95_bound(reference, +1):

@@ -27,7 +27,8 @@ def _completion(group: Group, least: str) -> Answer:
     if planned - result.failed < needed or (not result.partial and result.completed < needed):
         reasons = sorted({job.reason for data in group.steps for job in data.jobs.values() if job.reason})
         return failed(
-            f"{result.completed} of {planned} Jobs completed and {result.failed} failed ({', '.join(reasons)}), where {least} must complete ({group.title})"
+            f"{result.completed} of {planned} Jobs completed and {result.failed} failed "
+            f"({', '.join(reasons)}), where {least} must complete ({group.title})"
         )
     if result.completed < needed:
         return not_checkable(

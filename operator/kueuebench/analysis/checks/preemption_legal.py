@@ -65,6 +65,7 @@ def check(data: StepData) -> Answer | None:
                 legal += 1
     if unknown:
         return not_checkable(
-            f"{unknown} preemptions were by a Workload that is not the run's, or for an unknown reason; {legal} were legal"
+            f"{unknown} preemptions were by a Workload that is not the run's, or for an unknown reason; "
+            f"{legal} were legal"
         )
     return passed(f"all {legal} preemptions follow the queue's policy")

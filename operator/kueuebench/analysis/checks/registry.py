@@ -104,9 +104,8 @@ def _is_valid(found: list[Asked]) -> bool:
 def of_scenario(scenario: ScenarioData, of_steps: list[Asked]) -> tuple[list[Asked], bool]:
     """The scenario's checks, and whether it is valid. Among equally good steps, the last one's message stands."""
     merged: dict[str, Asked] = {}
-    for asked in sorted(
-        of_steps[::-1], key=lambda asked: (_WORST_FIRST.index(asked.check.outcome), not asked.required)
-    ):
+    last_first = of_steps[::-1]
+    for asked in sorted(last_first, key=lambda asked: (_WORST_FIRST.index(asked.check.outcome), not asked.required)):
         merged.setdefault(asked.check.name, asked)
     found = list(merged.values())
     for name, kind, function in sorted(SCENARIO_CHECKS, key=lambda entry: _KINDS.index(entry[1])):

@@ -17,7 +17,8 @@ def _arms(data: StepData) -> Answer:
     with_workload = sum(job.workload_created_at is not None for job in data.jobs.values())
     if data.step.direct and with_workload:
         return failed(
-            f"Kueue captured {with_workload} direct Jobs; a LocalQueue named default, or manageJobsWithoutQueueName, does that",
+            f"Kueue captured {with_workload} direct Jobs; a LocalQueue named default, "
+            "or manageJobsWithoutQueueName, does that",
             *(event for event in data.events() if event.event == "workload_created"),
         )
     if not data.step.direct and not with_workload:
@@ -84,7 +85,8 @@ def _gang(data: StepData) -> Answer:
         return arms
     if apart := [job.name for job in data.jobs.values() if job.all_running_at is None]:
         return failed(
-            f"the pods of {len(apart)} gangs never all ran together, {apart[0]} for one; lengthen job.duration, or check the nodes' room"
+            f"the pods of {len(apart)} gangs never all ran together, {apart[0]} for one; "
+            "lengthen job.duration, or check the nodes' room"
         )
     return passed("all pods of every gang ran together")
 
@@ -121,5 +123,6 @@ def of_search(scenario: ScenarioData) -> Iterator[Answer]:
         yield failed(f"even {bad} broke a threshold; lower search.minPerSecond")
     else:
         yield failed(
-            f"no rate that was held broke a threshold (the highest was {good or 'none'}); raise search.maxPerSecond or the namespace's limits"
+            f"no rate that was held broke a threshold (the highest was {good or 'none'}); "
+            "raise search.maxPerSecond or the namespace's limits"
         )

@@ -32,7 +32,8 @@ def _spread(context: Context, rule: Placement, shape: Shape, pods: int) -> Sprea
     if pods > most:
         raise context.refuse(
             "PlacementImpossible",
-            f"under {rule} on {key} the nodes hold at most {most} such pods, not {pods}; lower counts or drop the variant",
+            f"under {rule} on {key} the nodes hold at most {most} such pods, not {pods}; "
+            "lower counts or drop the variant",
         )
     return Spread(rule=rule, topology_key=key, domains=domains)
 
