@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from kueuebench.api import schedule
 from kueuebench.api.base import Model, keyed_by
-from kueuebench.api.names import GROUP, RUNS, VERSION, Json
+from kueuebench.api.names import GROUP, RUNS, SCHEDULES, VERSION, Json
 from kueuebench.api.run import RunSpec, RunStatus
 
 
@@ -38,6 +39,22 @@ KINDS = [
             ("P95-ms", "integer", ".status.admissionP95Milliseconds"),
         ),
         mutable=("cancel",),
+    ),
+    Kind(
+        name=schedule.KIND,
+        plural=SCHEDULES,
+        short_name="bsched",
+        description="Recurring BenchmarkRuns, and the history of their results.",
+        spec=schedule.ScheduleSpec,
+        status=schedule.ScheduleStatus,
+        columns=(
+            ("Schedule", "string", ".spec.schedule"),
+            ("State", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+            ("Last-Verdict", "string", ".status.lastRun.verdict"),
+            ("Last-Run", "date", ".status.lastRun.finishedAt"),
+            ("Next", "string", ".status.nextScheduleTime"),
+        ),
+        max_name=schedule.MAX_NAME,
     ),
 ]
 

@@ -12,6 +12,7 @@ from kueuebench.api.base import Input, LabelName, Model, ObjectName
 from kueuebench.api.crd import KINDS
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, GROUP, Json
+from kueuebench.api.schedule import ScheduleSpec, timing_problems
 
 
 class _Metadata(Input):
@@ -88,7 +89,11 @@ def parse(document: Any) -> Document | None:
     if kind.max_name and len(metadata.name or "") > kind.max_name:
         raise UserError(f"metadata.name: a {name}'s name has at most {kind.max_name} characters; shorten it")
     spec = loading.validate(kind.spec, envelope.spec, "spec")
-    return Document(name, metadata.wire(), spec, list(_respelled(envelope.spec, spec, "spec")))
+    warnings = list(_respelled(envelope.spec, spec, "spec"))
+    if isinstance(spec, ScheduleSpec):
+        effect = "the apiserver accepts it, but the schedule would start no run"
+        warnings += [f"{problem} ({effect})" for problem in timing_problems(spec).values()]
+    return Document(name, metadata.wire(), spec, warnings)
 
 
 def flatten(documents: list[Any]) -> Iterator[Any]:

@@ -15,6 +15,7 @@ RUN_LABEL = f"{GROUP}/run-uid"
 SCENARIO_LABEL = f"{GROUP}/scenario"
 STEP_LABEL = f"{GROUP}/step"
 SCHEDULE_LABEL = f"{GROUP}/schedule"
+RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
 DURATION_ANNOTATION = f"{GROUP}/duration"
 # On a namespace's runner, these tell the command line where the operator's server is.
 URL_ANNOTATION = f"{GROUP}/url"
