@@ -82,7 +82,7 @@ class _Replayer:
         streams = self._pool_of[queue].streams
         if (queue, job.job_class) not in streams:
             members = [self._queues.cluster_queues[name] for name in self._queues.sharing_with({queue})]
-            # A blocked head holds back a StrictFIFO queue, and holds capacity in its cohort unless it may reclaim from anyone.
+            # A blocked head holds back a StrictFIFO queue, and its cohort's capacity unless it may reclaim from any.
             passes = all(
                 m.strategy == "BestEffortFIFO" and (len(members) == 1 or m.reclaim_within_cohort == "Any")
                 for m in members

@@ -151,7 +151,7 @@ def _versus(own: Result, own_jobs: list[JobTimes], direct: list[StepData]) -> Ve
 
 
 def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -> Result:
-    """`direct` and `plain` are the same scenario and count without Kueue and without a placement rule, where it has those."""
+    """`direct` and `plain` are the steps of the same count without Kueue, and without a placement rule."""
     step, jobs = steps[0].step, _jobs(steps)
     completed = sum(job.outcome == "completed" for job in jobs)
     lags = [lag for data in steps for lag in data.telemetry.gauges.get(telemetry.LAG, ())]

@@ -14,7 +14,7 @@ MAX_WATCH_DELAY_SECONDS = 5
 
 
 class Tables(Protocol):
-    """A run's rows, in the order in which they were recorded. Each call reads them anew, so memory never holds a log."""
+    """A run's rows, in recorded order. Each call reads them anew, so memory never holds a log."""
 
     def events(self, step: Step, attempt: Attempt) -> Iterable[Event]: ...
 

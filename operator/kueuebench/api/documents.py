@@ -66,7 +66,7 @@ def _respelled(written: Any, parsed: Any, path: str) -> Iterator[str]:
         for index, value in enumerate(written):
             yield from _respelled(value, parsed[index], f"{path}[{index}]")
     elif isinstance(written, int | float) and isinstance(parsed, str):
-        yield f'{path}: the apiserver refuses an unquoted {written}, so kubectl apply would fail; write "{written}" in quotes'
+        yield f'{path}: kubectl apply fails on an unquoted {written}; write "{written}" in quotes'
 
 
 def parse(document: Any) -> Document | None:

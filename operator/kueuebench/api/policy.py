@@ -44,7 +44,7 @@ _PER_CLASS_ONLY = [name for name in CLASS_FIGURES if name not in RESULT_FIGURES]
 
 
 def _unit_rule(side: str) -> Rule:
-    """CEL's cost limit allows only a look at the last letter. `Threshold._units` does the rest, with a better message."""
+    """CEL's cost limit allows only a look at the last letter. `Threshold._units` does the rest."""
 
     def ends(*suffixes: str) -> str:
         return f"(type(self.{side}) == string && ({' || '.join(f'self.{side}.endsWith({s!r})' for s in suffixes)}))"
@@ -115,7 +115,7 @@ class Policy(Input):
     apiserver_floor: Duration = "1s"
     """An apiserver p95 under this always passes; 1s by default, the line of Kubernetes' own latency objective."""
     require_telemetry: bool = True
-    """Set false where Kueue's or the apiserver's metrics cannot be reached, to pass without the checks that need them."""
+    """Set false to pass without the checks that need Kueue's or the apiserver's metrics, where those are missing."""
     stall_timeout: PositiveDuration = "5m"
     """A step ends the run when none of its Jobs has run or changed for this long; 5m by default."""
 

@@ -91,7 +91,7 @@ class JobClass(Input):
     arrivals: Arrivals | None = None
     """Its pace, to each of its queues. The scenario's by default."""
     queue: LabelName | None = None
-    """One of the scenario's queues, or a LocalQueue of the namespace. By default the scenario's first, else queueName."""
+    """One of the scenario's queues, or a LocalQueue of the namespace. By default its first, else queueName."""
     queues: Annotated[list[LabelName], Field(min_length=1, max_length=MAX_QUEUES)] | None = None
     """Several such queues."""
     priority: Priority | None = None

@@ -31,7 +31,7 @@ class Limits(Input):
     pods_per_run: Positive = 20_000
     """Pods, over all steps."""
     job_resources: dict[str, Quantity] = Field(
-        default_factory=lambda: {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti"}
+        default_factory=lambda: dict[str, int | str](cpu=64, memory="256Gi") | {"ephemeral-storage": "1Ti"}
     )
     """The most that one Job may ask for, all its pods together. A resource that is not listed has no limit."""
     job_duration: PositiveDuration = "1h"
@@ -113,7 +113,7 @@ class SchedulerSettings(Input):
 
 
 class Settings(Input):
-    """The operator's configuration. Changes to the file apply without a restart, but for artifactsDir, listen and the Lease."""
+    """The operator's configuration. Changes apply without a restart, but for artifactsDir, listen and the Lease."""
 
     artifacts_dir: str = "artifacts"
     """The volume."""

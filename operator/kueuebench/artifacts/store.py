@@ -128,7 +128,7 @@ class RunStore:
                 yield pa.Table.from_batches(held)
 
     def finalise(self, record: RunRecord, jobs: Iterator[pa.Table]) -> list[Artifact]:
-        """Writes the final files, run.json last, and lists them. If the volume refuses, the parts stay and the list is empty."""
+        """Writes the final files, run.json last, and lists them. If the volume refuses, the list is empty."""
         try:
             record.artifacts = [
                 self._merge(tables.EVENTS, self._row_groups(tables.EVENTS, record)),

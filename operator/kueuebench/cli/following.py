@@ -108,9 +108,8 @@ async def follow(client: Client, run: Json) -> Json:
                     terminal.say(told := line)
                 await asyncio.sleep(0.2)
     except asyncio.CancelledError:
-        terminal.say(
-            f"""{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{{"spec":{{"cancel":true}}}}'"""
-        )
+        cancel = '{"spec":{"cancel":true}}'
+        terminal.say(f"{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{cancel}'")
         raise
     finally:
         await watch.stop()

@@ -29,7 +29,7 @@ def kopf_settings() -> kopf.OperatorSettings:
 
 
 def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
-    """kopf refuses credentials equal to ones that got a 401. An expiry time makes them differ, so one stray 401 is survived."""
+    """kopf refuses credentials equal to ones that got a 401. An expiry time makes them differ."""
     last = 0.0
 
     @kopf.on.login(registry=registry, backoff=LOGIN_PAUSE_SECONDS)

@@ -1,4 +1,4 @@
-"""Starts the operator: its server, the Lease, then kopf and the background work. If any part dies, the process exits."""
+"""Starts the operator: its server, the Lease, then kopf and the background work. If one dies, all end."""
 
 import asyncio
 import gc

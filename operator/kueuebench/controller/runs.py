@@ -40,7 +40,7 @@ class Runs:
         self._active: set[str] = set()
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
-        # With no cancellation timeout kopf waits for the daemon, whose every wait is bounded, before it drops the finalizer.
+        # With no cancellation timeout kopf keeps the finalizer until the daemon, whose waits are bounded, ends.
         kopf.daemon(
             GROUP,
             VERSION,
@@ -87,7 +87,7 @@ class Runs:
             and FINALIZER in metadata.get("finalizers", [])
             and metadata["uid"] not in self._active
         ):
-            # It was deleted while no operator ran. kopf starts no daemon for it, and drops the finalizer when this returns.
+            # It was deleted while no operator ran. kopf starts no daemon for it, and drops the finalizer after this.
             await self._execute(body, exiting=lambda: False)
 
     async def _daemon(self, body: kopf.Body, stopped: kopf.DaemonStopped, **_: Any) -> None:

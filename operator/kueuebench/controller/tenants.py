@@ -1,4 +1,4 @@
-"""The routes that tenants call: downloads and preflight. Each request is checked by TokenReview and SubjectAccessReview."""
+"""The routes that tenants call: downloads and preflight. The apiserver reviews each request's token and access."""
 
 import asyncio
 import uuid

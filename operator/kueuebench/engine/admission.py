@@ -51,7 +51,7 @@ async def wait_for_turn(services: Services, turn: Turn, halt: Halt, say: Callabl
 async def admit(
     services: Services, turn: Turn, owner: Owner, spec: RunSpec, halt: Halt, say: Callable[[str, str], None]
 ) -> Inspection:
-    """After a wait the cluster is inspected again: the run ahead may have been in the way, and much may have changed."""
+    """After a wait the cluster is inspected again: the run ahead may have been in the way."""
     namespace = turn.namespace
     while True:
         stored = await asyncio.to_thread(services.volume.used, namespace)

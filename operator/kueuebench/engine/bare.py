@@ -1,4 +1,4 @@
-"""Does for bare Workloads what the Job controller and Kueue's reconciler do for Jobs: ends them, and gives up quota on eviction."""
+"""Does for bare Workloads what controllers do for Jobs: ends them, and gives up their quota on eviction."""
 
 import asyncio
 from collections.abc import Callable

@@ -68,7 +68,7 @@ class Holdings:
 
 
 async def remove(kinds: list[Holdings], halt: Halt, patience: float) -> str | None:
-    """Deletes them and waits until they are gone. Says what is left if that is refused, or nothing goes for `patience` seconds."""
+    """Deletes them and waits. Says what is left if that is refused, or nothing goes for `patience` seconds."""
     asked: set[str] = set()
 
     def left() -> int:

@@ -56,7 +56,7 @@ class Recorder:
         ]
 
     def _owns(self, resource: Resource, obj: Json) -> bool:
-        """What the run created has it as owner. What a Job of the run brought about is only waited for, never deleted."""
+        """What the run created has it as owner. What its Jobs brought about is waited for, never deleted."""
         if objects.owned_by_run(obj, self._uid):
             return True
         job = objects.owner(obj, "Job")

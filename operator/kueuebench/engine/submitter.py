@@ -1,4 +1,4 @@
-"""Sends a step's Jobs when they are due. Paced arrivals do not wait for replies, so a slow server cannot lower the rate unnoticed."""
+"""Sends a step's Jobs when they are due. Paced ones do not wait for replies, so a slow server cannot hide."""
 
 import asyncio
 import time
@@ -126,7 +126,7 @@ class Submitter:
         if self._step.refill:
             await _until(lambda: all(job.ended for job in jobs if job.wave))
         holders = [job for job in jobs if job.wave == (0 if self._step.refill else wave - 1) and not job.ended]
-        # If one ends first, the quota will never be fuller than it is now. The scenario's proof says whether that was enough.
+        # If one ends first, the quota will never be fuller. The scenario's proof says whether that was enough.
         await _until(
             lambda: all(job.workload and job.workload.admitted for job in holders) or any(job.ended for job in holders)
         )

@@ -1,4 +1,4 @@
-"""Fetches metrics pages for all runs. Runs that ask at the same time share one scrape, and parsing is off the event loop."""
+"""Fetches metrics pages for all runs. Runs that ask together share one scrape, parsed off the event loop."""
 
 import asyncio
 import gzip

@@ -11,7 +11,7 @@ SHORTEST_MS = 5000
 
 
 def _cpu(context: Context, queue: str, jobs: int) -> str | None:
-    """The size at which `jobs` fill the quota, within what a node and the platform allow. None if the spec gives one."""
+    """The size at which `jobs` fill the quota, within what a node and the platform allow. None if stated."""
     if context.stated.cpu is not None or not context.cluster_queue(queue).covers("cpu"):
         return None
     pods = context.stated.pods or 1
