@@ -1,0 +1,1 @@
+"""The charts. Only this package imports matplotlib."""

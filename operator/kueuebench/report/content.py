@@ -1,0 +1,123 @@
+"""What the page and the Markdown both say about a run, in plain text."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from kueuebench.api.figures import RESULT_FIGURES
+from kueuebench.api.record import RunRecord
+from kueuebench.api.results import Check, Result
+from kueuebench.report.text import counted
+
+SIMULATED = (
+    "The nodes are simulated. The control plane's figures are real, but no container ran, "
+    "so pod start times say nothing about real nodes."
+)
+_WORST_FIRST = ["Failed", "NotCheckable", "Passed"]
+_HEADLINES = {
+    "admissionLatency.p95": "admission p95",
+    "controlPlane.kueuePeakMemory": "Kueue memory",
+    "controlPlane.apiserverP95": "apiserver p95",
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    label: str
+    value: str
+    detail: str
+
+
+def verdict(record: RunRecord) -> str:
+    return record.verdict or "No verdict"
+
+
+def title(result: Result) -> str:
+    return f"{result.scenario}, {result.variant}, count {result.count:,}"
+
+
+def tally(checks: list[Check]) -> str:
+    counts = Counter(check.outcome for check in checks)
+    return f"{counts['Passed']} passed, {counts['Failed']} failed, {counts['NotCheckable']} not checkable"
+
+
+def worst_first(checks: list[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: _WORST_FIRST.index(check.outcome))
+
+
+def gist(record: RunRecord) -> str:
+    if not record.results:
+        return "Nothing was measured."
+    completed, sent = (sum(getattr(result, name) for result in record.results) for name in ("completed", "submitted"))
+    scenarios = counted(len({result.scenario for result in record.results}), "scenario")
+    return f"{completed:,} of {counted(sent, 'Job')} completed in {scenarios}. Checks: {tally(record.checks)}."
+
+
+def headlines(record: RunRecord) -> list[Headline]:
+    """The highest value of a few figures through Kueue, with the result that holds it."""
+    found = []
+    for name, label in _HEADLINES.items():
+        figure = RESULT_FIGURES[name]
+        known = [(value, r) for r in record.results if r.variant != "direct" and (value := figure.read(r)) is not None]
+        if known:
+            value, result = max(known, key=lambda pair: pair[0])
+            marks = flags(result, control_plane=name.startswith("controlPlane"))
+            found.append(Headline(f"Highest {label}", figure.show(value), ", ".join([title(result), *marks])))
+    return found
+
+
+def flags(result: Result, *, control_plane: bool) -> list[str]:
+    overlapped = control_plane and result.control_plane and result.control_plane.overlapped
+    return ["partial"] * bool(result.partial) + ["overlapped"] * bool(overlapped)
+
+
+def _listed(results: list[Result], most: int = 4) -> str:
+    more = f"; and {len(results) - most} more" if len(results) > most else ""
+    return "; ".join(map(title, results[:most])) + more
+
+
+def caveats(record: RunRecord) -> list[str]:
+    """What a reader must know before trusting a figure."""
+    found = [SIMULATED] if record.environment.simulated_nodes else []
+    invalid = dict.fromkeys(c.scenario for c in record.checks if c.kind == "Validity" and c.outcome == "Failed")
+    if invalid:
+        found.append(f"Not valid: {', '.join(invalid)}. A validity check failed, so those figures prove nothing.")
+    if partial := [result for result in record.results if result.partial]:
+        found.append(
+            f"Partial: {_listed(partial)}. A step was cut short, so percentiles cover only the Jobs that got that far."
+        )
+    if overlapped := [result for result in record.results if result.control_plane and result.control_plane.overlapped]:
+        found.append(
+            f"Overlapped: {_listed(overlapped)}. Another run was measuring at the same time, "
+            "so the control plane's figures include its load."
+        )
+    omitted: dict[tuple[str, str], list[Result]] = {}
+    for result in record.results:
+        for omission in result.omitted or []:
+            omitted.setdefault((omission.figures, omission.reason), []).append(result)
+    found += [f"Omitted: {figures}, because {why} ({_listed(where)})." for (figures, why), where in omitted.items()]
+    measured = {result.scenario for result in record.results}
+    if unrun := [scenario.name for scenario in record.spec.scenarios or [] if scenario.name not in measured]:
+        found.append(f"Not run: {', '.join(unrun)}.")
+    if dropped := sum(not attempt.counts for attempt in record.attempts):
+        found.append(f"Left out of every figure and chart: {counted(dropped, 'interrupted attempt')} at a step.")
+    if record.left_behind:
+        found.append(f"Clean-up left something behind: {record.left_behind}")
+    return found
+
+
+def facts(record: RunRecord) -> list[tuple[str, str]]:
+    environment = record.environment
+    nodes = environment.nodes and f"{environment.nodes:,}{' (simulated)' if environment.simulated_nodes else ''}"
+    listed = {
+        "Kueue": environment.kueue_version,
+        "Kueue client QPS": environment.kueue_client_qps,
+        "Kubernetes": environment.kubernetes_version,
+        "Nodes": nodes,
+        "Started": record.started_at,
+        "Finished": record.finished_at,
+        "Schedule": record.schedule,
+        "Baseline": record.baseline and record.baseline.description,
+        "kueuebench": environment.kueuebench_version,
+        "UID": record.uid,
+    }
+    return [(name, str(value)) for name, value in listed.items() if value]

@@ -1,0 +1,59 @@
+"""A run's summary in Markdown. It needs only the record, so the operator can write it too."""
+
+from collections.abc import Iterable
+
+from kueuebench.api.record import RunRecord
+from kueuebench.report import content, tables
+from kueuebench.report.text import markdown as escape
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {escape(line)}" for line in lines)
+
+
+def _table(table: tables.Table) -> str:
+    rule = ["---" if position < table.text_columns else "---:" for position in range(len(table.headings))]
+    rows = [table.headings, rule, *([escape(cell) for cell in row] for row in table.rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _findings(record: RunRecord) -> str:
+    return "\n".join(
+        f"- **{escape(finding.cause)}**{f' in {escape(finding.scenario)}' if finding.scenario else ''}: "
+        f"{escape(finding.message)}"
+        for finding in record.findings
+    )
+
+
+def _checks(record: RunRecord) -> list[str]:
+    checks = content.worst_first(record.checks)
+    rows = [[check.outcome, check.name, check.scenario, check.message] for check in checks]
+    blocks = ["## Checks", _table(tables.Table("", ["Outcome", "Check", "Scenario", "What was seen"], rows, 4))]
+    for check in checks:
+        if check.evidence:
+            blocks += [f"Evidence for {escape(check.name)} in {escape(check.scenario)}:", _bullets(check.evidence)]
+    return blocks
+
+
+def summary(record: RunRecord) -> str:
+    blocks = [f"# {escape(record.namespace)}/{escape(record.name)}: {content.verdict(record)}", content.gist(record)]
+    if record.reasons:
+        blocks.append(_bullets(record.reasons))
+    if caveats := content.caveats(record):
+        blocks.append("\n>\n".join(f"> {escape(caveat)}" for caveat in caveats))
+    if record.findings:
+        blocks += ["## Findings", _findings(record)]
+    if record.results:
+        blocks.append("## Results")
+    for table in tables.results(record):
+        blocks += [f"### {table.title}", _table(table)]
+    if record.checks:
+        blocks += _checks(record)
+    blocks += ["## Environment", _bullets(f"{name}: {value}" for name, value in content.facts(record))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def with_charts(record: RunRecord, pictures: dict[str, str]) -> str:
+    """`pictures` has each chart's title by its path."""
+    links = "".join(f"\n![{title}]({path})\n" for path, title in pictures.items())
+    return summary(record) + (f"\n## Charts\n{links}" if links else "")

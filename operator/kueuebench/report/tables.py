@@ -1,0 +1,156 @@
+"""A run's results as tables of text. A column or row with nothing measured is left out."""
+
+from dataclasses import dataclass
+
+from kueuebench.api import units
+from kueuebench.api.figures import FIGURES
+from kueuebench.api.record import RunRecord
+from kueuebench.api.results import ClassResult, Result
+from kueuebench.report.content import flags
+
+ABSENT = "\u2013"
+_KEY = ["Scenario", "Variant", "Count"]
+
+_JOBS = {
+    "failed": "Failed",
+    "peakPending": "Peak pending",
+    "admissionLatency.p50": "Admission p50",
+    "admissionLatency.p95": "Admission p95",
+    "turnaround.p95": "Turnaround p95",
+    "overhead.p50": "Overhead p50",
+    "completedPerHour": "Jobs per hour",
+    "quotaUtilisation": "Quota used",
+}
+_VERSUS = {
+    "versusDirect.throughput": "Throughput",
+    "versusDirect.completionRatio": "Completion ratio",
+    "versusDirect.queueWaitP50": "Wait for a pod p50",
+    "versusDirect.overheadP50": "Overhead p50",
+    "versusDirect.turnaroundP95": "Turnaround p95",
+    "versusDirect.turnaroundP99": "Turnaround p99",
+}
+_CLASSES = {
+    "preemptions": "Preemptions",
+    "admissionLatency.p50": "Admission p50",
+    "admissionLatency.p95": "Admission p95",
+    "meanLastAdmission": "Mean last admission",
+    "turnaround.p95": "Turnaround p95",
+}
+_PREEMPTION = {
+    "preemptions": "Preemptions",
+    "preemptionCost.timeToFreeQuota.p95": "Time to free quota p95",
+    "preemptionCost.timeToReadmit.p50": "Time to re-admit p50",
+    "preemptionCost.timeToReadmit.p95": "Time to re-admit p95",
+    "preemptionCost.lostCpu": "CPU time lost",
+    "preemptionCost.loops": "Preempted again",
+}
+_PODS = {
+    "pods.scheduledPerMinute": "Bound per minute",
+    "pods.createToSchedule.p50": "Scheduling p50",
+    "pods.createToSchedule.p99": "Scheduling p99",
+    "pods.startup.p99": "Start-up p99",
+    "pods.versusPlain": "Share of plain pods' time",
+    "pods.gangStart.p95": "Gang start p95",
+    "pods.partlyStartedGangs": "Partly started",
+    "controlPlane.schedulerAttemptMean": "Mean attempt",
+}
+_CONTROL_PLANE = {
+    "controlPlane.kueueCpu": "Kueue CPU",
+    "controlPlane.kueuePeakMemory": "Kueue memory",
+    "controlPlane.kueueRestarts": "Restarts",
+    "controlPlane.apiserverP95": "apiserver p95",
+    "controlPlane.apiserverReferenceP95": "Reference p95",
+    "controlPlane.apiserverP99": "apiserver p99",
+    "controlPlane.webhookP95": "Webhook p95",
+    "controlPlane.apiserverRejections": "Rejected",
+    "controlPlane.failedScrapes": "Failed scrapes",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int = 2
+    """The columns after these hold numbers."""
+
+
+def _show(name: str, subject: Result | ClassResult) -> str:
+    value = FIGURES[name].read(subject)
+    if value is None:
+        return ABSENT
+    return ("+" if name.startswith("versusDirect") and value > 0 else "") + FIGURES[name].show(value)
+
+
+def _key(result: Result, *, control_plane: bool = False) -> list[str]:
+    marks = flags(result, control_plane=control_plane)
+    return [result.scenario, result.variant + (f" ({', '.join(marks)})" if marks else ""), f"{result.count:,}"]
+
+
+def _done(subject: Result | ClassResult) -> str:
+    return f"{subject.completed:,} of {subject.submitted:,}"
+
+
+def _table(
+    title: str, lead: list[str], columns: dict[str, str], rows: list[tuple[list[str], Result | ClassResult]]
+) -> Table:
+    measured = [name for name in columns if any(FIGURES[name].read(subject) is not None for _, subject in rows)]
+    cells = [[*start, *(_show(name, subject) for name in measured)] for start, subject in rows]
+    return Table(title, [*lead, *(columns[name] for name in measured)], cells)
+
+
+def _capacity(record: RunRecord) -> Table:
+    rows = [
+        [found.scenario]
+        + [
+            ABSENT if rate is None else f"{rate / 60:.4g} Jobs/s"
+            for rate in (found.passed_per_minute, found.failed_per_minute)
+        ]
+        for found in record.capacity
+    ]
+    return Table("Capacity", ["Scenario", "Highest rate that passed", "Lowest rate that failed"], rows, 1)
+
+
+def results(record: RunRecord) -> list[Table]:
+    every = record.results
+    found = [
+        _capacity(record),
+        _table(
+            "Jobs", [*_KEY, "Repeats", "Completed"], _JOBS, [([*_key(r), str(r.repeats), _done(r)], r) for r in every]
+        ),
+        _table("Kueue against direct", _KEY, _VERSUS, [(_key(r), r) for r in every if r.versus_direct]),
+        _table(
+            "By class",
+            ["Scenario", "Class", "Count", "Completed"],
+            _CLASSES,
+            [
+                ([r.scenario, c.name + " (partial)" * bool(r.partial), f"{r.count:,}", _done(c)], c)
+                for r in every
+                for c in r.classes or []
+            ],
+        ),
+        _table("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
+        _table("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),
+        _table("Control plane", _KEY, _CONTROL_PLANE, [(_key(r, control_plane=True), r) for r in every]),
+    ]
+    return [table for table in found if table.rows]
+
+
+def queues(record: RunRecord) -> Table:
+    rows = [
+        [
+            name,
+            queue.cohort or ABSENT,
+            queue.strategy,
+            queue.within_cluster_queue,
+            queue.reclaim_within_cohort,
+            ", ".join(
+                f"{resource} {units.spell_amount(resource, queue.nominal(resource))}"
+                for resource in dict.fromkeys(quota.resource for quota in queue.quotas)
+            ),
+        ]
+        for name, queue in record.queues.cluster_queues.items()
+    ]
+    headings = ["ClusterQueue", "Cohort", "Order", "Preempts within", "Reclaims", "Nominal quota"]
+    return Table("Queues", headings, rows, len(headings))
