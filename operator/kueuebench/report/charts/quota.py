@@ -1,0 +1,74 @@
+"""Quota held over time."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from kueuebench.api import units
+from kueuebench.api.queues import Queues
+from kueuebench.report.charts import canvas, steps
+from kueuebench.report.pictures import Chart
+from kueuebench.report.queueing import Queueing
+
+MAX_POINTS = 2000
+
+
+def _nominal(queues: Queues, one: Queueing, resource: str) -> int:
+    names = {queues.local_queues[name] for name in one.counted.step.local_queues}
+    return sum(queues.cluster_queues[name].nominal(resource) for name in names)
+
+
+def scarcest(queues: Queues, one: Queueing) -> str:
+    """The resource whose peak came closest to its quota."""
+
+    def share(resource: str) -> float:
+        peak = int(np.cumsum([change for _, _, change in one.held[resource]]).max())
+        return peak / max(1, _nominal(queues, one, resource))
+
+    return max(one.held, key=share)
+
+
+def _unit(resource: str) -> tuple[int, str]:
+    if resource in ("memory", "ephemeral-storage"):
+        return 2**30, "GiB"
+    return (1000, "cores") if resource == "cpu" else (1, "")
+
+
+def _draw(queues: Queues, one: Queueing, resource: str, axes: Axes) -> None:
+    times, classes, changes = map(np.array, zip(*one.held[resource], strict=True))
+    moments = np.unique(times)
+    moments = np.append(moments[:: 1 + len(moments) // MAX_POINTS], [moments[-1], one.counted.end])
+    latest, (divisor, _) = np.searchsorted(np.maximum.accumulate(times), moments, "right") - 1, _unit(resource)
+    names = list(one.classes)
+    if len(names) > len(canvas.COLOURS):
+        names, classes = ["all classes"], np.full(len(times), "all classes")
+    axes.stackplot(
+        [steps.since_start(one, at) for at in moments],
+        [np.cumsum(changes * (classes == name))[latest] / divisor for name in names],
+        labels=[canvas.label(name) for name in names] if len(names) > 1 else ["held by the run"],
+        colors=canvas.COLOURS,
+        step="post",
+        alpha=0.8,
+        linewidth=0,
+    )
+    nominal, peak = _nominal(queues, one, resource), axes.dataLim.y1
+    # A quota far above the use would flatten it, so the legend gives the quota and the axis does not reach it.
+    label = f"nominal quota, {units.spell_amount(resource, nominal)}"
+    axes.axhline(nominal / divisor, color=canvas.INK, linestyle="--", linewidth=1, label=label)
+    axes.set_ylim(0, 1.12 * max(1e-3, peak, nominal / divisor if nominal / divisor <= 10 * peak else 0))
+    canvas.ticks(axes.yaxis)
+    steps.time_axis(axes, one)
+
+
+def chart(queues: Queues, featured: list[Queueing]) -> Chart:
+    caption = (
+        "The scarcest resource in each scenario's largest step, summed over its ClusterQueues. "
+        "A dip while Jobs wait is idle quota; use above the line is borrowed."
+    )
+    found = Chart("quota_use", "Quota use", caption)
+    for one in (one for one in featured if one.held):
+        resource = scarcest(queues, one)
+        title = ", ".join(filter(None, [f"Reserved {resource}", _unit(resource)[1]]))
+        found.panels.append(canvas.panel(title, steps.subtitle(one), partial(_draw, queues, one, resource)))
+    return found
