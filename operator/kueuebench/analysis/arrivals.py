@@ -9,7 +9,7 @@ SHARE_OF_SPAN = 0.05
 
 def lateness(data: StepData) -> tuple[int, int] | None:
     """p95 of how late the paced Jobs left, and how late they may be, in microseconds. None if none was paced."""
-    paced = {batch.job_class for batch in data.step.batches if batch.arrivals}
+    paced = {batch.job_class for batch in data.step.batches if batch.arrivals and not batch.closed_loop}
     jobs = [job for job in data.jobs.values() if job.job_class in paced]
     if not jobs:
         return None

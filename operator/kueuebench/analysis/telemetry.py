@@ -19,8 +19,9 @@ REACTION = "reaction_seconds"
 OTHERS_HOLDING = "other_workloads_holding"
 OTHERS_WAITING = "other_workloads_waiting"
 
-# Scrapes must span this much of a step for a figure to stand for the step.
-MIN_COVERAGE = 0.9
+# Scrapes must span this much of a step for a figure to stand for it. Any part that Kueue's miss could hide a restart,
+# while behind a load balancer the same apiserver cannot always be reached at the very end.
+MIN_COVERAGE: dict[Source, float] = {"kueue": 1, "apiserver": 0.9, "scheduler": 0.9}
 
 
 def is_single_object(labels: Labels) -> bool:
@@ -75,12 +76,12 @@ def spans(scraped: list[Page]) -> list[tuple[Page, Page]]:
     return [(seen[0], seen[-1]) for seen in by_instance.values() if len(seen) > 1]
 
 
-def _covers(found: list[tuple[Page, Page]], start: int, end: int) -> bool:
+def _covers(found: list[tuple[Page, Page]], start: int, end: int, share: float) -> bool:
     covered, reached = 0, start
     for first, last in sorted(found, key=lambda span: span[0].at):
         covered += max(0, min(last.at, end) - max(first.at, reached))
         reached = max(reached, last.at)
-    return bool(found) and covered >= MIN_COVERAGE * (end - start)
+    return bool(found) and covered >= share * (end - start)
 
 
 def _growth(
@@ -163,10 +164,9 @@ def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | 
     by_source, failures, gauges = pages(samples)
     result = Telemetry(gauges, sum(map(len, failures.values())))
     inside = {source: [page for page in seen if page.window != "quiet"] for source, seen in by_source.items()}
-    source: Source
-    for source in ("kueue", "apiserver", "scheduler"):
+    for source, share in MIN_COVERAGE.items():
         expected = source != "scheduler" or source in by_source or source in failures
-        if expected and not _covers(spans(inside.get(source, [])), start, end):
+        if expected and not _covers(spans(inside.get(source, [])), start, end, share):
             why = failures.get(source, ["no one process was reached at both ends"])[-1]
             result.missing[source] = f"its scrapes do not span the step ({why})"
     _kueue(result, inside.get("kueue", []), "kueue" not in result.missing, kueue_before)

@@ -97,6 +97,8 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
         raise UserError(f"{source} is larger than the limit of 1 MiB; split it")
     # Files joined with `cat` keep a byte order mark at the start of each part.
     text = _decode(data, source).replace("\n\ufeff", "\n")
+    if text.lstrip().startswith("{"):  # JSON may be indented with tabs, and never has one inside a string
+        text = text.replace("\t", " ")
     try:
         _check_size(text)
         return [document for document in yaml.load_all(text, Loader=_Loader) if document is not None]

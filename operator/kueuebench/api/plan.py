@@ -40,11 +40,15 @@ class Batch(Model):
 
     job_class: str
     count: int
-    queue: str | None
+    queue: str | None = None
     """The LocalQueue; None for direct Jobs."""
     arrivals: Arrivals | None = None
     wave: int = 0
     """A wave is sent once the wave before it holds the quota."""
+
+    @property
+    def closed_loop(self) -> bool:
+        return self.arrivals is not None and self.arrivals.pattern == "ClosedLoop"
 
 
 class Spread(Model):

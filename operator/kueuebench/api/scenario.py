@@ -23,12 +23,12 @@ _SET = Field(json_schema_extra={"x-kubernetes-list-type": "set"})
 
 
 class Arrivals(Input):
-    """The pace at which Jobs are sent, whether or not earlier ones were answered."""
+    """The pace at which Jobs are sent. But for ClosedLoop, a slow apiserver does not lower it."""
 
     per_second: Rate
     """Jobs per second."""
-    pattern: Literal["Constant", "Poisson"] | None = None
-    """Constant (the default) or Poisson."""
+    pattern: Literal["Constant", "Poisson", "ClosedLoop"] | None = None
+    """Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply to the last, then 1/perSecond."""
     seed: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
     """Seeds Poisson arrivals; 0 by default. The same seed gives the same times in every run."""
 

@@ -8,7 +8,7 @@ import typer
 
 from kueuebench import __version__
 from kueuebench.api.errors import UserError
-from kueuebench.cli import options, sandbox
+from kueuebench.cli import importing, options, sandbox
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode="markdown"
@@ -16,6 +16,7 @@ app = typer.Typer(
 for _name in ("run", "validate", "preflight", "fetch", "report", "compare", "diagnose", "resources", "operator"):
     if importlib.util.find_spec(f"kueuebench.cli.{_name}"):
         app.command()(getattr(importlib.import_module(f"kueuebench.cli.{_name}"), _name))
+app.add_typer(importing.app, name="import")
 app.add_typer(sandbox.app, name="sandbox")
 
 

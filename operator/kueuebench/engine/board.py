@@ -79,6 +79,9 @@ class Board:
         latencies = [result.admission_latency.p95_milliseconds for result in results if result.admission_latency]
         status.admission_p95_milliseconds = max(latencies, default=None)
 
+    def warn(self, reason: str, message: str) -> None:
+        self._announce(reason, message, True)
+
     def refused(self, ending: Ending) -> None:
         conditions.put(self._status.conditions, "PreflightPassed", "False", ending.reason, ending.message)
 

@@ -107,6 +107,11 @@ async def inspect(
     plan = planner.plan(spec, site, owner.uid)
     for api in {step.pod_group_api for step in plan.steps if step.pod_group_api}:
         plan.problems += await rights.check(runner, namespace, rights.for_pod_groups(api, namespace))
+    if spec.pprof and site.limits.profiles and not settings.kueue.pprof_url:
+        message = (
+            "pprof needs kueue.pprofUrl in the operator's settings; have the platform team set it, or remove pprof"
+        )
+        plan.problems.append(Problem("InvalidSpec", message))
     if not plan.problems:
         plan.problems += _volume_problems(plan.steps, site.limits, stored_bytes)
         hasty = runner.acting_as(None, retry_for=TRIAL_SECONDS)

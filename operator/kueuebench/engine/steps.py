@@ -9,7 +9,7 @@ from kueuebench.api import units
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt, State
 from kueuebench.api.scenario import Scenario
-from kueuebench.engine import evidence, holdings
+from kueuebench.engine import evidence, holdings, profiles
 from kueuebench.engine.board import Board
 from kueuebench.engine.halt import Halt, PausedError, RunEndedError, ShutdownError, ending_for
 from kueuebench.engine.journal import Journal
@@ -127,6 +127,9 @@ class Steps:
         self._board.measuring(step, measurement.tracker)
         state: State = "Interrupted"
         stop = None
+        profiling = None
+        if profiles.is_wanted(bench, step):
+            profiling = asyncio.create_task(profiles.take(bench, step, attempt, self._board.warn))
         try:
             try:
                 await measurement.run(halt)
@@ -141,7 +144,11 @@ class Steps:
                 except ApiError as error:
                     stop = stop or error
                 state = "CutShort" if stop else "Finished"
+            if profiling and not stop:
+                await self._patient.until(profiling.done)
         finally:
+            if profiling:
+                profiling.cancel()
             await journal.close()
             attempt.overlapped, attempt.retries, attempt.throttled = (
                 self._turn.overlapped,

@@ -52,7 +52,8 @@ class Submitter:
         for wave in sorted({batch.wave for batch in self._step.batches}):
             if wave:
                 await self._wait_until_full(wave)
-            await self._send_wave(wave)
+            loops = [batch for batch in self._step.batches if batch.wave == wave and batch.closed_loop]
+            await asyncio.gather(self._send_wave(wave), *map(self._send_loop, loops))
             if self._requests:
                 await asyncio.wait(self._requests)
 
@@ -64,7 +65,7 @@ class Submitter:
             request.cancel()
 
     async def _send_wave(self, wave: int) -> None:
-        start, limit, most = clock.now(), self._record.jobs_per_second, self._step.max_unfinished
+        start, limit = clock.now(), self._record.jobs_per_second
         allowed_at = start
         for offset, batch in schedule(self._step, wave):
             due = self.next_due = start + round(offset * SECOND)
@@ -76,13 +77,23 @@ class Submitter:
                 allowed_at += round(SECOND / limit)
             if (wait := leaves - clock.now()) > 0:
                 await asyncio.sleep(wait / SECOND)
-            while most and self._sent - self._tracker.ended >= most:
-                await asyncio.sleep(TICK_SECONDS)
-            await self._slots.acquire()
-            request = asyncio.create_task(self._send(f"{self._manifests.prefix}-{self._sent}", batch, due))
-            self._sent += 1
-            self._requests.add(request)
-            request.add_done_callback(self._answered)
+            await self._start(batch, due)
+
+    async def _send_loop(self, batch: Batch) -> None:
+        for _ in range(batch.count):
+            await asyncio.sleep(1 / batch.arrivals.per_second if batch.arrivals else 0)
+            await asyncio.wait([await self._start(batch, clock.now())])
+
+    async def _start(self, batch: Batch, due: int) -> asyncio.Task[None]:
+        while (most := self._step.max_unfinished) and self._sent - self._tracker.ended >= most:
+            await asyncio.sleep(TICK_SECONDS)
+        name = f"{self._manifests.prefix}-{self._sent}"
+        self._sent += 1
+        await self._slots.acquire()
+        request = asyncio.create_task(self._send(name, batch, due))
+        self._requests.add(request)
+        request.add_done_callback(self._answered)
+        return request
 
     def _answered(self, request: asyncio.Task[None]) -> None:
         self._requests.discard(request)

@@ -22,12 +22,16 @@ def _offsets(batch: Batch, stream: str) -> Iterator[float]:
 def schedule(step: Step, wave: int) -> Iterator[tuple[float, Batch]]:
     """Seconds from the wave's start, in order. Bursts of several classes are interleaved in proportion.
 
-    Both arms of a repeat get the same Poisson times, and each repeat gets others.
+    Both arms of a repeat get the same Poisson times, and each repeat gets others. Closed loops have no schedule.
     """
 
     def stream(position: int, batch: Batch) -> Iterator[tuple[float, float, int]]:
         for number, at in enumerate(_offsets(batch, f"{step.repeat}/{position}")):
             yield at, number / batch.count, position
 
-    streams = [stream(position, batch) for position, batch in enumerate(step.batches) if batch.wave == wave]
+    streams = [
+        stream(position, batch)
+        for position, batch in enumerate(step.batches)
+        if batch.wave == wave and not batch.closed_loop
+    ]
     return ((at, step.batches[position]) for at, _, position in heapq.merge(*streams))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from kueuebench.analysis import capacity
-from kueuebench.analysis.arrivals import fell_behind
+from kueuebench.analysis.arrivals import fell_behind, lateness
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, scenario_check, step_check
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.step import StepData
@@ -44,6 +44,8 @@ def _preemption(data: StepData) -> Answer:
 
 
 def _mix(data: StepData) -> Answer:
+    if lateness(data) is None:  # bursts and closed loops promise no rate
+        return _arms(data)
     return failed("the offered rate was not held") if fell_behind(data) else passed("the offered rate was held")
 
 

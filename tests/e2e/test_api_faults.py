@@ -1,0 +1,236 @@
+"""The operator behind a loopback proxy: what it asks of the apiserver, and what it does when the answers go wrong."""
+
+import asyncio
+import itertools
+import json
+import time
+from collections import Counter
+
+import pytest
+from aiohttp import web
+
+from tests.e2e.harness import assert_passed, check, condition, result
+from tests.e2e.proxy import is_job_create, is_runner, operator_behind_proxy, status
+from tests.e2e.test_preflight import assert_refused
+from tests.e2e.test_scenarios import MIX, temporary_objects
+from tests.e2e.witness import Witness
+
+BACKLOG = {"type": "backlog", "counts": [6], "job": {"cpu": 2, "duration": "2s"}}
+KUEUE_GROUP = "/apis/kueue.x-k8s.io"
+
+
+@pytest.fixture(scope="module")
+def proxied(cluster):
+    with operator_behind_proxy(cluster) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxy(cluster, proxied):
+    pid, upstream = cluster.pid("operator"), proxied.upstream
+    proxied.log.clear()
+    yield proxied
+    proxied.rules.clear()
+    proxied.silent, proxied.upstream = False, upstream
+    assert cluster.pid("operator") == pid and all(c.ready for c in cluster.sandbox.status() if c.name == "operator")
+
+
+def assert_hole(tenant, run, word):
+    assert (run["status"]["phase"], run["status"]["verdict"]) == ("Completed", "Inconclusive"), condition(
+        run, "Stalled"
+    )
+    assert word in check(run, "RecordComplete")["message"] and check(run, "QuotaRespected")["outcome"] == "NotCheckable"
+    figures = result(run)
+    assert figures["completed"] == 6 and not {"admissionLatency", "turnaround", "completedPerHour"} & figures.keys()
+    assert word in figures["omitted"][-1]["reason"] and not tenant.leftovers()
+
+
+def test_it_neither_polls_nor_writes_status_more_than_once_in_2_s(tenant, proxy):
+    assert_passed(run := tenant.run(BACKLOG))
+    times = [
+        row["observed_at"].timestamp()
+        for row in tenant.rows(run, "events")
+        if row["event"] in ("submitted", "completed")
+    ]
+    during = [seen for seen in proxy.log if min(times) <= seen.at <= max(times) and "/leases" not in seen.path]
+    asked = Counter((seen.method, seen.path.rpartition("/")[2]) for seen in during)
+    assert asked["POST", "jobs"] == 6 and asked.keys() <= {("POST", "jobs"), ("PATCH", "status"), ("GET", "metrics")}
+    writes = [
+        seen.at
+        for seen in proxy.log
+        if seen.method == "PATCH" and seen.path.endswith(f"{run['metadata']['name']}/status")
+    ]
+    assert len(writes) >= 3 and min(later - earlier for earlier, later in itertools.pairwise(writes)) >= 2
+    assert all(seen.runner for seen in proxy.log if "/jobs" in seen.path or f"{tenant.namespace}/pods" in seen.path)
+
+
+def test_v1beta1_is_used_where_it_is_the_newest(cluster, tenant, proxy):
+    """Discovery is edited; every request goes to the real Kueue, through its conversion webhook."""
+
+    async def hide(request, forward):
+        return web.json_response({"versions": [{"version": "v1beta1"}]}) if request.path == KUEUE_GROUP else None
+
+    proxy.rules.append(hide)
+    mix = json.loads(json.dumps(MIX))
+    mix["classes"][2]["job"]["priorityClassName"] = "low"
+    bare = cluster.platform.start(mix)
+    with Witness(tenant) as witness:
+        run = tenant.run(
+            {"type": "preemption", "counts": [2], "priorityClasses": ["low", "high"], "job": {"duration": "5s"}}
+        )
+    assert_passed(run)
+    assert run["status"]["environment"]["kueueApiVersion"] == "v1beta1"
+    assert (
+        [(row["job"], row["preemptor"]) for row in tenant.rows(run, "events") if row["event"] == "preempted"]
+        == witness.preemptions()
+        != []
+    )
+    assert_passed(bare := cluster.platform.wait(bare))
+    assert result(bare)["preemptions"] > 0 and not temporary_objects(cluster)
+    assert not [seen.path for seen in proxy.log if "v1beta2" in seen.path]
+
+
+def test_kueue_that_is_not_installed(tenant, proxy):
+    async def hide(request, forward):
+        return status(404) if request.path == KUEUE_GROUP else None
+
+    proxy.rules.append(hide)
+    assert_refused(tenant, tenant.run(BACKLOG), "KueueAbsent", "install it")
+
+
+def test_failed_requests_are_retried_with_backoff_and_no_job_is_doubled(tenant, proxy):
+    answers = [
+        status(401),
+        status(429, **{"Retry-After": "2"}),
+        status(500),
+        web.Response(status=502, text="<html>no</html>"),
+        "lost",
+    ]
+    tried = []
+
+    async def flaky(request, forward):
+        if not is_job_create(request) or not (await request.json())["metadata"]["name"].endswith("-0"):
+            return None
+        tried.append(time.monotonic())
+        answer = answers.pop(0) if answers else None
+        if answer == "lost":
+            await forward(request)
+            request.transport.abort()
+            return web.Response()
+        return answer
+
+    proxy.rules.append(flaky)
+    with Witness(tenant) as witness:
+        assert_passed(run := tenant.run({"type": "control", "counts": [3]}))
+    assert (result(run)["retries"], result(run)["completed"], len(witness.completions())) == (5, 3, 3)
+    assert tenant.record(run)["attempts"][0]["throttled"] == 1
+    pauses = [later - earlier for earlier, later in itertools.pairwise(tried)]
+    assert pauses[1] >= 2 and pauses[4] >= 1.2
+
+
+def test_one_stray_401_does_not_end_the_operator(tenant, proxy):
+    struck = set()
+
+    async def once(request, forward):
+        if "benchmarkruns" in request.path and request.method == "PATCH" and request.path not in struck:
+            struck.add(request.path)
+            return status(401)
+        return None
+
+    proxy.rules.append(once)
+    assert_passed(tenant.run({"type": "control", "counts": [1]}))
+    assert len(struck) == 2
+
+
+def test_a_watch_that_is_cut_for_a_while_makes_a_hole(tenant, proxy):
+    until = []
+
+    async def unavailable(request, forward):
+        return status(503) if until and time.monotonic() < until[0] and "watch" in request.query else None
+
+    proxy.rules.append(unavailable)
+    name = tenant.start(BACKLOG)
+    tenant.wait_for_running_pods()
+    until.append(time.monotonic() + 3)
+    proxy.cut_watches()
+    run = tenant.wait(name)
+    assert_hole(tenant, run, "Disconnected")
+    assert {row["message"] for row in tenant.rows(run, "events") if row["event"] == "watch_gap"} == {
+        "jobs",
+        "workloads",
+        "pods",
+    }
+    assert sum("watch" in seen.query for seen in proxy.log) < 40
+
+
+def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
+    expired = set()
+
+    async def gone(request, forward):
+        if "watch" in request.query and is_runner(request) and request.path not in expired:
+            expired.add(request.path)
+            await asyncio.sleep(3)
+            return web.Response(text=json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}}) + "\n")
+        return None
+
+    name = tenant.start(BACKLOG)
+    tenant.wait_for_running_pods()
+    proxy.rules.append(gone)
+    proxy.cut_watches()
+    assert_hole(tenant, tenant.wait(name), "the watch on")
+    assert Counter(seen.path for seen in proxy.log if seen.runner and "limit" in seen.query)[tenant.workloads] == 2
+
+
+@pytest.mark.parametrize(("idle_timeout", "word"), [("4s", "Silent"), ("75s", "late")])
+def test_a_watch_that_goes_silent_makes_a_hole(cluster, tenant, proxy, idle_timeout, word):
+    with cluster.settings(watchIdleTimeout=idle_timeout):
+        name = tenant.start(BACKLOG)
+        tenant.wait_for_running_pods()
+        proxy.silent = True
+        time.sleep(11)
+        proxy.silent = False
+        assert_hole(tenant, tenant.wait(name), word)
+
+
+def test_a_generator_that_falls_behind_is_inconclusive(cluster, proxy):
+    async def slow(request, forward):
+        if request.method == "POST" and request.path.endswith("/workloads") and "dryRun" not in request.query:
+            await asyncio.sleep(2)
+
+    proxy.rules.append(slow)
+    run = cluster.platform.run(
+        {"type": "control", "workloadKind": "Workload", "counts": [150], "arrivals": {"perSecond": 500}}
+    )
+    assert run["status"]["verdict"] == "Inconclusive" and "fell behind" in check(run, "RateHeld")["message"]
+
+
+def test_the_brake_ends_a_run_on_sustained_429s(cluster, tenant, proxy):
+    created = itertools.count()
+
+    async def throttle(request, forward):
+        return status(429, **{"Retry-After": "1"}) if is_job_create(request) and next(created) >= 2 else None
+
+    proxy.rules.append(throttle)
+    with cluster.limits(tenant, brake={"sustainedFor": "3s"}):
+        run = tenant.run({"type": "control", "counts": [4]})
+    assert condition(run, "Stalled")["reason"] == "Braked" and "429" in condition(run, "Stalled")["message"]
+    assert result(run)["admitted"] == 2 and not tenant.leftovers()
+
+
+def test_two_apiservers_behind_one_address_are_never_subtracted_from_each_other(cluster, tenant, proxy):
+    servers = itertools.cycle([cluster.admin.server, cluster.sandbox.start_apiserver()])
+    proxy.upstream = lambda request: next(servers) if request.path == "/metrics" else cluster.admin.server
+    try:
+        with cluster.settings(scrapeInterval="2s"):
+            assert_passed(run := tenant.run(BACKLOG))
+    finally:
+        cluster.sandbox.stop("apiserver-2")
+    totals = {}
+    for row in tenant.rows(run, "metrics"):
+        single = dict(row["labels"]).get("verb") not in ("LIST", "DELETECOLLECTION")
+        if row["name"] == "apiserver_request_duration_seconds_count" and single and row["window"] != "quiet":
+            totals.setdefault(row["instance"], Counter())[row["observed_at"]] += row["value"]
+    assert len(totals) == 2
+    assert result(run)["controlPlane"]["apiserverRequests"] == sum(
+        seen[max(seen)] - seen[min(seen)] for seen in totals.values()
+    )

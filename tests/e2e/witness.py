@@ -1,0 +1,78 @@
+"""A second, independent watch. It shares no code with the recorder, and reads objects in the plainest way."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+
+import requests
+
+from tests.e2e.harness import Api
+
+
+def _true(obj, kind):
+    return any(c["type"] == kind and c["status"] == "True" for c in obj.get("status", {}).get("conditions", []))
+
+
+def _job(workload):
+    owner = workload["metadata"]["ownerReferences"][0]
+    return owner["name"] if owner["kind"] == "Job" else workload["metadata"]["name"]
+
+
+class Witness:
+    def __init__(self, tenant):
+        self._seen = {"workloads": [], "jobs": []}
+        self._responses = []
+        for kind, path in (("workloads", tenant.workloads), ("jobs", tenant.jobs)):
+            api = Api(tenant.cluster.sandbox.kubeconfig)
+            version = api.call("GET", path)["metadata"]["resourceVersion"]
+            response = api.session.get(
+                api.server + path, params={"watch": "1", "resourceVersion": version}, stream=True
+            )
+            self._responses.append(response)
+            threading.Thread(target=self._read, args=(response, self._seen[kind]), daemon=True).start()
+
+    @staticmethod
+    def _read(response, seen):
+        with suppress(requests.RequestException, AttributeError, ValueError):
+            for line in response.iter_lines(chunk_size=None):
+                if line:
+                    seen.append((time.time(), line))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for response in self._responses:
+            response.raw.shutdown()
+
+    def objects(self, kind):
+        return [(at, json.loads(line)["object"]) for at, line in self._seen[kind]]
+
+    def _rises(self, kind, condition):
+        was = {}
+        for at, obj in self.objects(kind):
+            uid, now = obj["metadata"]["uid"], _true(obj, condition)
+            if now and not was.get(uid):
+                yield at, obj
+            was[uid] = now
+
+    def admissions(self):
+        """(job, resource version, seconds since the epoch), in order."""
+        return [(_job(w), w["metadata"]["resourceVersion"], at) for at, w in self._rises("workloads", "Admitted")]
+
+    def preemptions(self):
+        """(victim, preemptor), in order."""
+        names = {w["metadata"]["uid"]: _job(w) for _, w in self.objects("workloads")}
+        found = []
+        for _, workload in self._rises("workloads", "Preempted"):
+            (message,) = (c["message"] for c in workload["status"]["conditions"] if c["type"] == "Preempted")
+            found.append((_job(workload), names[re.search(r"UID: ([-0-9a-f]{36})", message)[1]]))
+        return found
+
+    def completions(self):
+        return [job["metadata"]["name"] for _, job in self._rises("jobs", "Complete")]
+
+    def finished_workloads(self):
+        return [_job(workload) for _, workload in self._rises("workloads", "Finished")]

@@ -1,0 +1,16 @@
+"""`make bench`, or `make bench BENCH="timing cpu"` for some. docs/performance.md has the method and the last figures."""
+
+import importlib
+import sys
+
+NAMES = ["timing", "sending", "cpu", "scale", "baseline", "false_alarms", "report", "diagnose"]
+
+asked = sys.argv[1:] or NAMES
+if unknown := set(asked) - set(NAMES):
+    sys.exit(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+missed = []
+for name in asked:
+    print(f"\n== {name}", flush=True)
+    if importlib.import_module(f"tests.perf.{name}").main() is False:
+        missed.append(name)
+sys.exit(f"\nmissed the target: {', '.join(missed)}" if missed else 0)

@@ -1,0 +1,327 @@
+"""Each check on a real trace, where it must not cry wolf, and on that trace with a fault put in, where it must fail."""
+
+import pytest
+
+from kueuebench.api import loading
+from kueuebench.api.log import SECOND, Event
+from kueuebench.api.plan import Spread
+from kueuebench.api.policy import Policy, Threshold
+from tests.unit.builders import Trace, edit
+
+CORRECTNESS = ["QuotaRespected", "PreemptionLegal", "OrderRespected", "AllJobsAccounted", "NoStall"]
+
+
+@pytest.fixture
+def demo():
+    return Trace()
+
+
+@pytest.fixture
+def cohort():
+    return Trace("cohort")
+
+
+def queue(trace, suffix):
+    return next(q for name, q in trace.record.queues.cluster_queues.items() if name.endswith(suffix))
+
+
+def first(log, kind, **fields):
+    return next(e for e in log if e.event == kind and all(getattr(e, key) == value for key, value in fields.items()))
+
+
+def assert_fails(trace, name, scenario, words, verdict="Failed"):
+    check = trace.check(name, scenario)
+    assert check.outcome == "Failed" and words in check.message, check
+    assert trace.conclusion().verdict == verdict
+    return check
+
+
+def test_real_traces_pass(demo, cohort):
+    assert demo.conclusion().verdict == cohort.conclusion().verdict == "Passed"
+    assert [cohort.check(name, "mix").outcome for name in CORRECTNESS] == ["Passed"] * 5
+    assert [demo.check(name, "evict").outcome for name in CORRECTNESS] == [
+        "Passed",
+        "Passed",
+        "NotCheckable",
+        "Passed",
+        "Passed",
+    ]
+
+
+def test_an_admission_before_the_release_that_made_room_breaks_the_quota(demo):
+    log = demo.log("deep")
+    release = first(log, "quota_released")
+    log.remove(release)
+    log.append(release)
+    check = assert_fails(demo, "QuotaRespected", "deep", "held 4400m cpu of flavor default, over its limit of 4")
+    assert "quota_reserved" in check.evidence[0] and "resource_version" in check.evidence[0]
+
+
+def test_quota_is_per_flavor(demo):
+    log = demo.log("sweep")
+    edit(log, lambda e: e is first(log, "quota_reserved"), usage=(("spot", "cpu", 100),))
+    assert_fails(demo, "QuotaRespected", "sweep", "of flavor spot, over its limit of 0")
+
+
+def test_borrowing_past_the_borrowing_limit_breaks_the_quota(cohort):
+    queue(cohort, "-a").quotas[0].borrowing_limit = 1000
+    assert_fails(cohort, "QuotaRespected", "mix", "over its limit of 5")
+
+
+def test_borrowing_more_than_is_lent_breaks_the_cohorts_quota(cohort):
+    queue(cohort, "-b").quotas[0].lending_limit = 0
+    assert assert_fails(cohort, "QuotaRespected", "mix", "over its limit of 4").message.startswith("cohort ")
+
+
+def test_a_victim_of_equal_priority_is_illegal_unless_it_is_newer_and_the_policy_allows_it(demo):
+    log = demo.log("evict")
+    edit(log, lambda e: e.job, priority=7)
+    check = assert_fails(demo, "PreemptionLegal", "evict", "withinClusterQueue is LowerPriority")
+    assert "preempted" in check.evidence[0]
+    queue(demo, "team-a").within_cluster_queue = "LowerOrNewerEqualPriority"
+    assert_fails(demo, "PreemptionLegal", "evict", "LowerOrNewerEqualPriority")
+    edit(log, lambda e: e.event == "workload_created", reported_at=lambda e: 2 * log[0].observed_at - e.observed_at)
+    assert demo.check("PreemptionLegal", "evict").outcome == "Passed"
+
+
+@pytest.mark.parametrize("policy", ["Never", "LowerPriority"])
+def test_reclaiming_from_a_higher_priority_needs_any(cohort, policy):
+    queue(cohort, "-b").reclaim_within_cohort = policy
+    assert_fails(cohort, "PreemptionLegal", "mix", f"reclaimWithinCohort is {policy}")
+
+
+def test_preempting_to_borrow_needs_its_own_policy(cohort):
+    edit(cohort.log("mix"), lambda e: e.event == "preempted", reason="InCohortReclaimWhileBorrowing")
+    assert_fails(cohort, "PreemptionLegal", "mix", "borrowWithinCohort is Never")
+
+
+def test_a_strangers_preemption_is_not_checkable(demo):
+    edit(demo.log("evict"), lambda e: e.job_class == "low" and e.event == "preempted", preemptor=None)
+    assert demo.check("PreemptionLegal", "evict").outcome == "NotCheckable"
+
+
+def test_overtaking_in_a_strict_queue_fails_and_elsewhere_is_a_figure(cohort):
+    log = cohort.log("mix")
+    third, fourth = [e.job for e in log if e.event == "workload_created" and e.job_class == "line"][2:]
+    before = cohort.conclusion().results[0].inversions
+    swapped = {third: fourth, fourth: third}
+    edit(
+        log,
+        lambda e: e.job in swapped and e.event in ("quota_reserved", "admitted", "quota_released", "completed"),
+        job=lambda e: swapped[e.job],
+    )
+    assert_fails(cohort, "OrderRespected", "mix", f"{fourth} reserved quota while {third}")
+    queue(cohort, "-strict").strategy = "BestEffortFIFO"
+    assert cohort.check("OrderRespected", "mix").outcome == "NotCheckable"
+    assert cohort.conclusion().results[0].inversions == before + 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (lambda log: log.remove(first(log, "completed")), "never ended"),
+        (lambda log: log.append(first(log, "completed")), "was ended twice"),
+        (lambda log: log.remove(first(log, "admitted")), "ran without being admitted"),
+        (lambda log: log.append(first(log, "workload_created")), "was given a Workload twice"),
+        (lambda log: log.remove(first(log, "submitted")), "29 Jobs were sent, of 30 planned"),
+    ],
+)
+def test_a_job_that_is_lost_doubled_or_never_admitted(demo, fault, words):
+    fault(demo.log("deep"))
+    assert_fails(demo, "AllJobsAccounted", "deep", words)
+
+
+def delay_after(trace, scenario, event, seconds):
+    edit(
+        trace.log(scenario),
+        lambda e: e.observed_at > event.observed_at,
+        observed_at=lambda e: e.observed_at + seconds * SECOND,
+    )
+    trace.attempt(scenario).ended_at += seconds * SECOND
+    edit(
+        trace.metrics(scenario),
+        lambda s: s.observed_at > event.observed_at,
+        observed_at=lambda s: s.observed_at + seconds * SECOND,
+    )
+
+
+def test_free_quota_that_is_not_used_is_a_stall(demo):
+    delay_after(demo, "deep", first(demo.log("deep"), "quota_released"), 40)
+    assert_fails(demo, "NoStall", "deep", "although a waiting Workload fitted")
+    edit(demo.metrics("deep"), lambda s: s.name == "other_workloads_holding", value=1)
+    assert demo.check("NoStall", "deep").outcome == "NotCheckable"
+
+
+def test_a_long_wait_for_a_full_quota_is_no_stall(demo):
+    delay_after(demo, "deep", first(demo.log("deep"), "pending"), 40)
+    assert demo.check("NoStall", "deep").outcome == "Passed"
+
+
+def test_a_gap_makes_every_correctness_check_not_checkable(cohort):
+    log = cohort.log("mix")
+    log.insert(20, Event("watch_gap", log[20].observed_at, reason="Expired", message="workloads"))
+    assert {cohort.check(name, "mix").outcome for name in CORRECTNESS} == {"NotCheckable"}
+    assert_fails(cohort, "RecordComplete", "mix", "Expired", "Inconclusive")
+    assert cohort.conclusion().repeats == []
+
+
+def test_a_preemption_scenario_without_a_preemption_is_inconclusive(demo):
+    demo.log("evict")[:] = [e for e in demo.log("evict") if e.event != "preempted"]
+    assert_fails(demo, "ScenarioHappened", "evict", "no Job was preempted", "Inconclusive")
+
+
+def test_late_sends_are_inconclusive(cohort):
+    edit(cohort.log("mix"), lambda e: e.event == "submitted", due_at=lambda e: e.due_at - SECOND)
+    assert_fails(cohort, "RateHeld", "mix", "fell behind", "Inconclusive")
+    assert_fails(cohort, "ScenarioHappened", "mix", "not held", "Inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("rule", "zones", "outcome"),
+    [
+        ("podAffinity", "aaaaaaaaaaaaaaaa", "Passed"),
+        ("podAffinity", "aaaaaaaabaaaaaaa", "Failed"),
+        ("podAntiAffinity", "abcdefghijklmnop", "Passed"),
+        ("podAntiAffinity", "abcdefghijklmnoa", "Failed"),
+        ("topologySpread", "abcabcabcabcabca", "Passed"),
+        ("topologySpread", "abcabcabcabcabaa", "Failed"),
+    ],
+)
+def test_placements_are_held_against_the_rule(demo, rule, zones, outcome):
+    step, nodes = demo.step("sweep"), iter(zones)
+    step.type, step.spread = "affinity", Spread(rule=rule, topology_key="zone", domains={zone: zone for zone in zones})
+    edit(demo.log("sweep"), lambda e: e.event == "pod_scheduled", node=lambda e: next(nodes))
+    assert demo.check("ScenarioHappened", "sweep").outcome == outcome
+
+
+def slow_down(samples, keep):
+    """Moves all but a share of the step's requests above 1.5 s."""
+    base = {
+        s.labels: s.value
+        for s in samples
+        if s.window == "before" and s.name == "apiserver_request_duration_seconds_bucket"
+    }
+
+    def is_fast_bucket(s):
+        return (
+            s.name == "apiserver_request_duration_seconds_bucket"
+            and s.window == "after"
+            and float(dict(s.labels)["le"]) <= 1.5
+        )
+
+    edit(samples, is_fast_bucket, value=lambda s: base.get(s.labels, 0) + (s.value - base.get(s.labels, 0)) * keep)
+
+
+def test_a_slow_apiserver_fails_against_the_direct_arm_but_not_beside_an_equally_slow_one(demo):
+    slow_down(demo.metrics("sweep"), keep=0.5)
+    assert_fails(demo, "ApiserverLatency", "sweep", "without Kueue, a rise of more than 20%")
+    slow_down(demo.metrics("sweep", "direct"), keep=0.5)
+    assert demo.check("ApiserverLatency", "sweep").outcome == "Passed"
+
+
+def test_a_rise_that_rests_on_a_few_requests_is_noise(demo):
+    demo.record.spec.policy = Policy(apiserver_floor="0s")
+    samples = demo.metrics("sweep")
+    samples[:] = [s for s in samples if s.source != "apiserver"] + [
+        s._replace(
+            observed_at=demo.attempt("sweep").ended_at + 1
+            if s.window == "after"
+            else demo.attempt("sweep").started_at - 1
+        )
+        for s in demo.metrics("sweep", "direct")
+        if s.source == "apiserver" and s.window in ("before", "after")
+    ]
+    slow_down(samples, keep=0.945)
+    demo.record.attempts = [a for a in demo.record.attempts if demo.record.step(a).count != 4]
+    check = demo.check("ApiserverLatency", "sweep")
+    assert check.outcome == "Passed" and "within the noise" in check.message
+
+
+def test_a_slow_apiserver_with_no_reference_is_never_a_pass(demo):
+    slow_down(demo.metrics("deep"), keep=0.5)
+    assert (
+        demo.check("ApiserverLatency", "deep").outcome == "NotCheckable" and demo.conclusion().verdict == "Inconclusive"
+    )
+
+
+@pytest.mark.parametrize("window", ["before", "after"])
+def test_scrapes_that_miss_an_end_of_the_step_give_no_figure(demo, window):
+    demo.metrics("deep")[:] = [s for s in demo.metrics("deep") if s.window != window]
+    conclusion = demo.conclusion()
+    plane = next(r for r in conclusion.results if r.scenario == "deep").control_plane
+    assert (plane.apiserver_p95_milliseconds, plane.kueue_cpu_millicores, plane.kueue_restarts) == (None, None, None)
+    assert conclusion.verdict == "Inconclusive"
+
+
+def test_a_restart_between_two_steps_is_counted(demo):
+    edit(demo.metrics("evict"), lambda s: s.source == "kueue", instance="kueue@2")
+    assert_fails(demo, "NoKueueRestart", "evict", "1 times")
+
+
+@pytest.mark.parametrize(
+    ("threshold", "outcome"),
+    [
+        ({"metric": "admissionLatency.p95", "max": "523ms"}, "Passed"),
+        ({"metric": "admissionLatency.p95", "max": "0.522s"}, "Failed"),
+        ({"metric": "admissionLatency.p95", "max": "0.522s", "count": 4}, "Passed"),
+        ({"metric": "admissionLatency.p95Milliseconds", "max": 522}, "Failed"),
+        ({"metric": "admissionLatency.p95", "max": "1s", "variant": "direct"}, "NotCheckable"),
+        ({"metric": "completionRatio", "min": "100%"}, "Passed"),
+        ({"metric": "completedPerHour", "min": "5k"}, "Failed"),
+        ({"metric": "controlPlane.kueuePeakMemoryBytes", "max": "100Mi"}, "Failed"),
+        ({"metric": "controlPlane.kueueCpu", "max": "0.2"}, "Passed"),
+        ({"metric": "controlPlane.kueueCpuMillicores", "max": "100m"}, "Failed"),
+        ({"metric": "versusDirect.throughput", "min": "-30%"}, "Passed"),
+        ({"metric": "versusDirect.throughput", "min": "-10%"}, "Failed"),
+    ],
+)
+def test_thresholds_in_natural_units(demo, threshold, outcome):
+    demo.record.spec.thresholds = [loading.validate(Threshold, threshold | {"scenario": "sweep"})]
+    assert demo.check("Threshold", "sweep").outcome == outcome
+    assert demo.conclusion().verdict == {"NotCheckable": "Inconclusive"}.get(outcome, outcome)
+
+
+@pytest.mark.parametrize(
+    ("late", "cause"),
+    [
+        ("accepted workload_created", "ApiServer"),
+        ("workload_created", "KueueThroughput"),
+        ("job_resumed", "KueueThroughput"),
+        ("pod_created", "JobController"),
+        ("pod_scheduled", "Scheduler"),
+        ("pod_running", "Nodes"),
+    ],
+)
+def test_the_bottleneck_is_where_the_time_went(demo, late, cause):
+    order = [
+        "submitted",
+        "accepted",
+        "workload_created",
+        "quota_reserved",
+        "admitted",
+        "job_resumed",
+        "pod_created",
+        "pod_scheduled",
+        "pod_running",
+    ]
+    on_time = order[: order.index(late.split()[0])]
+    edit(demo.log("sweep"), lambda e: e.event not in on_time, observed_at=lambda e: e.observed_at + 9 * SECOND)
+    assert {f.scenario: f.cause for f in demo.conclusion().findings} == {
+        "sweep": cause,
+        "deep": "Quota",
+        "evict": "Quota",
+    }
+
+
+def test_the_time_split_adds_up_and_preemption_costs_what_victims_ran(demo):
+    for result in demo.conclusion().results:
+        log = [e for step in demo.record.steps if step.group == result.key for e in demo.events(step, None)]
+        total = sum({"submitted": -1, "completed": 1}.get(e.event, 0) * e.observed_at for e in log)
+        assert sum(result.time_split.wire().values()) == pytest.approx(total / 1000 / result.completed, abs=5)
+    started, lost = {}, 0
+    for event in demo.log("evict"):
+        if event.event == "pod_running":
+            started[event.job] = event.observed_at
+        elif event.event == "preempted" and event.job in started:
+            lost += (event.observed_at - started.pop(event.job)) / SECOND * 0.5
+    assert result.preemption_cost.lost_cpu_milliseconds == round(lost * 1000) > 0

@@ -1,0 +1,78 @@
+"""Stored runs open whole, in this release and every later one."""
+
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from kueuebench.analysis.conclude import conclude
+from kueuebench.api import documents
+from kueuebench.api.errors import UserError
+from kueuebench.api.run import RunStatus
+from kueuebench.artifacts import tables
+from kueuebench.artifacts.reader import StoredRun
+from kueuebench.artifacts.store import RunStore
+from kueuebench.controller.fitting import fit
+from tests.unit.builders import FIXTURES, Trace
+
+
+def contains(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], value) for key, value in part.items())
+    return len(whole) == len(part) and all(map(contains, whole, part)) if isinstance(part, list) else whole == part
+
+
+@pytest.mark.parametrize("name", ["format-1", "cohort"])
+def test_format_1_opens_whole_and_gives_the_same_figures(name):
+    written, stored = json.loads((FIXTURES / name / "run.json").read_text()), StoredRun(FIXTURES / name)
+    assert contains(stored.record.wire(), written)
+    for table, read in ((tables.EVENTS, stored.events), (tables.METRICS, stored.samples)):
+        assert (
+            sum(len(list(read(*counted))) for counted in stored.record.counted())
+            == pq.read_metadata(FIXTURES / name / table).num_rows
+        )
+    again = conclude(stored.record, stored).wire()
+    assert again["verdict"] == written["verdict"] and contains(again["results"], written["results"])
+
+
+def test_the_stored_object_of_format_1_opens_whole():
+    run = yaml.safe_load((FIXTURES / "format-1-run.yaml").read_text())
+    assert documents.parse(run).manifest()["spec"] == run["spec"]
+    assert contains(RunStatus.model_validate(run["status"]).wire(), run["status"])
+
+
+def test_a_newer_format_or_a_damaged_table_is_refused(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-1", tmp_path / "run")
+    (folder / "jobs.parquet").write_bytes(b"")
+    with pytest.raises(UserError, match=r"jobs\.parquet is missing or does not match"):
+        StoredRun(folder)
+    (folder / "run.json").write_text('{"formatVersion": 2}')
+    with pytest.raises(UserError, match="upgrade kueuebench"):
+        StoredRun(folder)
+
+
+def test_parts_survive_a_restart_and_a_volume_that_refuses_for_a_while(tmp_path):
+    trace = Trace()
+    step, attempt = trace.record.counted()[-1]
+    events, folder = trace.events(step, attempt), tmp_path / "run"
+    RunStore(folder).append(tables.EVENTS, step, attempt, events[:100])
+    store = RunStore(folder)
+    (folder / "parts" / ".checkpoint.json.tmp").mkdir()
+    store.checkpoint(trace.record)
+    store.append(tables.EVENTS, step, attempt, events[100:])
+    assert store.trouble and store.resumed() is None and list(store.events(step, attempt)) == events
+    (folder / "parts" / ".checkpoint.json.tmp").rmdir()
+    assert [a.rows for a in store.finalise(trace.record, iter(()))][:3] == [len(events), 0, 0]
+    assert list(StoredRun(folder).events(step, attempt)) == events and not (folder / "parts").exists()
+
+
+def test_status_stays_under_64_kib_and_keeps_what_failed():
+    status = yaml.safe_load((FIXTURES / "format-1-run.yaml").read_text())["status"]
+    assert "truncated" not in fit(json.loads(json.dumps(status)))
+    status["results"] *= 256
+    status["checks"] = [*status["checks"] * 30, status["checks"][0] | {"outcome": "Failed", "message": "é" * 5000}]
+    fitted = fit(json.loads(json.dumps(status)))
+    assert len(json.dumps(fitted, ensure_ascii=False).encode()) < 64 * 1024 and "run.json" in fitted["truncated"]
+    assert fitted["checks"][0]["outcome"] == "Failed" and "admissionLatency" in fitted["results"][0]
