@@ -1,11 +1,19 @@
-"""The volume: <namespace>/<run uid>/. No path is ever made from a run's name or status."""
+"""The volume: <namespace>/<uid of a run or schedule>/. No path is ever made from an object's name or status."""
 
 import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Usage(NamedTuple):
+    namespaces: dict[str, int]
+    """The bytes of each namespace that has files."""
+    free: int
+    size: int
 
 
 class Volume:
@@ -29,3 +37,12 @@ class Volume:
             except OSError:  # a part that was merged away while we counted
                 continue
         return total
+
+    def usage(self) -> Usage | None:
+        """None while the volume cannot be read."""
+        try:
+            disk = shutil.disk_usage(self.root)
+            namespaces = {folder.parent.name for folder in self.run_folders()}
+            return Usage({namespace: self.used(namespace) for namespace in sorted(namespaces)}, disk.free, disk.total)
+        except OSError:
+            return None

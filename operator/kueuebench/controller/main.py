@@ -21,7 +21,10 @@ from kueuebench.api.settings import Listen
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller import framework, sweeper
 from kueuebench.controller.events import Events
+from kueuebench.controller.metrics import Instruments
+from kueuebench.controller.monitoring import Monitoring
 from kueuebench.controller.runs import Runs
+from kueuebench.controller.schedules import Schedules
 from kueuebench.controller.settings import LiveSettings
 from kueuebench.controller.tenants import Tenants
 from kueuebench.engine.neighbours import Neighbours
@@ -108,22 +111,33 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
     async with connect(kubeconfig, context, retry_for=units.seconds(first.retry_for)) as client:
         if await client.get(f"/apis/{API_VERSION}") is None:
             raise UserError(f"the cluster does not serve {API_VERSION}; apply crds/ or install the chart first")
+        instruments = Instruments()
         services = Services(
-            client, settings, Volume(Path(first.artifacts_dir)), Telemetry(client, settings), Neighbours(client)
+            client,
+            settings,
+            Volume(Path(first.artifacts_dir)),
+            Telemetry(client, settings, on_scrape=instruments.on_scrape),
+            Neighbours(client),
+            on_gap=instruments.on_gap,
+            on_lag=instruments.on_lag,
         )
         registry, ready, events = kopf.OperatorRegistry(), asyncio.Event(), Events(client)
         lease = Lease(client, first.lease_namespace, identity, units.seconds(first.lease_duration))
-        runs = Runs(services, events)
+        runs, schedules = Runs(services, events), Schedules(services, events)
         runs.register(registry)
         framework.register_login(registry, client.credentials)
-        async with _serving(first.listen, Tenants(services).routes(), ready):
+        routes = [*Tenants(services).routes(), Monitoring(services, instruments, schedules).route()]
+        async with _serving(first.listen, routes, ready):
             if not await _acquire(lease):
                 return True
             try:
                 await runs.reserve_turns()
                 _tune()
-                return await _run_kopf(
-                    registry, ready, {"holding the Lease": lease.hold(), "the sweeper": sweeper.keep_sweeping(services)}
-                )
+                background = {
+                    "holding the Lease": lease.hold(),
+                    "the sweeper": sweeper.keep_sweeping(services),
+                    "the scheduling of runs": schedules.keep(),
+                }
+                return await _run_kopf(registry, ready, background)
             finally:
                 await lease.release()

@@ -1,12 +1,13 @@
-"""Removes the files of runs that are gone, or past their retention."""
+"""Removes the files of runs and schedules that are gone, and of runs past their retention. A history has none."""
 
 import asyncio
 import logging
 from datetime import UTC, datetime, timedelta
 
 from kueuebench.api import conditions, units
-from kueuebench.api.names import API_VERSION, RUNS, Json
+from kueuebench.api.names import API_VERSION, RUNS, SCHEDULES, Json
 from kueuebench.api.run import RunStatus
+from kueuebench.artifacts import history
 from kueuebench.controller.status import write_status
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import path
@@ -45,8 +46,16 @@ async def sweep(services: Services) -> None:
             if (key := (run["metadata"]["namespace"], run["metadata"]["uid"])) in orphans:
                 orphans.remove(key)
                 await _expire(services, run)
+    try:
+        async for page in services.client.pages(path(API_VERSION, SCHEDULES)):
+            orphans -= {(schedule["metadata"]["namespace"], schedule["metadata"]["uid"]) for schedule in page["items"]}
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        # Without the CRD there is no schedule, but an apiserver that has just started answers the same.
+        orphans = {key for key in orphans if not (services.volume.folder(*key) / history.FILE).exists()}
     for namespace, uid in orphans:
-        logger.info("Removing the files of %s/%s, a run that no longer exists", namespace, uid)
+        logger.info("Removing the files of %s/%s, which no longer exists", namespace, uid)
         await asyncio.to_thread(services.volume.remove, namespace, uid)
 
 

@@ -6,6 +6,9 @@ from kueuebench.analysis import compare
 from kueuebench.analysis.checks.registry import Answer, not_checkable, scenario_check
 from kueuebench.analysis.scenario import ScenarioData
 
+MIN_REPEATS = 4
+"""Of both sides together, for `compare` to know their noise."""
+
 
 @scenario_check("NoRegression", "Policy")
 def check(scenario: ScenarioData) -> Iterator[Answer]:
@@ -13,12 +16,23 @@ def check(scenario: ScenarioData) -> Iterator[Answer]:
     if baseline is None or asked is None or scenario.type == "capacity":
         return
     differences = compare.compare(baseline.repeats, scenario.repeats())
+    against = f"against {baseline.description}"
     if worse := compare.regressions(differences):
         more = f", and {len(worse) - 1} more figures regressed" if len(worse) > 1 else ""
-        yield Answer("Failed", f"against {baseline.description}, {worse[0]}{more}", needs_validity=True)
+        yield Answer("Failed", f"{against}, {worse[0]}{more}", needs_validity=True)
     elif compare.can_tell(differences):
-        yield Answer("Passed", f"no regression beyond the noise against {baseline.description}", needs_validity=True)
+        yield Answer("Passed", f"no regression beyond the noise {against}", needs_validity=True)
     else:
-        why = "there are too few repeats to tell" if differences else "it has no result for this scenario and count"
-        # A history has to start somewhere, so its first runs pass without this check.
-        yield not_checkable(f"against {baseline.description}, {why}", required=asked.run is not None)
+        # A schedule's own history has to start somewhere, so its first runs pass without this check. But a gate that
+        # could never tell, even with all the runs that it asks for, must not pass for ever.
+        repeats = max((len(group.steps) for group in scenario.groups), default=0)
+        is_own = asked.last_passed is not None and asked.schedule in (None, scenario.record.schedule)
+        will_tell = is_own and ((asked.last_passed or 0) + 1) * repeats >= MIN_REPEATS
+        if will_tell:
+            why = "too few runs have passed so far to tell"
+        elif differences or is_own:
+            knobs = "repeats" if asked.run else "repeats or baseline.lastPassed"
+            why = f"there are too few repeats to tell; raise {knobs}, so that both sides have {MIN_REPEATS} together"
+        else:
+            why = "there is no valid result of this scenario and count on both sides; give both the same scenarios"
+        yield not_checkable(f"{against}, {why}", required=not will_tell)

@@ -1,0 +1,11 @@
+# List this folder under `components` in the kustomization that installs Argo CD.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+configMapGenerator:
+- name: argocd-cm
+  behavior: merge
+  files:
+  - resource.customizations.health.kueuebench.io_BenchmarkRun=benchmarkrun.lua
+  - resource.customizations.health.kueuebench.io_BenchmarkSchedule=benchmarkschedule.lua
+  options:
+    disableNameSuffixHash: true

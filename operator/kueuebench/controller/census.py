@@ -1,0 +1,121 @@
+"""What the operator knows of every run and schedule, from one watch of each kind. Nothing is listed by the clock."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from kueuebench.api import schedule, units
+from kueuebench.api.names import API_VERSION, Json
+from kueuebench.api.run import TERMINAL_PHASES
+from kueuebench.engine.services import Services
+from kueuebench.kube.client import path
+from kueuebench.kube.errors import ApiError
+from kueuebench.kube.watch import Listener, Watch
+
+RETRY_SECONDS = 10
+logger = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+"""A schedule's namespace and UID. An owner reference that names another namespace's UID so matches nothing."""
+
+
+class Feed:
+    """A watch that starts over whatever ends it: single runs must go on working while schedules cannot."""
+
+    def __init__(self, services: Services, plural: str, listener: Listener) -> None:
+        self._services = services
+        self._plural = plural
+        self._listener = listener
+        self._watch: Watch | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._watch is not None and self._watch.is_open
+
+    async def keep(self) -> None:
+        while True:
+            idle = units.seconds(self._services.settings().watch_idle_timeout)
+            watch = Watch(self._services.client, path(API_VERSION, self._plural), {}, self._listener, idle_timeout=idle)
+            try:
+                await watch.start()
+                self._watch = watch
+                while True:
+                    await asyncio.sleep(1)
+                    watch.check()
+            except ApiError as error:
+                logger.warning("Cannot watch %s (%s); check that crds/ and the roles are applied", self._plural, error)
+            finally:
+                self._watch = None
+                await watch.stop()
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+@dataclass(frozen=True)
+class RunEntry:
+    namespace: str
+    name: str
+    uid: str
+    owner: Key | None
+    created_at: str
+    phase: str
+    verdict: str | None
+    finished_at: str
+    cancelled: bool
+
+    @classmethod
+    def of(cls, run: Json) -> Self:
+        metadata, status, maker = run["metadata"], run.get("status", {}), schedule.maker(run["metadata"])
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            owner=(metadata["namespace"], maker.uid) if maker else None,
+            created_at=metadata["creationTimestamp"],
+            phase=status.get("phase", "Pending"),
+            verdict=status.get("verdict"),
+            finished_at=status.get("finishedAt", ""),
+            cancelled=bool(run["spec"].get("cancel")),
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in TERMINAL_PHASES
+
+
+class RunCensus:
+    def __init__(self, on_change: Callable[[Key], None]) -> None:
+        self.runs: dict[str, RunEntry] = {}
+        self.is_listed = False
+        self._on_change = on_change
+        self._deleted: deque[str] = deque(maxlen=1000)
+
+    def of_schedule(self, key: Key) -> list[RunEntry]:
+        """Oldest first."""
+        runs = (run for run in self.runs.values() if run.owner == key)
+        return sorted(runs, key=lambda run: (run.created_at, run.name))
+
+    def created(self, run: Json) -> None:
+        """A run of our own making counts at once, unless the watch was quicker than the reply."""
+        if (uid := run["metadata"]["uid"]) not in self.runs and uid not in self._deleted:
+            self.runs[uid] = RunEntry.of(run)
+
+    def _put(self, uid: str, new: RunEntry | None) -> None:
+        old = self.runs.pop(uid, None)
+        if new:
+            self.runs[uid] = new
+        else:
+            self._deleted.append(uid)
+        for entry in (old, new) if old != new else ():
+            if entry and entry.owner:
+                self._on_change(entry.owner)
+
+    def changed(self, obj: Json, gone: bool, at: int) -> None:
+        self._put(obj["metadata"]["uid"], None if gone else RunEntry.of(obj))
+
+    def relisted(self, uids: set[str], at: int) -> None:
+        self.is_listed = True
+        for uid in self.runs.keys() - uids:
+            self._put(uid, None)

@@ -1,0 +1,192 @@
+"""The operator's own series. No label holds a run's name, and a figure that was not measured is an absent series."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
+
+from kueuebench import __version__
+from kueuebench.api import conditions, units
+from kueuebench.api.figures import FIGURES
+from kueuebench.api.log import Event
+from kueuebench.api.results import Verdict
+from kueuebench.api.schedule import ScheduleStatus
+from kueuebench.api.settings import Settings
+from kueuebench.artifacts import history
+from kueuebench.artifacts.volume import Usage
+from kueuebench.controller.census import RunEntry
+from kueuebench.controller.chronicle import Contents
+from kueuebench.controller.schedules import Schedules
+from kueuebench.record.metrics import Scrape
+
+MAX_RESULTS = 64
+"""Of one schedule."""
+
+Reading = tuple[str, dict[str, str], float | None]
+"""A gauge's name without the prefix, its labels, and its value if it has one."""
+
+GAUGES = {
+    "build_info": "The operator's version.",
+    "runs": "BenchmarkRuns that exist.",
+    "watch_open": "Whether the operator's watch of one of its own kinds is open.",
+    "volume_used_bytes": "Bytes in the operator's files.",
+    "volume_free_bytes": "Bytes free on the volume's file system.",
+    "volume_size_bytes": "The size of the volume's file system.",
+    "namespace_runs": "BenchmarkRuns that exist in the namespace.",
+    "namespace_volume_used_bytes": "Bytes in the namespace's files.",
+    "namespace_volume_limit_bytes": "The namespace's limit artifactBytes.",
+    "schedule_ready": "Whether the schedule can start runs.",
+    "schedule_suspended": "Whether the schedule is suspended.",
+    "schedule_history_stored": "Whether the history has every ended run.",
+    "schedule_next_run_timestamp_seconds": "The next slot.",
+    "schedule_last_missed_timestamp_seconds": "The last slot that was given up.",
+    "schedule_last_finished_timestamp_seconds": "When the last run ended.",
+    "schedule_last_success_timestamp_seconds": "When a run last passed.",
+    "schedule_last_verdict": "1 for the verdict of the last run.",
+    "schedule_last_regressed": "Whether the last run was worse than its baseline; absent if that was not checked.",
+    "schedule_inconclusive_streak": "How many of the last runs in a row were Inconclusive.",
+    "schedule_info": "What the last run was measured on.",
+    "schedule_admission_latency_seconds": "In the last run, from sending a Job to its first admission.",
+    "schedule_turnaround_seconds": "In the last run, from sending a Job to its completion.",
+    "schedule_completions_per_second": "In the last run, completions from the first send to the last ending.",
+    "schedule_completion_ratio": "In the last run, completed Jobs as a share of those planned.",
+    "schedule_preemptions": "In the last run, times that a Job was preempted.",
+    "schedule_kueue_cpu_cores": "In the last run, the mean CPU use of Kueue's leader.",
+    "schedule_kueue_peak_memory_bytes": "In the last run, the highest resident memory of Kueue's leader.",
+    "schedule_apiserver_latency_seconds": "In the last run, the latency of single-object requests.",
+}
+# The gauge, its percentile, the figure, and what to divide that by.
+_FIGURES: list[tuple[str, int | None, str, int]] = [
+    *(("admission_latency_seconds", p, f"admissionLatency.p{p}", 1000) for p in (50, 95, 99)),
+    *(("turnaround_seconds", p, f"turnaround.p{p}", 1000) for p in (50, 95, 99)),
+    *(("apiserver_latency_seconds", p, f"controlPlane.apiserverP{p}", 1000) for p in (95, 99)),
+    ("completions_per_second", None, "completedPerHour", 3600),
+    ("completion_ratio", None, "completionRatio", 10_000),
+    ("preemptions", None, "preemptions", 1),
+    ("kueue_cpu_cores", None, "controlPlane.kueueCpu", 1000),
+    ("kueue_peak_memory_bytes", None, "controlPlane.kueuePeakMemory", 1),
+]
+_STATES = [
+    ("Pending", "None"),
+    ("Running", "None"),
+    *((phase, verdict) for phase in ("Completed", "Failed", "Cancelled") for verdict in ("Failed", "Inconclusive")),
+    ("Completed", "Passed"),
+]
+
+
+class Instruments:
+    """What runs report as they go."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._scrapes = Counter(
+            "kueuebench_scrapes", "Scrapes of the control plane.", ["source", "outcome"], registry=registry
+        )
+        self._gaps = Counter("kueuebench_watch_gaps", "Gaps in watches during steps.", ["reason"], registry=registry)
+        self._lag = Histogram(
+            "kueuebench_recorder_lag_seconds",
+            "How late the recorder's timer fired during steps.",
+            buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
+            registry=registry,
+        )
+        # A counter that appears at 1 shows no increase.
+        for source in ("kueue", "apiserver", "scheduler"):
+            self._scrapes.labels(source, "ok")
+            self._scrapes.labels(source, "failed")
+        for reason in ("Disconnected", "Expired", "Silent"):
+            self._gaps.labels(reason)
+
+    def on_scrape(self, scrape: Scrape) -> None:
+        self._scrapes.labels(scrape.source, "failed" if scrape.error else "ok").inc()
+
+    def on_gap(self, event: Event) -> None:
+        self._gaps.labels(event.reason).inc()
+
+    def on_lag(self, seconds: float) -> None:
+        self._lag.observe(max(0, seconds))
+
+
+def _state(run: RunEntry) -> tuple[str, str]:
+    return run.phase, run.verdict or "None"
+
+
+def _epoch(moment: str | None) -> float | None:
+    return datetime.fromisoformat(moment).timestamp() if moment else None
+
+
+def _of_status(status: ScheduleStatus) -> Iterator[Reading]:
+    ready, stored = (conditions.find(status.conditions, kind) for kind in ("Ready", "HistoryStored"))
+    yield "ready", {}, ready.status == "True" if ready else None
+    yield "history_stored", {}, stored.status == "True" if stored else None
+    yield "next_run_timestamp_seconds", {}, _epoch(status.next_schedule_time)
+    yield "last_missed_timestamp_seconds", {}, _epoch(status.last_missed_time)
+    yield "last_success_timestamp_seconds", {}, _epoch(status.last_successful_time)
+    if last := status.last_run:
+        yield "last_finished_timestamp_seconds", {}, _epoch(last.finished_at)
+        yield "last_regressed", {}, {"Failed": 1, "Passed": 0}.get(last.no_regression or "")
+        for verdict in get_args(Verdict):
+            yield "last_verdict", {"verdict": verdict}, last.verdict == verdict
+
+
+def of_history(contents: Contents, last_run: str | None) -> Iterator[Reading]:
+    """Only figures that can be trusted: of the last run, valid, and not mixed with another run's load."""
+    if not contents.latest or contents.latest[0]["run"] != last_run:
+        return
+    yield "inconclusive_streak", {}, contents.inconclusive_streak
+    if versions := {
+        key: value for key in ("kueue_version", "kubernetes_version") if (value := contents.latest[0][key])
+    }:
+        yield "info", versions, 1
+    for row in [row for row in contents.latest if row["valid"]][:MAX_RESULTS]:
+        key = {label: str(row[label]) for label in ("scenario", "variant", "count")}
+        for name, percentile, figure, divisor in _FIGURES:
+            value = row[history.column(FIGURES[figure])]
+            if value is not None and not (row["overlapped"] and figure.startswith("controlPlane")):
+                yield name, key | ({"percentile": str(percentile)} if percentile else {}), value / divisor
+
+
+def public(schedules: Schedules, usage: Usage | None) -> Iterator[Reading]:
+    """These name no tenant."""
+    yield "build_info", {"version": __version__}, 1
+    for plural, feed in schedules.feeds.items():
+        yield "watch_open", {"resource": plural}, feed.is_current
+    if schedules.census.is_listed:
+        tally = Tally(map(_state, schedules.census.runs.values()))
+        for phase, verdict in dict.fromkeys([*_STATES, *tally]):
+            yield "runs", {"phase": phase, "verdict": verdict}, tally[phase, verdict]
+    if usage:
+        yield "volume_used_bytes", {}, sum(usage.namespaces.values())
+        yield "volume_free_bytes", {}, usage.free
+        yield "volume_size_bytes", {}, usage.size
+
+
+def of_tenants(schedules: Schedules, usage: Usage | None, settings: Settings) -> Iterator[Reading]:
+    tally = Tally((run.namespace, *_state(run)) for run in schedules.census.runs.values())
+    for (namespace, phase, verdict), count in tally.items():
+        yield "namespace_runs", {"namespace": namespace, "phase": phase, "verdict": verdict}, count
+    for namespace, used in usage.namespaces.items() if usage else ():
+        limit = units.quantity(settings.limits_for(namespace).artifact_bytes)
+        yield "namespace_volume_used_bytes", {"namespace": namespace}, used
+        yield "namespace_volume_limit_bytes", {"namespace": namespace}, float(limit)
+    for schedule in schedules.all():
+        if status := schedule.status:
+            whose = {"namespace": schedule.namespace, "schedule": schedule.owner.name}
+            yield "schedule_suspended", whose, schedule.is_suspended
+            figures = of_history(schedule.chronicle.contents, status.last_run.name if status.last_run else None)
+            for name, labels, value in (*_of_status(status), *figures):
+                yield f"schedule_{name}", whose | labels, value
+
+
+def families(readings: Iterable[Reading]) -> list[Metric]:
+    found: dict[str, Metric] = {}
+    for name, labels, value in readings:
+        if value is not None:
+            if name not in found:
+                found[name] = GaugeMetricFamily(f"kueuebench_{name}", GAUGES[name])
+            found[name].add_sample(f"kueuebench_{name}", labels, float(value))
+    return list(found.values())
