@@ -1,11 +1,12 @@
 """What was not the same in two runs: versions, queue specs and spec."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from kueuebench.api import units
-from kueuebench.api.names import Json
+from kueuebench.api.names import Json, run_prefix
 from kueuebench.api.record import RunRecord
 
 
@@ -42,21 +43,10 @@ def _quotas(owner: Json) -> Json:
 
 
 def _queues(record: RunRecord) -> Json:
-    """Temporary queues and cohorts have the run's UID in their names, which is no difference."""
-    mark, queues = record.uid[:8], record.queues.wire()
-
-    def plain(name: str) -> str:
-        return name.replace(mark, "RUN") if mark else name
-
-    def entry(owner: Json) -> Json:
-        return _quotas(owner) | {field: plain(owner[field]) for field in ("cohort", "parent") if field in owner}
-
-    return {
-        "localQueues": {plain(local): plain(name) for local, name in queues["localQueues"].items()},
-        **{
-            kind: {plain(n): entry(owner) for n, owner in queues[kind].items()} for kind in ("clusterQueues", "cohorts")
-        },
-    }
+    """Temporary queues, cohorts and flavors have the run's UID in their names, which is no difference."""
+    queues: Json = json.loads(json.dumps(record.queues.wire()).replace(run_prefix(record.uid), "temporary"))
+    owners = ("clusterQueues", "cohorts")
+    return queues | {kind: {name: _quotas(owner) for name, owner in queues[kind].items()} for kind in owners}
 
 
 def _setting(record: RunRecord) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from kueuebench.analysis import compare, differences
+from kueuebench.analysis import compare
 from kueuebench.analysis.compare import Difference
+from kueuebench.analysis.differences import Change, between
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.names import Json
 from kueuebench.api.record import Repeat, RunRecord
@@ -17,7 +18,7 @@ class Comparison:
     outcome: Literal["Regression", "CannotTell", "NoRegression"]
     message: str
     differences: list[Difference]
-    changes: list[differences.Change]
+    changes: list[Change]
     notes: list[str]
 
     def wire(self) -> Json:
@@ -112,9 +113,22 @@ def _doubts(base: RunRecord, new: RunRecord, found: list[Difference]) -> list[st
     return doubts
 
 
+def _could_hide_a_doubling(found: Difference) -> bool:
+    return (
+        found.judgement == "WithinNoise"
+        and found.interval is not None
+        and (found.interval[1] + 1) / (found.change + 1) > 2
+    )
+
+
 def of(base: RunRecord, new: RunRecord) -> Comparison:
     found = compare.compare(_repeats(base), _repeats(new))
-    changes, notes, doubts = differences.between(base, new), list(_notes(base, new)), _doubts(base, new, found)
+    changes, notes, doubts = between(base, new), list(_notes(base, new)), _doubts(base, new, found)
+    if blunt := [one for one in found if one.gates and _could_hide_a_doubling(one)]:
+        notes.append(
+            f"The noise could hide a change by a factor of two in {counted(len(blunt), 'gated figure')}; "
+            "more repeats or larger counts narrow it."
+        )
     if worse := compare.regressions(found):
         more = f", and {counted(len(worse) - 1, 'more figure')} regressed" if len(worse) > 1 else ""
         notes += [f"Also, {doubt}." for doubt in doubts]

@@ -7,20 +7,22 @@ import pyarrow as pa
 from kueuebench.report.source import Source, rows
 
 Latencies = dict[tuple[str, str, int], dict[str, list[int]]]
-"""By result, then by the figure's name."""
+"""By result, then by the figure's name. One class's values are under NAME/CLASS."""
 
 
 def _of_jobs(found: dict[str, list[int]], jobs: pa.Table | None) -> None:
     columns = ("submitted_at", "workload_created_at", "quota_reserved_at", "admitted_at", "finished_at")
-    for sent, created, reserved, admitted, ended, outcome, duration in rows(
-        jobs, *columns, "outcome", "duration_milliseconds"
+    for sent, created, reserved, admitted, ended, outcome, duration, job_class in rows(
+        jobs, *columns, "outcome", "duration_milliseconds", "class"
     ):
         if admitted:
             found["admissionLatency"].append(admitted - sent)
+            found[f"admissionLatency/{job_class}"].append(admitted - sent)
         if created and reserved:
             found["queueWait"].append(reserved - created)
         if outcome == "completed":
             found["turnaround"].append(ended - sent)
+            found[f"turnaround/{job_class}"].append(ended - sent)
             found["overhead"].append(ended - sent - duration * 1000)
 
 

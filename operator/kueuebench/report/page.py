@@ -1,6 +1,7 @@
 """Renders the HTML pages. Every value is escaped, and a page asks for no other file."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -12,8 +13,7 @@ from kueuebench.api.record import RunRecord
 from kueuebench.report import NO_CHARTS, content, tables, text
 from kueuebench.report.pictures import Chart
 
-# Base64 makes this 4/3 as large, which leaves a page of 5 MB room for the longest tables.
-MAX_EMBEDDED_BYTES = 2_700_000
+MAX_BYTES = 4_900_000
 
 
 def _printable(value: Any) -> Any:
@@ -32,24 +32,25 @@ def render(template: str, **values: Any) -> bytes:
     return environment.get_template(template).render(version=__version__, **values).encode()
 
 
-def within_budget(charts: list[Chart]) -> list[tuple[Chart, int]]:
+def within_budget(charts: list[Chart], room: int = MAX_BYTES) -> list[tuple[Chart, int]]:
     """The page's charts, cut to the same number of panels until they fit, each with how many it lost."""
     shown = [chart for chart in charts if chart.on_page]
     most = max((len(chart.panels) for chart in shown), default=0)
-    while sum(len(panel.png) for chart in shown for panel in chart.panels[:most]) > MAX_EMBEDDED_BYTES:
+    while most and sum(len(panel.png) * 4 // 3 + 500 for chart in shown for panel in chart.panels[:most]) > room:
         most -= 1
     return [(replace(chart, panels=chart.panels[:most]), len(chart.panels[most:])) for chart in shown]
 
 
 def of_run(record: RunRecord, charts: list[Chart] | None) -> bytes:
     """`charts` is None without matplotlib."""
-    return render(
+    page = partial(
+        render,
         "report.html",
         record=record,
         content=content,
         results=tables.results(record),
         queues=tables.queues(record),
         spec=yaml.safe_dump(record.spec.wire(), sort_keys=False),
-        charts=within_budget(charts or []),
         no_charts=NO_CHARTS if charts is None else "",
     )
+    return page(charts=within_budget(charts or [], MAX_BYTES - len(page(charts=[]))))

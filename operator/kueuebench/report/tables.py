@@ -49,7 +49,7 @@ _PODS = {
     "pods.createToSchedule.p50": "Scheduling p50",
     "pods.createToSchedule.p99": "Scheduling p99",
     "pods.startup.p99": "Start-up p99",
-    "pods.versusPlain": "Share of plain pods' time",
+    "pods.versusPlain": "Of plain pods' time",
     "pods.gangStart.p95": "Gang start p95",
     "pods.partlyStartedGangs": "Partly started",
     "controlPlane.schedulerAttemptMean": "Mean attempt",
@@ -80,7 +80,8 @@ def _show(name: str, subject: Result | ClassResult) -> str:
     value = FIGURES[name].read(subject)
     if value is None:
         return ABSENT
-    return ("+" if name.startswith("versusDirect") and value > 0 else "") + FIGURES[name].show(value)
+    sign = "" if value < 0 or not name.startswith("versusDirect") else "+" if value else "\u00b1"
+    return sign + FIGURES[name].show(value)
 
 
 def _key(result: Result, *, control_plane: bool = False) -> list[str]:

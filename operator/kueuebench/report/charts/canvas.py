@@ -19,7 +19,7 @@ from kueuebench.report.text import one_line
 INK, SOFT, GREY, LINE, RED = "#1c2430", "#5a6575", "#9aa3b0", "#e4e7ec", "#c5352b"
 COLOURS = ["#2563c9", "#e08a1e", "#1a9673", "#8b55c9", "#d4568c", "#3fb0d6", "#8a6d3b", "#8fa825"]
 WIDTH, DPI = 5.2, 180
-_LEGEND_LETTERS = 66
+_LEGEND_LETTERS = 72
 _STYLE = {
     "font.size": 9,
     "text.color": INK,
@@ -76,10 +76,12 @@ def _lay_out(figure: Figure, axes: Axes, title: str, subtitle: str, height: floa
     columns = max(1, min(len(named), _LEGEND_LETTERS // (max(map(len, named), default=0) + 5)))
     legend = 0.19 * math.ceil(len(named) / columns)
     widest = max((len(tick.get_text()) for tick in axes.get_yticklabels()), default=0)
-    top, bottom = 0.66 if subtitle else 0.5, (0.56 if axes.get_xlabel() else 0.4) + legend
+    slanted = max((len(tick.get_text()) for tick in axes.get_xticklabels() if tick.get_rotation()), default=0)
+    top, bottom = 0.66 if subtitle else 0.5, (0.56 if axes.get_xlabel() else 0.4) + legend + 0.028 * slanted
     total = top + height + bottom
     figure.set_size_inches(WIDTH, round(total, 1))
-    figure.subplots_adjust((0.26 + 0.075 * max(4, widest)) / WIDTH, bottom / total, 0.95, 1 - top / total)
+    right = 0.88 if len(figure.axes) > 1 else 0.95  # a colour bar's labels need room
+    figure.subplots_adjust((0.3 + 0.075 * max(4, widest)) / WIDTH, bottom / total, right, 1 - top / total)
     figure.text(0.03, 1 - 0.14 / total, title, va="top", fontsize=10.5, fontweight="bold")
     figure.text(0.03, 1 - 0.35 / total, label(subtitle, 74) if subtitle else "", va="top", fontsize=8.5, color=SOFT)
     if named:

@@ -53,7 +53,7 @@ def _requeues(one: Queueing, axes: Axes) -> None:
             size = 20 + 160 * workloads / len(requeues)
             axes.scatter([times], [place], size, color=canvas.colour(0), alpha=0.5, linewidths=0)
             axes.annotate(f"{workloads:,}", (times, place), (9, 0), textcoords="offset points", va="center", size=8)
-        axes.plot(statistics.median(requeues), place, "|", color=canvas.INK, markersize=16, label="median")
+        axes.plot(statistics.median(requeues), place, "|", color=canvas.INK, markersize=14)
     axes.set_xlim(-0.3, max(1, axes.dataLim.x1) * 1.1 + 0.2)
     axes.set_ylim(-0.5, len(one.classes) - 0.5)
     canvas.ticks(axes.xaxis, whole=True)
@@ -112,7 +112,7 @@ def _heatmap(one: Queueing, axes: Axes) -> None:
     shades = LinearSegmentedColormap.from_list("evictions", ["#f6f7f9", "#f0a79f", "#8f1d15"], 48)
     mesh = axes.pcolormesh(edges, np.arange(len(counts) + 1) - 0.5, counts, cmap=shades, vmin=0)
     scale = axes.figure.colorbar(mesh, ax=axes, fraction=0.06, pad=0.03, ticks=MaxNLocator(4, integer=True))
-    scale.outline.set_visible(False)  # type: ignore[operator]
+    scale.outline.set_visible(False)
     _class_axis(axes, one)
     steps.time_axis(axes, one)
 
@@ -121,8 +121,7 @@ def charts(featured: list[Queueing]) -> list[Chart]:
     timeline = Chart(
         "workload_runtime_timeline",
         "Preemption timeline",
-        "One row for each Workload, by class and priority. An eviction ends the bar: its work is lost, "
-        "and it does not run until it is admitted again.",
+        "One row for each Workload, by class and priority. Once evicted, it does not run until it is admitted again.",
     )
     heatmap = Chart("eviction_heatmap", "When evictions happened", "Evictions by the victim's class and priority.")
     pressure = Chart(
@@ -134,11 +133,13 @@ def charts(featured: list[Queueing]) -> list[Chart]:
         where, shown, height = steps.subtitle(one), sample(one), _height(one)
         rows = sum(map(len, shown.values()))
         title = "Workloads over time" + (f", {rows} of {len(one.lives):,}" if rows < len(one.lives) else "")
-        tall = max(2.0, 0.06 * rows, height)
+        tall = max(2.0, 0.075 * rows, height)
         timeline.panels.append(canvas.panel(title, where, partial(_timeline, one, shown), tall))
         heatmap.panels.append(
-            canvas.panel(f"Evictions per {_bin_seconds(one)} s", where, partial(_heatmap, one), height)
+            canvas.panel(f"Evictions per {_bin_seconds(one)} s", where, partial(_heatmap, one), tall + 0.2)
         )
         pressure.panels.append(canvas.panel("Evictions", where, partial(_totals, one), height))
-        pressure.panels.append(canvas.panel("Workloads by times requeued", where, partial(_requeues, one), height))
+        pressure.panels.append(
+            canvas.panel("Workloads by times requeued, with the median", where, partial(_requeues, one), height)
+        )
     return [timeline, heatmap, pressure]

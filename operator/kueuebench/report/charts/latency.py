@@ -1,6 +1,7 @@
 """How latencies are distributed, and where a Job's time went."""
 
 from functools import partial
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
@@ -16,7 +17,7 @@ from kueuebench.report.pictures import Chart
 MAX_POINTS = 1000
 MAX_BARS = 24
 _PARTS = {
-    "submit": ("submit", "#5a6575"),
+    "submit": ("submit", "#1f3a68"),
     "workloadCreation": ("Workload", "#8fb4ee"),
     "quotaWait": ("quota wait", "#e08a1e"),
     "admission": ("admission", "#2563c9"),
@@ -40,16 +41,38 @@ def _by_scenario(record: RunRecord) -> dict[str, list[Result]]:
     return found
 
 
-def _curves(curves: list[tuple[int, Result, list[int]]], axes: Axes) -> None:
-    for position, result, values in curves:
+class _Curve(NamedTuple):
+    label: str
+    colour: str
+    dashed: bool
+    values: list[int]
+
+
+def _chosen(results: list[Result], latencies: Latencies, figure: str) -> list[_Curve]:
+    """One for each result. A lone result with a few classes gets one for each class."""
+    first = results[0]
+    if len(results) == 1 and first.classes and len(first.classes) <= len(canvas.COLOURS):
+        partial_mark = " (partial)" if first.partial else ""
+        wanted = [(canvas.label(c.name) + partial_mark, first, f"{figure}/{c.name}") for c in first.classes]
+    else:
+        wanted = [(_name(result), result, figure) for result in results]
+    return [
+        _Curve(label, canvas.colour(position), result.variant == DIRECT, values)
+        for position, (label, result, name) in enumerate(wanted)
+        if (values := latencies.get(result.key, {}).get(name))
+    ]
+
+
+def _curves(curves: list[_Curve], axes: Axes) -> None:
+    for label, colour, dashed, values in curves:
         ranks = [*range(1, len(values), 1 + len(values) // MAX_POINTS), len(values)]
         axes.step(
             [values[rank - 1] / SECOND for rank in (1, *ranks)],
             [0, *(100 * rank / len(values) for rank in ranks)],
-            "--" if result.variant == DIRECT else "-",
+            "--" if dashed else "-",
             where="post",
-            color=canvas.colour(position),
-            label=_name(result),
+            color=colour,
+            label=label,
         )
     axes.set_xlim(0, max(1e-3, axes.dataLim.x1 * 1.04))
     axes.set_ylim(0, 103)
@@ -67,8 +90,7 @@ def distributions(record: RunRecord, latencies: Latencies) -> Chart:
         if any(result.pods for result in results):
             figures |= {"pods.createToSchedule": "Pod creation to binding", "pods.startup": "Pod start-up"}
         for name, title in figures.items():
-            curves = [(n, r, values) for n, r in enumerate(shown) if (values := latencies.get(r.key, {}).get(name))]
-            if curves:
+            if curves := _chosen(shown, latencies, name):
                 chart.panels.append(canvas.panel(title, subtitle, partial(_curves, curves)))
     return chart
 
@@ -89,7 +111,7 @@ def _bars(results: list[Result], axes: Axes) -> None:
 
 
 def time_split(record: RunRecord) -> Chart:
-    caption = "The mean time of a completed Job, from sending it to its end. The widest colour is what to work on."
+    caption = "The mean time of a completed Job, from sending it to its end. Grey is time that no queue can save."
     chart = Chart("time_split", "Where the time went", caption)
     for scenario, results in _by_scenario(record).items():
         split = [result for result in results if result.time_split]

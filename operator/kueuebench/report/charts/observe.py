@@ -25,10 +25,11 @@ def _scenarios(source: Source, axes: Axes) -> None:
     for position, (name, grouped) in enumerate(groupby(source.steps, lambda counted: counted.step.scenario)):
         own = list(grouped)
         start, stop = (own[0].start - origin) / SECOND, (own[-1].end - origin) / SECOND
-        axes.axvspan(start, stop, color="#f1f3f6" if position % 2 else "#f8f9fb", linewidth=0, zorder=0)
+        if position:
+            axes.axvline(start, color=canvas.GREY, linestyle=":", linewidth=0.8)
         if (room := int(_LETTERS_ACROSS * (own[-1].end - own[0].start) / max(1, end - origin))) >= 3:
             text, where = canvas.label(name, room), axes.get_xaxis_transform()
-            axes.text((start + stop) / 2, 0.99, text, transform=where, ha="center", va="top", size=8, color=canvas.SOFT)
+            axes.text((start + stop) / 2, 1.02, text, transform=where, ha="center", size=8, color=canvas.SOFT)
     length = max(1e-3, (end - origin) / SECOND)
     axes.set_xlim(-0.01 * length, 1.01 * length)
     axes.set_xlabel("since the first step began")
@@ -52,7 +53,7 @@ def _draw(
     top = max(1e-3, axes.dataLim.y1)
     if limit:
         axes.axhline(limit, color=canvas.RED, linestyle="--", linewidth=1, label=f"policy limit, {show(limit)} MiB")
-    axes.set_ylim(0, 1.18 * max(top, limit or 0))
+    axes.set_ylim(0, 1.08 * max(top, limit or 0))
     canvas.ticks(axes.yaxis, show, whole=show is _whole)
     _scenarios(source, axes)
 

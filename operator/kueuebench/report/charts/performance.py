@@ -26,7 +26,7 @@ _Lines = dict[str, list[tuple[float, Result]]]
 def _arrange(axes: Axes, record: RunRecord, results: list[Result]) -> _Lines:
     """Sets the x axis, and gives each line's results with their places on it."""
     counts = sorted({result.count for result in results})
-    several = len({result.scenario for result in results}) > 1
+    several = len({result.scenario for result in results}) == len(results)
     searched = any(found.scenario == results[0].scenario for found in record.capacity)
     if len(counts) == 1 or several or searched:
         names = [canvas.label(r.scenario if several else r.variant, 24) for r in results]
@@ -71,7 +71,7 @@ def _draw(
         if len(band) > 1:
             across, low, high = zip(*band, strict=True)
             axes.fill_between(across, low, high, color=colour, alpha=0.15, linewidth=0)
-    canvas.from_zero(axes)
+    canvas.from_zero(axes, 108 if name == "completionRatio" else 1e-3)
     canvas.ticks(axes.yaxis, show)
 
 
@@ -80,7 +80,9 @@ def charts(record: RunRecord) -> list[Chart]:
     by_scenario: dict[str, list[Result]] = {}
     for result in record.results:
         by_scenario.setdefault(result.scenario, []).append(result)
-    sets = {name: results for name, results in by_scenario.items() if len(results) > 1} or {"": record.results}
+    sets = {name: results for name, results in by_scenario.items() if len(results) > 1} or {
+        "all scenarios": record.results
+    }
     overview: list[Panel] = []
     alone = [Chart(f"{file}_by_job_count", title, "", on_page=False) for file, title, *_ in _FIGURES]
     for scenario, results in sets.items():
