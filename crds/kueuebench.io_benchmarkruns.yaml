@@ -322,15 +322,18 @@ spec:
                       properties:
                         perSecond:
                           description: Jobs per second.
+                          exclusiveMinimum: true
                           maximum: 100000
-                          minimum: 0.001
                           type: number
+                          minimum: 0
                         pattern:
                           enum:
                           - Constant
                           - Poisson
+                          - ClosedLoop
                           type: string
-                          description: Constant (the default) or Poisson.
+                          description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply to the
+                            last, then 1/perSecond.'
                         seed:
                           maximum: 2147483647
                           minimum: 0
@@ -487,15 +490,18 @@ spec:
                             properties:
                               perSecond:
                                 description: Jobs per second.
+                                exclusiveMinimum: true
                                 maximum: 100000
-                                minimum: 0.001
                                 type: number
+                                minimum: 0
                               pattern:
                                 enum:
                                 - Constant
                                 - Poisson
+                                - ClosedLoop
                                 type: string
-                                description: Constant (the default) or Poisson.
+                                description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply
+                                  to the last, then 1/perSecond.'
                               seed:
                                 maximum: 2147483647
                                 minimum: 0
@@ -509,8 +515,8 @@ spec:
                             maxLength: 63
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                             type: string
-                            description: One of the scenario's queues, or a LocalQueue of the namespace. By default the scenario's
-                              first, else queueName.
+                            description: One of the scenario's queues, or a LocalQueue of the namespace. By default its first,
+                              else queueName.
                           queues:
                             items:
                               maxLength: 63
@@ -566,15 +572,17 @@ spec:
                         passes.'
                       properties:
                         minPerSecond:
+                          exclusiveMinimum: true
                           maximum: 100000
-                          minimum: 0.001
                           type: number
                           description: The first rate tried; 1 by default. It doubles until a threshold breaks.
+                          minimum: 0
                         maxPerSecond:
+                          exclusiveMinimum: true
                           maximum: 100000
-                          minimum: 0.001
                           type: number
                           description: The highest rate tried; by default the namespace's limit, else 1,000.
+                          minimum: 0
                         window:
                           maxLength: 32
                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
@@ -1035,8 +1043,8 @@ spec:
                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                     type: string
                   requireTelemetry:
-                    description: Set false where Kueue's or the apiserver's metrics cannot be reached, to pass without the
-                      checks that need them.
+                    description: Set false to pass without the checks that need Kueue's or the apiserver's metrics, where
+                      those are missing.
                     type: boolean
                   stallTimeout:
                     description: A step ends the run when none of its Jobs has run or changed for this long; 5m by default.

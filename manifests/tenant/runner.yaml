@@ -1,0 +1,23 @@
+# Lets a namespace run benchmarks. With the other files here, as a cluster admin:
+#   sed s/NAMESPACE/my-team/ manifests/tenant/*.yaml | kubectl apply -n my-team -f -
+# Alone, to benchmark a LocalQueue that the namespace already has:
+#   kubectl apply -n my-team -f manifests/tenant/runner.yaml
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: benchmark-runner
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: benchmark-runner
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kueuebench-runner
+subjects:
+# With no namespace, it is the account of the binding's own.
+- kind: ServiceAccount
+  name: benchmark-runner
