@@ -109,8 +109,8 @@ def _heatmap(one: Queueing, axes: Axes) -> None:
         np.histogram([steps.since_start(one, at) for life in _lives(one, name) for at in life.evictions], edges)[0]
         for name in one.classes
     ]
-    shades = LinearSegmentedColormap.from_list("evictions", ["#f6f7f9", "#f0a79f", "#8f1d15"], 48)
-    mesh = axes.pcolormesh(edges, np.arange(len(counts) + 1) - 0.5, counts, cmap=shades, vmin=0)
+    shades = LinearSegmentedColormap.from_list("evictions", ["#f6c3bd", "#8f1d15"], 48).with_extremes(under="white")
+    mesh = axes.pcolormesh(edges, np.arange(len(counts) + 1) - 0.5, counts, cmap=shades, vmin=0.5)
     scale = axes.figure.colorbar(mesh, ax=axes, fraction=0.06, pad=0.03, ticks=MaxNLocator(4, integer=True))
     scale.outline.set_visible(False)
     _class_axis(axes, one)
@@ -136,7 +136,7 @@ def charts(featured: list[Queueing]) -> list[Chart]:
         tall = max(2.0, 0.075 * rows, height)
         timeline.panels.append(canvas.panel(title, where, partial(_timeline, one, shown), tall))
         heatmap.panels.append(
-            canvas.panel(f"Evictions per {_bin_seconds(one)} s", where, partial(_heatmap, one), tall + 0.2)
+            canvas.panel(f"Evictions per {_bin_seconds(one)} s", where, partial(_heatmap, one), max(2.2, height))
         )
         pressure.panels.append(canvas.panel("Evictions", where, partial(_totals, one), height))
         pressure.panels.append(
