@@ -1,4 +1,4 @@
-"""A loopback proxy before the sandbox's apiserver. It passes everything on, logs it, and injects the faults that a test asks for."""
+"""A loopback proxy before the sandbox's apiserver. It logs each request, and injects the faults that a test asks for."""
 
 import asyncio
 import threading
@@ -28,10 +28,10 @@ class Proxy:
         self.rules = []
         """Coroutine functions of (request, forward). The first that returns a response answers."""
         self.log = []
-        self.silent = False
-        """While set, the runner's watches deliver nothing."""
+        self.silent = []
+        """These of the runner's open `watches` deliver nothing."""
         self._tls = api.tls()
-        self._watches = []
+        self.watches = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.url = self._call(self._start())
@@ -62,7 +62,7 @@ class Proxy:
 
     def cut_watches(self):
         """Drops the connection of each of the runner's watches."""
-        for request in list(self._watches):
+        for request in list(self.watches):
             self._loop.call_soon_threadsafe(request.transport.abort)
 
     async def _open(self, request):
@@ -74,7 +74,7 @@ class Proxy:
             headers=headers,
             data=await request.read(),
             ssl=self._tls,
-            skip_auto_headers=["Accept-Encoding"],
+            skip_auto_headers=["Accept-Encoding", "Content-Type"],
         )
 
     async def _forward(self, request):
@@ -84,15 +84,15 @@ class Proxy:
                 return web.Response(status=reply.status, headers=headers, body=await reply.read())
             response = web.StreamResponse(status=reply.status, headers=headers)
             await response.prepare(request)
-            self._watches += [request] if is_runner(request) else []
+            self.watches = [*self.watches, request] if is_runner(request) else self.watches
             try:
                 with suppress(aiohttp.ClientError, ConnectionError):
                     async for chunk in reply.content.iter_any():
-                        while self.silent and is_runner(request):
+                        while any(other is request for other in self.silent):
                             await asyncio.sleep(0.05)
                         await response.write(chunk)
             finally:
-                self._watches = [other for other in self._watches if other is not request]
+                self.watches = [other for other in self.watches if other is not request]
             return response
 
     async def _handle(self, request):

@@ -31,7 +31,7 @@ def proxy(cluster, proxied):
     proxied.log.clear()
     yield proxied
     proxied.rules.clear()
-    proxied.silent, proxied.upstream = False, upstream
+    proxied.silent, proxied.upstream = [], upstream
     assert cluster.pid("operator") == pid and all(c.ready for c in cluster.sandbox.status() if c.name == "operator")
 
 
@@ -181,15 +181,28 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     assert Counter(seen.path for seen in proxy.log if seen.runner and "limit" in seen.query)[tenant.workloads] == 2
 
 
-@pytest.mark.parametrize(("idle_timeout", "word"), [("4s", "Silent"), ("75s", "late")])
-def test_a_watch_that_goes_silent_makes_a_hole(cluster, tenant, proxy, idle_timeout, word):
-    with cluster.settings(watchIdleTimeout=idle_timeout):
+def test_a_watch_that_delivers_late_makes_a_hole(tenant, proxy):
+    name = tenant.start(BACKLOG)
+    tenant.wait_for_running_pods()
+    proxy.silent = proxy.watches
+    time.sleep(11)
+    proxy.silent = []
+    assert_hole(tenant, tenant.wait(name), "late")
+
+
+def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_hole(cluster, tenant, proxy):
+    with cluster.settings(watchIdleTimeout="5s"):
         name = tenant.start(BACKLOG)
         tenant.wait_for_running_pods()
-        proxy.silent = True
-        time.sleep(11)
-        proxy.silent = False
-        assert_hole(tenant, tenant.wait(name), word)
+        proxy.silent = proxy.watches
+        assert_hole(tenant, tenant.wait(name), "Silent")
+
+
+def test_a_watch_with_nothing_to_say_is_no_hole(cluster, tenant):
+    with cluster.settings(watchIdleTimeout="6s"):
+        name = tenant.start({"type": "control", "counts": [1], "job": {"duration": "8s"}})
+        run = tenant.wait(name)
+    assert result(run)["completed"] == 1 and "Silent" not in check(run, "RecordComplete")["message"]
 
 
 def test_a_generator_that_falls_behind_is_inconclusive(cluster, proxy):

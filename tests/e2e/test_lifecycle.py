@@ -1,5 +1,7 @@
 """Phases, turns, and the three ways to end a run early."""
 
+import json
+
 from tests.e2e.harness import assert_passed, condition, eventually, result
 
 SHORT = {"type": "control", "name": "short", "counts": [2]}
@@ -12,12 +14,18 @@ def is_waiting(run):
 
 def test_a_queue_name_alone_runs_the_local_safe_profile(cluster):
     team, name = cluster.team("team-a"), "a" * 63 + "." + "b" * 63 + "." + "c" * 63 + "." + "d" * 61
-    manifest = f"{{apiVersion: kueuebench.io/v1alpha1, kind: BenchmarkRun, metadata: {{name: {name}}}, spec: {{queueName: bench, job: {{duration: 0s}}}}}}"
+    spec = {"queueName": "bench", "job": {"duration": "0s"}}
+    manifest = {
+        "apiVersion": "kueuebench.io/v1alpha1",
+        "kind": "BenchmarkRun",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
 
     def kubectl(*args, **more):
         return cluster.kubectl("-n", "team-a", *args, kubeconfig=team.kubeconfig, **more)
 
-    assert kubectl("apply", "-f", "-", stdin=f"---\n{manifest}").returncode == 0
+    assert kubectl("apply", "-f", "-", stdin=json.dumps(manifest)).returncode == 0
     run = team.wait(name)
     assert_passed(run)
     assert [(r["variant"], r["count"]) for r in run["status"]["results"]] == [

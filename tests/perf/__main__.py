@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench BENCH="timing cpu"` for some. docs/performance.md has the method and the last figures."""
+"""`make bench`, or `make bench BENCH="timing cpu"` for some. docs/performance.md has the method and figures."""
 
 import importlib
 import sys

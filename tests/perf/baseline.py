@@ -1,4 +1,4 @@
-"""Kueue's own baseline, imported unchanged and run to its end. Its thresholds were set on other machines, and may fail."""
+"""Kueue's own baseline, imported unchanged and run to its end. Its thresholds come from other machines."""
 
 import yaml
 

@@ -44,7 +44,7 @@ def plan(*scenarios, at=None, **spec):
 
 
 class Trace:
-    """A stored run in memory. `log(scenario)` and `metrics(scenario)` give the lists of its last step through Kueue, to edit."""
+    """A stored run in memory. `log` and `metrics` give the rows of a scenario's last step, to edit."""
 
     def __init__(self, name="format-1"):
         stored = StoredRun(FIXTURES / name)

@@ -11,7 +11,7 @@ from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import Repeat
 
 CONFIDENCE = 0.90
-"""For all the gates together. Only one side raises an alarm, so identical runs raise one 5% of the time at most."""
+"""For all the gates together. One side raises an alarm, so the noise between repeats does in at most 5% of pairs."""
 MIN_CHANGE = 0.10
 """The interval must clear this: runs differ by more than their repeats do."""
 MIN_MILLISECONDS = 20
@@ -71,7 +71,9 @@ def _difference(key: _Key, metric: str, base: list[float], new: list[float], con
     judgement: Judgement = "TooFewRepeats"
     if degrees >= 2:
         variance = (sum((x - before) ** 2 for x in base) + sum((x - after) ** 2 for x in new)) / degrees
-        margin = t_critical(confidence, degrees) * math.sqrt(variance * (1 / len(base) + 1 / len(new)))
+        # Pooling alone would let a long, quiet history hide the noise of a short run.
+        apart = sum((statistics.variance(side) if len(side) > 1 else variance) / len(side) for side in (base, new))
+        margin = t_critical(confidence, degrees) * math.sqrt(max(apart, variance * (1 / len(base) + 1 / len(new))))
         interval = (math.expm1(after - before - margin), math.expm1(min(20, after - before + margin)))
         noticeable = (
             FIGURES[metric].unit != "Milliseconds" or abs(math.exp(after) - math.exp(before)) >= MIN_MILLISECONDS

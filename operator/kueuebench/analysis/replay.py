@@ -45,11 +45,16 @@ class _Stream:
             self.full, self.batch_until = full, at + REQUEUE_BATCH
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Pool:
     streams: dict[tuple[str, str], _Stream] = field(default_factory=dict)
-    ready_since: Event | None = None
-    """The event since which some waiting Job has had room, with no reservation made."""
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether Kueue could admit from it now."""
+        waiting = [stream for stream in self.streams.values() if stream.waiting]
+        fitting = [stream for stream in waiting if not stream.full]
+        return bool(fitting) and (len(fitting) == len(waiting) or fitting[0].passes_blocked)
 
 
 @dataclass
@@ -77,6 +82,8 @@ class _Replayer:
         self._holding: dict[str, tuple[Usage, int]] = {}
         self._waiting: dict[str, tuple[_Stream, int]] = {}
         self._turned_away_at: dict[str, int] = {}
+        self._ready: set[_Pool] = set()
+        self._idle_since: Event | None = None
 
     def _stream(self, queue: str, job: JobTimes) -> _Stream:
         streams = self._pool_of[queue].streams
@@ -120,9 +127,9 @@ class _Replayer:
             if stream.waiting:
                 stream.look(at)
 
-    def _note_stall(self, pool: _Pool, at: int) -> None:
-        if pool.ready_since and at - pool.ready_since.observed_at > self.result.longest_stall:
-            self.result.longest_stall, self.result.stall_began = at - pool.ready_since.observed_at, pool.ready_since
+    def _note_stall(self, at: int) -> None:
+        if self._idle_since and at - self._idle_since.observed_at > self.result.longest_stall:
+            self.result.longest_stall, self.result.stall_began = at - self._idle_since.observed_at, self._idle_since
 
     def take(self, event: Event) -> None:
         job, queue, at = self._jobs.get(event.job or ""), event.cluster_queue, event.observed_at
@@ -146,20 +153,18 @@ class _Replayer:
                     self._turned_away_at.setdefault(job.name, at)
                 elif event.reason not in ("Pending", "PendingEvaluation"):
                     self.result.obstacles.add(event.reason or "")
-                return
             case _:
                 return
         pool = self._pool_of[queue]
-        self._note_stall(pool, at)
-        waiting = [stream for stream in pool.streams.values() if stream.waiting]
-        fitting = [stream for stream in waiting if not stream.full]
-        ready = bool(fitting) and (len(fitting) == len(waiting) or fitting[0].passes_blocked)
-        if not ready or event.event == "quota_reserved" or pool.ready_since is None:
-            pool.ready_since = event if ready else None
+        (self._ready.add if pool.is_ready else self._ready.discard)(pool)
+        self._note_stall(at)
+        # One scheduler serves every queue, so while it writes decisions anywhere it is behind, not stalled.
+        decided = event.event in ("quota_reserved", "pending", "evicted")
+        if decided or not self._ready or self._idle_since is None:
+            self._idle_since = event if self._ready else None
 
     def finish(self, at: int) -> Replay:
-        for pool in self._pool_of.values():
-            self._note_stall(pool, at)
+        self._note_stall(at)
         for name in list(self._waiting):
             self._end_wait(self._jobs[name], at)
         for name in list(self._holding):

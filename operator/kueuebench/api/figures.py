@@ -50,7 +50,8 @@ class Figure:
 
     def show(self, value: float) -> str:
         if self.unit in TIMES:
-            return units.show_ms(value) if self.unit == "Milliseconds" else f"{value:.0f} µs"
+            in_ms = value if self.unit == "Milliseconds" else value / 1000
+            return units.show_ms(in_ms) if self.unit == "Milliseconds" or in_ms >= 10 else f"{value:.0f} µs"
         if self.unit == "Bytes":
             return units.show_bytes(value)
         if self.unit == "BasisPoints":

@@ -20,6 +20,12 @@ MAX_ALIASES = 1000
 MAX_NODES = 200_000
 MAX_DEPTH = 50
 
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break space there with an ordinary one",
+    "```": "remove the Markdown fence",
+}
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -104,8 +110,8 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
         return [document for document in yaml.load_all(text, Loader=_Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        has_tab = "\t" in "".join(text.splitlines()[line - 1 : line])
-        hint = "; indent with spaces, not tabs" if has_tab else ""
+        near = "".join(text.splitlines()[max(0, line - 2) : line])
+        hint = next((f"; {hint}" for culprit, hint in _HINTS.items() if culprit in near), "")
         raise UserError(f"{source}, line {line}: {error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{source} is not YAML: {str(error).splitlines()[0]}") from None

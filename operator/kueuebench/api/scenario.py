@@ -16,7 +16,7 @@ Placement = Literal[
     "none", "podAffinity", "podAntiAffinity", "preferredPodAffinity", "preferredPodAntiAffinity", "topologySpread"
 ]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
-Rate = Annotated[float, Field(ge=0.001, le=100_000)]
+Rate = Annotated[float, Field(gt=0, le=100_000)]
 Resources = Annotated[dict[str, Quantity], Field(max_length=16)]
 Priority = Annotated[int, Field(ge=-(2**31), le=2**31 - 1)]
 _SET = Field(json_schema_extra={"x-kubernetes-list-type": "set"})

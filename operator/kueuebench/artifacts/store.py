@@ -6,6 +6,7 @@ Every method blocks, so the engine calls them in a thread. If the volume refuses
 
 import io
 import shutil
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ class RunStore:
         self._parts = folder / "parts"
         self._unwritten: dict[str, bytes] = {}
         self._next_part: int | None = None
+        self._lock = threading.Lock()
 
     def _read(self, path: Path) -> RunRecord | None:
         return parse_record(path.read_bytes(), path) if path.is_file() else None
@@ -47,15 +49,16 @@ class RunStore:
         return self._read(self._parts / CHECKPOINT)
 
     def _write(self, name: str, data: bytes) -> None:
-        self._unwritten[name] = data
-        try:
-            # The checkpoint goes last: it must never count a step whose rows are not on the volume.
-            for waiting in sorted(self._unwritten, key=CHECKPOINT.__eq__):
-                files.write(self._parts / waiting, self._unwritten[waiting])
-                del self._unwritten[waiting]
-            self.trouble = None
-        except OSError as error:
-            self.trouble = error.strerror
+        with self._lock:
+            self._unwritten[name] = data
+            try:
+                # The checkpoint goes last: it must never count a step whose rows are not on the volume.
+                for waiting in sorted(self._unwritten, key=CHECKPOINT.__eq__):
+                    files.write(self._parts / waiting, self._unwritten[waiting])
+                    del self._unwritten[waiting]
+                self.trouble = None
+            except OSError as error:
+                self.trouble = error.strerror
 
     def checkpoint(self, record: RunRecord) -> None:
         self._write(CHECKPOINT, _dump(record))

@@ -82,7 +82,7 @@ class Measurement:
         self._driver = self._make_driver() if self._step.bare else None
         recorder.tracker, recorder.on_gap = self.tracker, self._gap
         recorder.on_workload = self._driver.changed if self._driver else None
-        self._attempt.started_at = clock.now()
+        self._attempt.started_at = self.tracker.last_progress = clock.now()
         sending = asyncio.create_task(self._submitter.run())
         helpers = [
             sending,

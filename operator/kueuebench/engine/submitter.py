@@ -80,8 +80,10 @@ class Submitter:
             await self._start(batch, due)
 
     async def _send_loop(self, batch: Batch) -> None:
+        pause = 1 / batch.arrivals.per_second if batch.arrivals else 0
         for _ in range(batch.count):
-            await asyncio.sleep(1 / batch.arrivals.per_second if batch.arrivals else 0)
+            self.next_due = max(self.next_due, clock.now() + round(pause * SECOND))
+            await asyncio.sleep(pause)
             await asyncio.wait([await self._start(batch, clock.now())])
 
     async def _start(self, batch: Batch, due: int) -> asyncio.Task[None]:

@@ -14,6 +14,7 @@ from kueuebench.kube.errors import ApiError
 
 # A watch that is resumed misses nothing, but what happened meanwhile arrives late. Up to this long, that is no gap.
 SEAMLESS_MICROSECONDS = 100_000
+CATCH_UP_MICROSECONDS = 1_000_000
 
 
 class Listener(Protocol):
@@ -92,8 +93,9 @@ class Watch:
             self._url, params=query, timeout=self._timeout, headers={"Accept-Encoding": "identity"}
         )
 
-    async def _read(self, response: aiohttp.ClientResponse) -> None:
-        rest = b""
+    async def _read(self, response: aiohttp.ClientResponse, after_silence: bool) -> None:
+        """A silent watch may only have had nothing to say. It was stuck if its successor has news at once."""
+        rest, opened = b"", clock.now()
         async for chunk in response.content.iter_any():
             at = clock.now()
             *lines, rest = (rest + chunk).split(b"\n")
@@ -106,14 +108,17 @@ class Watch:
                     return
                 self._version = obj["metadata"]["resourceVersion"]
                 if message["type"] != "BOOKMARK":
+                    if after_silence and at - opened < CATCH_UP_MICROSECONDS:
+                        self._on_gap("Silent", at)
+                        after_silence = False
                     self._listener.changed(obj, message["type"] == "DELETED", at)
 
     async def _run(self, response: aiohttp.ClientResponse) -> None:
-        short_lived = 0
+        short_lived, reason = 0, ""
         while True:
-            opened, reason = clock.now(), "Disconnected"
+            opened, after_silence, reason = clock.now(), reason == "Silent", "Disconnected"
             try:
-                await self._read(response)
+                await self._read(response, after_silence)
             except _ExpiredError:
                 reason, self._version = "Expired", None
             except TimeoutError:
@@ -123,7 +128,7 @@ class Watch:
             finally:
                 response.close()
             self._broken = (reason, clock.now())
-            if reason != "Disconnected":
+            if reason == "Expired":
                 self._gap(*self._broken)
             short_lived = short_lived + 1 if clock.now() - opened < 1_000_000 else 0
             if short_lived > 1:

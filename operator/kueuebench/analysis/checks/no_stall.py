@@ -1,4 +1,4 @@
-"""Kueue never leaves a Workload waiting for long while there is room for it."""
+"""Kueue never goes long without a decision while a waiting Workload has room."""
 
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.step import StepData
@@ -32,7 +32,7 @@ def check(data: StepData) -> Answer | None:
         return not_checkable("no Workload was created")
     longest = units.show_ms(data.replay.longest_stall / 1000)
     if data.replay.longest_stall <= MAX_STALL or data.replay.stall_began is None:
-        return passed(f"with room in the quota, Kueue admitted within {longest}")
+        return passed(f"with room in the quota, Kueue never went longer than {longest} without a decision")
     if excuse := _excuse(data):
         return not_checkable(f"nothing was admitted for {longest}, but {excuse}")
     return failed(
