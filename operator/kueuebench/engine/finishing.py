@@ -1,16 +1,22 @@
 """Turns an ended run's parts into its conclusion and final files. It blocks, so it runs in a thread."""
 
+import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api.conditions import timestamp
+from kueuebench.api.evidence import EVIDENCE
 from kueuebench.api.record import RunRecord
-from kueuebench.api.results import Finding
 from kueuebench.api.run import Artifact
 from kueuebench.artifacts import tables
 from kueuebench.artifacts.store import ROW_GROUP_ROWS, RunStore
+from kueuebench.diagnose import runs
+from kueuebench.report import markdown
+
+SUMMARY = "summary.md"
+logger = logging.getLogger(__name__)
 
 
 def _job_tables(analysis: Analysis) -> Iterator[pa.Table]:
@@ -26,6 +32,14 @@ def finish(record: RunRecord, analysis: Analysis, store: RunStore) -> list[Artif
     record.finished_at = timestamp()
     for name, value in analysis.conclusion():
         setattr(record, name, value)
-    if record.ending and record.ending.phase == "Failed":
-        record.findings.insert(0, Finding(cause=record.ending.reason, message=record.ending.message))
+    # Neither a diagnosis nor a summary is worth losing the measurements for.
+    try:
+        record.findings = runs.findings(record, store.attached(EVIDENCE))
+    except Exception:
+        logger.exception("The run %s/%s could not be diagnosed", record.namespace, record.name)
+        record.findings = runs.findings(record, None)
+    try:
+        store.attach(SUMMARY, markdown.summary(record).encode())
+    except Exception:
+        logger.exception("The run %s/%s could not be summarised", record.namespace, record.name)
     return store.finalise(record, _job_tables(analysis))

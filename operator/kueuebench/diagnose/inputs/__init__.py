@@ -1,0 +1,1 @@
+"""Turns an archive or an address into a folder."""

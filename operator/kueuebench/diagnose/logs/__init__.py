@@ -1,0 +1,1 @@
+"""Finds, streams and parses the logs of a cluster."""

@@ -1,0 +1,115 @@
+"""All that a job says of itself, from its build log, its reports and Prow's records."""
+
+import re
+from dataclasses import dataclass, field
+
+from kueuebench.diagnose.logs import lines, reading
+from kueuebench.diagnose.logs.entry import Entry
+from kueuebench.diagnose.logs.layout import Tree
+from kueuebench.diagnose.logs.signatures import Signature
+from kueuebench.diagnose.suite import buildlog, ginkgo_report, junit
+from kueuebench.diagnose.suite.failure import MAX_FAILURES, Failure
+
+_SHA = r"([0-9a-f]{40})"
+SAME_FAILURE_SECONDS = 2
+
+
+@dataclass
+class Job:
+    failures: list[Failure] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    """The lines with a signature in the build log, the clusters' create logs and race reports."""
+    tail: list[Entry] = field(default_factory=list)
+    suites_succeeded: list[bool] = field(default_factory=list)
+    records: dict[str, str] = field(default_factory=dict)
+    """Prow's small JSON files, by name."""
+
+    def having(self, kind: Signature) -> list[Entry]:
+        return [entry for entry in self.entries if entry in kind]
+
+    def _recorded(self, name: str, pattern: str) -> str | None:
+        found = re.search(pattern, self.records.get(name, ""), re.DOTALL)
+        return found[1] if found else None
+
+    @property
+    def passed(self) -> bool:
+        if verdict := self._recorded("finished.json", r'"passed"\s*:\s*(true|false)'):
+            return verdict == "true" and not self.failures
+        says_so = self.having(buildlog.PASSED) or (self.suites_succeeded and all(self.suites_succeeded))
+        return bool(says_so) and not self.failures and not self.having(buildlog.FAILED)
+
+    @property
+    def suite_started(self) -> bool:
+        return bool(self.failures or self.having(buildlog.SUITE_STARTED))
+
+    @property
+    def started_at(self) -> float | None:
+        return float(stamp) if (stamp := self._recorded("started.json", r'"timestamp"\s*:\s*(\d{9,10})\b')) else None
+
+    @property
+    def commit(self) -> str | None:
+        """For a pull request this is a merge that Prow made, which no other repository has."""
+        built = (buildlog.COMMIT.pattern.search(entry.text) for entry in self.entries)
+        return (
+            self._recorded("started.json", rf'"repo-commit"\s*:\s*"{_SHA}')
+            or next((found[2] for found in built if found), None)
+            or self._recorded("clone-records.json", rf'"final_sha"\s*:\s*"{_SHA}')
+        )
+
+    @property
+    def pull_head(self) -> str | None:
+        return self._recorded("prowjob.json", rf'"pulls".*?"sha"\s*:\s*"{_SHA}') or self._recorded(
+            "finished.json", rf'"revision"\s*:\s*"{_SHA}'
+        )
+
+    @property
+    def nodes(self) -> set[str]:
+        return {node for entry in self.having(buildlog.NODES) for node in re.findall(rf'"({lines.NAME})"', entry.text)}
+
+
+def _is_same(printed: Failure, reported: Failure) -> bool:
+    if printed.namespaces and reported.namespaces:
+        return printed.namespaces.keys() == reported.namespaces.keys() and printed.location == reported.location
+    times = (printed.failed_at, reported.failed_at)
+    close = not (times[0] and times[1]) or abs(times[0] - times[1]) < SAME_FAILURE_SECONDS
+    return printed.location in (None, reported.location) and printed.spec in (None, reported.spec) and close
+
+
+def _merge(printed: list[Failure], reported: list[Failure]) -> list[Failure]:
+    """The build log is what people read, so it is cited. The report knows the exact times and the suite's folder."""
+    for failure in printed:
+        if twin := next((other for other in reported if _is_same(failure, other)), None):
+            reported = [other for other in reported if other is not twin]
+            # The build log has local time, with no zone.
+            shift = (
+                round((twin.failed_at - failure.failed_at) / 900) * 900 if twin.failed_at and failure.failed_at else 0
+            )
+            for entry in failure.output:
+                entry.at = entry.at and entry.at + shift
+            failure.started_at, failure.folder = twin.started_at or failure.started_at, twin.folder
+            failure.failed_at = twin.failed_at or failure.failed_at
+            failure.message, failure.namespaces = failure.message or twin.message, failure.namespaces or twin.namespaces
+    return printed + reported
+
+
+def read(tree: Tree, notes: list[str]) -> Job:
+    job = Job()
+    for file in tree.having("metadata"):
+        head = next(reading.pieces(tree.path(file), notes), b"")
+        job.records[file.name.rpartition("/")[2]] = head.decode(errors="replace")
+    for file in tree.having("build", "create", "race"):
+        log = buildlog.read(tree.path(file), file.name, notes, file.role)
+        job.entries += log.entries
+        job.failures += log.failures
+        job.tail += log.tail if file.role == "build" else []
+    for file in tree.having("report"):
+        head = next(reading.pieces(tree.path(file), []), b"")
+        job.suites_succeeded += [word == b"true" for word in re.findall(rb'"SuiteSucceeded"\s*:\s*(\w+)', head)]
+    reported = [found for file in tree.having("report") for found in ginkgo_report.read(tree.path(file), file, notes)]
+    job.failures = _merge(job.failures, reported) or [
+        found for file in tree.having("junit") for found in junit.read(tree.path(file), file, notes)
+    ]
+    if len(job.failures) > MAX_FAILURES:
+        notes.append(f"More than {MAX_FAILURES} tests failed; only the first {MAX_FAILURES} are diagnosed.")
+        del job.failures[MAX_FAILURES:]
+    return job
