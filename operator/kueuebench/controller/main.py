@@ -125,6 +125,7 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
         lease = Lease(client, first.lease_namespace, identity, units.seconds(first.lease_duration))
         runs, schedules = Runs(services, events), Schedules(services, events)
         runs.register(registry)
+        schedules.register(registry)
         framework.register_login(registry, client.credentials)
         routes = [*Tenants(services).routes(), Monitoring(services, instruments, schedules).route()]
         async with _serving(first.listen, routes, ready):

@@ -101,8 +101,9 @@ class Schedule:
         self.status, self.is_suspended = status, bool(body["spec"].get("suspend"))
         if spec:
             await self._prune(spec, ended)
-        following = [datetime.fromisoformat(status.next_schedule_time)] if status.next_schedule_time else []
-        return min(following + ([datetime.now(UTC) + RETRY] if retry else []), default=None)
+        following = datetime.fromisoformat(status.next_schedule_time) if status.next_schedule_time else None
+        again = datetime.now(UTC) + RETRY
+        return min(following or again, again) if retry else following
 
     @staticmethod
     def _parse(body: Json) -> ScheduleSpec:

@@ -5,6 +5,9 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
+
+import kopf
 
 from kueuebench.api.names import RUNS, SCHEDULES, Json
 from kueuebench.api.schedule import zone_names
@@ -43,11 +46,32 @@ class Schedules:
         self._events = events
         self._workers: dict[Key, _Worker] = {}
         self._tasks = asyncio.TaskGroup()
+        self._running: asyncio.Task[None] | None = None
+
+    def register(self, registry: kopf.OperatorRegistry) -> None:
+        # Otherwise kopf, as it exits, would wait for our tasks as for hung ones of its own.
+        kopf.on.cleanup(id="schedules", registry=registry)(self._stop)
 
     def all(self) -> list[Schedule]:
         return [worker.schedule for worker in self._workers.values()]
 
     async def keep(self) -> None:
+        """Ends only by an error, or by being cancelled."""
+        self._running = asyncio.create_task(self._run())
+        try:
+            await asyncio.wait([self._running])
+            if not self._running.cancelled():
+                self._running.result()
+            await asyncio.Event().wait()
+        finally:
+            await self._stop()
+
+    async def _stop(self, **_: Any) -> None:
+        if self._running:
+            self._running.cancel()
+            await asyncio.wait([self._running])
+
+    async def _run(self) -> None:
         await asyncio.to_thread(zone_names)
         async with self._tasks:
             for feed in self.feeds.values():
