@@ -31,10 +31,8 @@ def score(case: Case, death: Entry, pod: str | None) -> int:
         return 0
     if _COUNTS_RESTARTS.search(words) or any(case.during_wait(entry) for entry in case.about(pod, BACKING_OFF)):
         return 90
-    if case.during_wait(death, RECOVERY_SECONDS):
-        return 90 if _MISSES_KUEUE.search(words) else 58 if failure.timed_out else 30
-    if case.during_test(death) and death.at:
-        return 52 if failure.timed_out else 30
+    if case.during_wait(death, RECOVERY_SECONDS) or (death.at and case.during_test(death)):
+        return 90 if _MISSES_KUEUE.search(words) else 55 if failure.timed_out else 30
     return 0
 
 

@@ -56,6 +56,11 @@ class RunCase:
         return not total(self.of("Progress", "Running"))
 
     @property
+    def is_served(self) -> bool:
+        """Whether Kueue was up and the queues were open."""
+        return not (self.of("LocalQueue", "Inactive|Missing") or self.of("Webhook", "Failed"))
+
+    @property
     def is_stuck(self) -> bool:
         """Whether what its Jobs were waiting for is why it ended. In a healthy run, Jobs wait too."""
         if self.ending == "Cancelled":

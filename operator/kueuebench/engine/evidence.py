@@ -165,7 +165,7 @@ class _Witness:
             self.note("Webhook", "Answered")
 
     async def kueue(self) -> None:
-        scrape = await self._bench.services.telemetry.scrape("kueue", self._bench.record.attempts[-1].ended_at or 0)
+        scrape = await self._bench.services.telemetry.scrape("kueue", clock.now())
         self.note("Kueue", "Unreachable" if scrape.error else "Answered", message=scrape.error or None)
 
     async def kueue_log(self) -> None:

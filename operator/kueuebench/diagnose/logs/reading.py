@@ -4,7 +4,8 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -55,10 +56,12 @@ class Block:
     """The number of its first line. Only a line feed ends a line, as for grep and sed."""
     lines: list[bytes]
 
-    def __post_init__(self) -> None:
-        self._array = pa.array(self.lines, pa.binary())
-        self.parts: dict[int, list[bytes]] = {}
-        """By index, the lines that were joined to make a line."""
+    parts: dict[int, list[bytes]] = field(default_factory=dict)
+    """By index, the lines that were joined to make a line."""
+
+    @cached_property
+    def _array(self) -> "pa.BinaryArray":
+        return pa.array(self.lines, pa.binary())
 
     def matching(self, pattern: str, among: list[int] | None = None) -> list[int]:
         """The indexes of the lines that hold the pattern."""
@@ -91,7 +94,7 @@ class Block:
                 break
             lines[start], self.parts[start] = whole, parts
         if partial:
-            self._array = pa.array(lines, pa.binary())
+            del self._array
         return unfinished
 
 

@@ -71,7 +71,7 @@ def draining(case: Case) -> Iterator[Hit]:
 
 @CAUSE.in_run
 def in_run(run: RunCase) -> Iterator[Hit]:
-    if run.of("LocalQueue", "Inactive|Missing") or run.of("Webhook", "Failed"):
+    if not run.is_served:
         return
     for fitting in run.stuck("Queueing", "Fits"):
         too_big = [fact for fact in run.of("Queueing", "DoesNotFit") if fact.seen.names == fitting.seen.names]

@@ -35,7 +35,8 @@ def waiting(case: Case) -> Iterator[Hit]:
 def in_run(run: RunCase) -> Iterator[Hit]:
     found, others = run.stuck("Workload", "Pending", FULL), run.of("Neighbours", "Holding")
     # Waiting behind the run's own Jobs is what a backlog is for; if those are stuck, that is the cause.
-    if found and not run.of("Workload", "Admitted|Reserved"):
-        holders = f", and {total(others)} Workloads of others held it" if total(others) else ""
+    # A Workload keeps its last message when its queue is stopped, or Kueue is.
+    if found and not run.of("Workload", "Admitted|Reserved") and run.is_served:
+        holders = ", which other people's Workloads held" if total(others) else ""
         message = f"The run's Workloads were waiting for quota{holders} ({found[0].words})."
         yield Hit(70, message, cite_facts(found, others))

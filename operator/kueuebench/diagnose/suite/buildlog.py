@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kueuebench.diagnose.logs import lines, reading
-from kueuebench.diagnose.logs.entry import Entry, Role
-from kueuebench.diagnose.logs.signatures import SIGNATURES, signature, union
+from kueuebench.diagnose.logs.entry import MAX_KEPT, Entry, Role
+from kueuebench.diagnose.logs.signatures import SIGNATURES, Signature, signature, union
 from kueuebench.diagnose.suite.failure import LOCATION, MAX_FAILURES, Failure
 
 EACH_END = 600
 """Lines kept from each end of a failure's text. Between them, only lines that some rule looks for are kept."""
 _KEPT_PER_KIND = 20
+_Kept = defaultdict[Signature, list[tuple[int, bytes]]]
 _STATE = r"\[(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]"
 _HEADER = re.compile(rf"(?:\S+ |\[[^\]]+\] )?{_STATE} \[(\d+(?:\.\d+)?) seconds\]")
 _MESSAGE = re.compile(rf"\s*{_STATE} (?!in \[)")
@@ -38,7 +39,7 @@ NODES = signature(r"Deleted nodes: \[", "build")
 class BuildLog:
     failures: list[Failure] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    """Every line with a signature."""
+    """The first and last lines of each signature."""
     tail: list[Entry] = field(default_factory=list)
     """Those of them after the last sign of progress."""
 
@@ -96,32 +97,40 @@ def _read_spans(path: Path, name: str, spans: list[tuple[int, int]], notes: list
     return found
 
 
+def _keep(block: reading.Block, found: list[int], kinds: list[Signature], kept: _Kept) -> None:
+    """The first and last few lines of each kind. Sorting them in RE2 keeps a log that is full of them quick to read."""
+    chosen = reading.Block(0, [block.lines[index] for index in found])
+    for kind in kinds if found else ():
+        hits = [found[index] for index in chosen.matching(kind.pattern.pattern)]
+        ends = sorted({*hits[:_KEPT_PER_KIND], *hits[-_KEPT_PER_KIND:]})
+        kept[kind] += [(block.first + index, block.lines[index][:MAX_KEPT]) for index in ends]
+        del kept[kind][_KEPT_PER_KIND:-_KEPT_PER_KIND]
+
+
 def read(path: Path, name: str, notes: list[str], role: Role = "build") -> BuildLog:
     spans: list[tuple[int, int]] = []
-    kept: defaultdict[int, list[Entry]] = defaultdict(list)
+    kept: _Kept = defaultdict(list)
     begins, failing, progress, end = 1, False, 0, 0
-    wanted = f"{union(SIGNATURES)}|{_STRUCTURE}"
-    kinds = sorted(SIGNATURES, key=lambda kind: role not in kind.roles)
+    own = [kind for kind in SIGNATURES if role in kind.roles]
+    others = [kind for kind in SIGNATURES if kind not in own]
     for block in reading.blocks(path, notes):
         end = block.first + len(block.lines) - 1
-        found = block.matching(wanted)
-        structure = set(block.matching(_STRUCTURE, found))
-        # Sorting by kind in RE2 keeps a log that is full of such lines as quick to read as any other.
-        for number, kind in enumerate(kinds):
-            hits = block.matching(kind.pattern.pattern, found)
-            for index in sorted({*hits[:_KEPT_PER_KIND], *hits[-_KEPT_PER_KIND:]}):
-                kept[number].append(Entry.of(name, block.first + index, block.lines[index], role))
-            del kept[number][_KEPT_PER_KIND:-_KEPT_PER_KIND]
-            if hits and kind in (PROGRESS, SUITE_STARTED):
-                progress = max(progress, block.first + hits[-1])
-        for index in sorted(structure):
-            entry = Entry.of(name, block.first + index, block.lines[index], role)
-            if _SEPARATOR.search(entry.text):
-                spans += [(begins, entry.line - 1)] if failing and len(spans) <= MAX_FAILURES else []
-                begins, failing, progress = entry.line + 1, False, max(progress, entry.line)
-            elif _HEADER.match(entry.text):
+        found = block.matching(f"{union(own)}|{_STRUCTURE}")
+        structure = block.matching(_STRUCTURE, found)
+        for index in structure:
+            text = lines.ANSI.sub("", block.lines[index][-500:].decode(errors="replace"))
+            if _SEPARATOR.search(text):
+                spans += [(begins, block.first + index - 1)] if failing and len(spans) <= MAX_FAILURES else []
+                begins, failing = block.first + index + 1, False
+            elif _HEADER.match(text):
                 failing = True
+        _keep(block, found, own, kept)
+        progress = max(begins - 1, *(line for kind in (PROGRESS, SUITE_STARTED) for line, _ in kept[kind][-1:]), 0)
+        # The signatures of the cluster's logs count only in the tail.
+        tail = list(range(max(0, progress + 1 - block.first), len(block.lines)))
+        _keep(block, block.matching(union(others), tail), others, kept)
     spans += [(begins, end)] if failing else []
-    entries = sorted({e.line: e for same in kept.values() for e in same}.values(), key=lambda entry: entry.line)
+    by_line = sorted({line: data for same in kept.values() for line, data in same}.items())
+    entries = [Entry.of(name, line, data, role) for line, data in by_line]
     failures = [_failure(text) for text in _read_spans(path, name, spans, notes)] if spans else []
     return BuildLog(list(filter(None, failures)), entries, [entry for entry in entries if entry.line > progress])

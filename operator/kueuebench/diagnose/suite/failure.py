@@ -42,6 +42,9 @@ class Failure:
             own, entry.start = lines.parse(entry.text, near) if near else (None, 0)
             entry.start = step.end() if (step := STEP.match(entry.text)) else entry.start
             entry.at = at = entry.at or own or lines.ginkgo_time(entry.text) or at
+        if not self.failed_at and self.wait and (steps := [e.at for e in self.output if e.at and STEP.match(e.text)]):
+            # The log ends before the line that gives the time.
+            self.failed_at = steps[-1] + self.wait
         for pattern, entries in ((CREATED, self.output), (_DUMPED, self.message)):
             for entry in [] if self.namespaces else entries:
                 if found := pattern.search(entry.text):
