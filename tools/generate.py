@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kueuebench.api import crd
-from tools import chart
+from tools import chart, reference
 from tools.chart import HEADER, ROOT, dump
 
 
@@ -40,6 +40,7 @@ def generated() -> dict[Path, str]:
         **{ROOT / "crds" / name: text for name, text in crds().items()},
         **chart_files,
         **chart.kustomize_files(chart_files),
+        **reference.generated(),
         ROOT / "requirements" / "operator.txt": operator_requirements(),
     }
 

@@ -381,8 +381,10 @@ spec:
                       maxItems: 8
                       minItems: 2
                       type: array
-                      description: 'preemption: WorkloadPriorityClasses, the one that fills the quota first; low, medium,
-                        high by default.'
+                      description: 'preemption: WorkloadPriorityClasses, lowest first. By default bench-low, bench-medium
+                        and bench-high where
+
+                        they exist, else low, medium and high.'
                     refill:
                       type: boolean
                       description: 'preemption: let each class end and the first class fill the quota again before the next
@@ -2326,8 +2328,10 @@ spec:
                               maxItems: 8
                               minItems: 2
                               type: array
-                              description: 'preemption: WorkloadPriorityClasses, the one that fills the quota first; low,
-                                medium, high by default.'
+                              description: 'preemption: WorkloadPriorityClasses, lowest first. By default bench-low, bench-medium
+                                and bench-high where
+
+                                they exist, else low, medium and high.'
                             refill:
                               type: boolean
                               description: 'preemption: let each class end and the first class fill the quota again before

@@ -1,4 +1,4 @@
-"""A loopback proxy before the sandbox's apiserver. It logs each request, and injects the faults that a test asks for."""
+"""A loopback proxy before the apiserver. It logs each request, and injects the faults that a test asks for."""
 
 import asyncio
 import threading

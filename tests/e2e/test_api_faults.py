@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from tests.e2e.harness import assert_passed, check, condition, result
+from tests.e2e.harness import assert_passed, check, condition, eventually, result
 from tests.e2e.proxy import is_job_create, is_runner, operator_behind_proxy, status
 from tests.e2e.test_preflight import assert_refused
 from tests.e2e.test_scenarios import MIX, temporary_objects
@@ -72,7 +72,9 @@ def test_v1beta1_is_used_where_it_is_the_newest(cluster, tenant, proxy):
 
     proxy.rules.append(hide)
     mix = json.loads(json.dumps(MIX))
-    mix["classes"][2]["job"]["priorityClassName"] = "low"
+    # Converted from v1beta2, a Workload with only a numeric priority fails v1beta1's own validation on every update.
+    for entry, priority_class in zip(mix["classes"], ("medium", "low", "low"), strict=True):
+        entry["priority"], entry["job"]["priorityClassName"] = None, priority_class
     bare = cluster.platform.start(mix)
     with Witness(tenant) as witness:
         run = tenant.run(
@@ -196,6 +198,20 @@ def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_hole(cluster,
         tenant.wait_for_running_pods()
         proxy.silent = proxy.watches
         assert_hole(tenant, tenant.wait(name), "Silent")
+
+
+@pytest.mark.parametrize("resource", ["workloads", pytest.param("pods", marks=pytest.mark.faults)])
+def test_one_silent_watch_beside_working_ones_makes_a_hole(tenant, proxy, resource):
+    async def silence(request, forward):
+        if is_job_create(request):
+            proxy.silent = [watch for watch in proxy.watches if watch.path.endswith(resource)]
+
+    proxy.rules.append(silence)
+    name = tenant.start(BACKLOG)
+    tenant.wait(name, lambda run: run["status"].get("progress", {}).get("finished") == 6)
+    eventually(lambda: not tenant.api.items(tenant.jobs))
+    proxy.silent = []
+    assert_hole(tenant, tenant.wait(name), f"{resource} broke (Silent)")
 
 
 def test_a_watch_with_nothing_to_say_is_no_hole(cluster, tenant):

@@ -59,6 +59,12 @@ def test_a_stopped_queue(cluster, tenant):
     assert_refused(tenant, tenant.run(CONTROL), "LocalQueueInactive", "bench", "stopPolicy")
 
 
+@pytest.mark.parametrize("selector", [None, {"matchLabels": {"kubernetes.io/metadata.name": "other"}}])
+def test_a_cluster_queue_that_does_not_select_the_namespace(cluster, selector):
+    tenant = cluster.tenant(namespaceSelector=selector)
+    assert_refused(tenant, tenant.run(CONTROL), "LocalQueueInactive", "namespaceSelector")
+
+
 def test_a_namespace_without_a_runner_is_told_what_to_apply(cluster):
     tenant = cluster.tenant(runner=False)
     assert_refused(tenant, tenant.run(CONTROL), "RunnerMissing", "benchmark-runner", "manifests/tenant")

@@ -78,6 +78,12 @@ def test_a_burst_is_held_to_the_namespaces_rate(cluster, tenant):
     assert run["status"]["findings"][0]["cause"] == "Generator"
 
 
+def test_a_limited_burst_does_not_hold_up_a_paced_class(cluster, tenant):
+    classes = [{"name": "burst", "count": 8}, {"name": "paced", "count": 3, "arrivals": {"perSecond": 1}}]
+    with cluster.limits(tenant, jobsPerSecond=3):
+        assert_passed(tenant.run({"type": "mix", "classes": classes}))
+
+
 def test_a_shared_queue_gives_a_quarter_and_no_priority_that_evicts(cluster):
     owner = cluster.tenant(quota={"cpu": 2, "memory": "64Gi"})
     guest = cluster.tenant(cluster_queue=owner.namespace)

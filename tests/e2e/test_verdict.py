@@ -32,6 +32,8 @@ def test_a_passed_run_exits_0_and_leaves_its_files_and_report(tenant, tmp_path):
     assert {"events.parquet", "jobs.parquet", "metrics.parquet", "run.json", "summary.md", "report.html"} <= {
         p.name for p in (tmp_path / "out").iterdir()
     }
+    again = run_file(tenant, tmp_path, scenario, thresholds=thresholds)
+    assert again.returncode == 2 and "has already run" in again.stderr
     other = run_file(tenant, tmp_path, scenario, args=("--name", "other", "-o", tmp_path / "out"))
     assert other.returncode == 2 and "holds the files of another run" in other.stderr and tenant.get("other") is None
 

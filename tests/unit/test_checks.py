@@ -152,6 +152,16 @@ def test_free_quota_that_is_not_used_is_a_stall(demo):
     assert demo.check("NoStall", "deep").outcome == "NotCheckable"
 
 
+def test_a_workload_that_kueue_says_it_can_never_admit_is_no_stall(demo):
+    delay_after(demo, "deep", first(demo.log("deep"), "quota_released"), 40)
+    edit(
+        demo.log("deep"),
+        lambda e: e.event == "pending",
+        message="workload namespace doesn't match ClusterQueue selector",
+    )
+    assert demo.check("NoStall", "deep").outcome == "NotCheckable"
+
+
 def test_a_long_wait_for_a_full_quota_is_no_stall(demo):
     delay_after(demo, "deep", first(demo.log("deep"), "pending"), 40)
     assert demo.check("NoStall", "deep").outcome == "Passed"

@@ -43,8 +43,9 @@ def test_commands_in_the_manual_exist_with_their_options():
         path: {option for parameter in command.params for option in parameter.opts} for path, command in commands()
     }
     text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    verbs = "|".join({path.split()[1] for path in known})
     lines = re.findall(
-        r"(?:^|`|bin/)(kueuebench (?:run|validate|preflight|fetch|report|compare|diagnose|import|resources|sandbox|operator) [^`\n|>#&]*)",
+        rf"(?:^|`|bin/)(kueuebench (?:{verbs}) [^`\n|>#&]*)",
         text,
         re.MULTILINE,
     )

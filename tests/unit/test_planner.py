@@ -68,6 +68,11 @@ def test_preemption_fills_the_quota_whatever_the_counts():
     assert reasons(plan({"type": "preemption", "priorityClasses": ["high", "low"]})) == ["InvalidSpec"]
 
 
+def test_preemption_prefers_the_classes_that_onboarding_ships():
+    at = site(priority_classes={"bench-low": -30, "bench-medium": -20, "bench-high": -10, "low": 1, "high": 2})
+    assert list(plan({"type": "preemption"}, at=at).steps[0].shapes) == ["bench-low", "bench-medium", "bench-high"]
+
+
 def test_profiles_never_fill_a_shared_quota():
     shared = site(cluster_queue({"cpu": 100_000, "memory": 900 * GI}), used_by_others=frozenset({"own"}))
     planned = plan(at=shared, profile="cluster-scale")
@@ -80,7 +85,7 @@ def test_profiles_never_fill_a_shared_quota():
 
 def test_a_cohort_is_shared_through_any_member_and_paced_jobs_are_held_to_the_share():
     at = site(
-        cluster_queue(cohort="c", reclaim_within_cohort="Any"),
+        cluster_queue(cohort="c", reclaim_within_cohort="LowerPriority"),
         {"peer": cluster_queue(cohort="c")},
         used_by_others=frozenset({"peer"}),
     )
@@ -90,6 +95,20 @@ def test_a_cohort_is_shared_through_any_member_and_paced_jobs_are_held_to_the_sh
     assert not paced.problems and paced.steps[0].max_unfinished == 10
 
 
+def test_a_policy_that_evicts_at_any_priority_rules_out_a_shared_cohort():
+    peers = {"peer": cluster_queue(cohort="c")}
+    at = site(cluster_queue(cohort="c", reclaim_within_cohort="Any"), peers, used_by_others=frozenset(peers))
+    assert reasons(plan(CONTROL, at=at)) == ["CouldPreemptOthers"]
+
+
+def test_direct_jobs_beyond_the_quota_get_a_share_of_the_nodes():
+    def direct(count):
+        return plan({"type": "control", "counts": [count], "compareDirect": True, "job": {"cpu": 4}})
+
+    assert (reasons(direct(36)), reasons(direct(37))) == ([], ["SharedQuota"])
+    assert not [step for step in plan(profile="cluster-scale").steps if step.direct]
+
+
 def test_every_problem_is_told_at_once():
     planned = plan(CONTROL | {"job": {"cpu": 5}}, {"type": "backlog", "job": {"priorityClassName": "x"}}, timeout="9h")
     assert reasons(planned) == ["JobNeverFits", "PriorityClassMissing", "LimitExceeded"]
@@ -97,6 +116,8 @@ def test_every_problem_is_told_at_once():
 
 def test_a_threshold_that_selects_nothing_is_refused():
     assert reasons(plan(CONTROL, thresholds=[{"metric": "failed", "max": 0, "count": 3}])) == ["InvalidSpec"]
+    thresholds = [{"scenario": name, "metric": "failed", "max": 0, "count": 3} for name in ("capacity", "control")]
+    assert reasons(plan(CONTROL, {"type": "capacity"}, thresholds=thresholds)) == ["InvalidSpec"]
 
 
 def test_a_resource_quota_limits_what_runs_at_once_and_what_exists():
@@ -122,14 +143,14 @@ def test_poisson_arrivals_are_seeded_alike_for_both_arms_and_keep_the_rate():
         "compareDirect": True,
         "arrivals": {"perSecond": 20, "pattern": "Poisson"},
     }
-    first, direct, _, second = ([at for at, _ in schedule(step, 0)] for step in plan(scenario).steps)
+    first, direct, _, second = ([at for at, _ in schedule(step, step.batches)] for step in plan(scenario).steps)
     assert first == direct != second
     gaps = [later - earlier for earlier, later in pairwise(first)]
     assert statistics.mean(gaps) == pytest.approx(0.05, rel=0.1) and statistics.stdev(gaps) == pytest.approx(
         0.05, rel=0.15
     )
     (constant,) = plan({"type": "control", "counts": [3], "arrivals": {"perSecond": 4}}).steps
-    assert [at for at, _ in schedule(constant, 0)] == [0, 0.25, 0.5]
+    assert [at for at, _ in schedule(constant, constant.batches)] == [0, 0.25, 0.5]
 
 
 def test_commands():
@@ -138,6 +159,10 @@ def test_commands():
 
     assert of(duration="1m30s") == ["sleep", "90"] and of(duration="1050ms") == ["sleep", "1.050"]
     assert {"--cpu=2", f"--vm-bytes={3 * GI // 4}", "--timeout=5s"} <= set(of(load="stress", cpu="1500m", memory="1Gi"))
+    assert (
+        plan(CONTROL, job={"load": "stress", "duration": "100ms"}).steps[0].shapes["default"].duration_milliseconds
+        == 1000
+    )
     assert of(load="stress", duration="0s") == ["sleep", "0"], "stress-ng takes a timeout of 0 as none"
 
 

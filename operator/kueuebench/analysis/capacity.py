@@ -8,10 +8,12 @@ from kueuebench.api.results import Capacity
 
 def probes(scenario: ScenarioData) -> dict[float, bool | None]:
     """By rate, in the order tried. None where the rate was not really offered, or its figures are missing."""
-    thresholds = [t for t in scenario.record.spec.thresholds or [] if t.scenario == scenario.name]
+    thresholds = [t for t in scenario.record.spec.thresholds or [] if t.scenario in (None, scenario.name)]
     kept: dict[float, bool | None] = {}
     for group in sorted(scenario.groups, key=lambda group: group.steps[0].step.index):
-        outcomes = {judge(threshold, group.result)[0] for threshold in thresholds}
+        outcomes = {
+            judge(threshold, group.result)[0] for threshold in thresholds if threshold.selects(*group.result.key)
+        }
         arrivals = group.steps[0].step.batches[0].arrivals
         unknown = any(map(fell_behind, group.steps)) or ("NotCheckable" in outcomes and "Failed" not in outcomes)
         kept[arrivals.per_second if arrivals else 0] = None if unknown else "Failed" not in outcomes

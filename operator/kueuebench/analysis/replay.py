@@ -1,5 +1,6 @@
 """Replays a step's reservations against its queues' quota: who waited, and whether there was room meanwhile."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,6 +11,10 @@ from kueuebench.api.quota import Ledger, Room
 
 # A Workload that did not fit is parked, and comes back up to this long after quota is freed.
 REQUEUE_BATCH = SECOND
+# Kueue's words for a Workload that no amount of free quota would admit.
+_NEVER = re.compile(
+    r"doesn't match [\w ]+|unavailable in ClusterQueue|maximum capacity|untolerated taint|validation failed|LimitRange"
+)
 
 
 def lacks_quota(event: Event) -> bool:
@@ -153,6 +158,8 @@ class _Replayer:
                     self._turned_away_at.setdefault(job.name, at)
                 elif event.reason not in ("Pending", "PendingEvaluation"):
                     self.result.obstacles.add(event.reason or "")
+                elif never := _NEVER.search(event.message or ""):
+                    self.result.obstacles.add(f'"{never[0]}"')
             case _:
                 return
         pool = self._pool_of[queue]

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from kueuebench.api.base import Model
+from kueuebench.api.names import Json
 
 
 class Quota(Model):
@@ -33,6 +34,8 @@ class ClusterQueue(Model):
     borrow_within_cohort: str = "Never"
     max_priority_threshold: int | None = None
     stopped: bool = False
+    namespace_selector: Json | None = Field(None, exclude=True)
+    """For preflight alone. It names other tenants, so it is never stored."""
     admission_checks: bool = False
     usage_based_order: bool = False
     topology_aware: bool = False

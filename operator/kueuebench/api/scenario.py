@@ -190,7 +190,8 @@ class Scenario(Input):
     pressure: Annotated[float, Field(gt=1, le=1000)] | None = None
     """backlog: demand as a multiple of the live quota; 2 by default."""
     priority_classes: Annotated[list[LabelName], Field(min_length=2, max_length=8)] | None = None
-    """preemption: WorkloadPriorityClasses, the one that fills the quota first; low, medium, high by default."""
+    """preemption: WorkloadPriorityClasses, lowest first. By default bench-low, bench-medium and bench-high where
+    they exist, else low, medium and high."""
     refill: bool | None = None
     """preemption: let each class end and the first class fill the quota again before the next is sent."""
     classes: (

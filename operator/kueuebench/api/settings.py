@@ -49,7 +49,7 @@ class Limits(Input):
     allowed_priority_classes: list[str] = Field(default_factory=lambda: ["*"])
     """Shell patterns for the WorkloadPriorityClasses that a run may name."""
     shared_quota_share: Percent = "25%"
-    """How much a run may hold of a queue or cohort that other namespaces use."""
+    """How much a run may hold of a queue or cohort that other namespaces use, and with direct Jobs, of the nodes."""
     preempt_others: bool = False
     """Whether a run may use priorities that could evict other people's Workloads."""
     artifact_bytes: Quantity = "1Gi"

@@ -20,7 +20,7 @@ WATCH_IDLE_SECONDS = 90
 
 
 async def apply(client: Client, namespace: str, document: Document) -> Json:
-    """A run that exists with the same spec is followed, not run again."""
+    """A run with the same name and spec that is still going is followed. An old result never stands for a new one."""
     manifest, url = document.manifest(), path(API_VERSION, RUNS, namespace)
     try:
         return await client.request("POST", url, manifest, params={"fieldValidation": "Strict"})
@@ -37,7 +37,12 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
             f"BenchmarkRun {document.name} exists with another spec, which cannot change; "
             "pass --name with a new one, or delete it"
         )
-    terminal.say(f"BenchmarkRun {document.name} already exists with this spec; showing it. Pass --name to run it anew.")
+    if existing.get("status", {}).get("phase") in TERMINAL_PHASES:
+        raise UserError(
+            f"BenchmarkRun {document.name} has already run; pass --name with a new one to run it again, "
+            f"or get its results with `kueuebench fetch {document.name} -o DIR`"
+        )
+    terminal.say(f"BenchmarkRun {document.name} is already under way; following it.")
     return existing
 
 

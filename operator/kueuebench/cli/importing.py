@@ -49,7 +49,7 @@ def kueue_perf(
     from kueuebench.scenarios.kueue_perf import Generator, Ranges, convert
 
     # Older generator files are the list of cohorts alone.
-    config, ranges = _read(Generator, generator, list_key="cohorts"), rangespec and _read(Ranges, rangespec)
+    config, ranges = _read(Generator, generator, list_key="cohorts"), _read(Ranges, rangespec) if rangespec else None
     spec, notes = convert(config, ranges, ignore_topology=ignore_topology)
     manifest = {"apiVersion": API_VERSION, "kind": "BenchmarkRun", "metadata": {"name": name}, "spec": spec}
     try:

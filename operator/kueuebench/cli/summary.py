@@ -15,10 +15,10 @@ ABSENT = "-"
 
 
 def exit_code(status: RunStatus) -> int:
-    if status.verdict == "Failed":
-        return options.FAILED
     if status.phase == "Failed":
         return options.BAD_INPUT
+    if status.verdict == "Failed":
+        return options.FAILED
     return options.PASSED if status.verdict == "Passed" else options.INCONCLUSIVE
 
 

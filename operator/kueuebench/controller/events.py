@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 class Events:
     def __init__(self, client: Client) -> None:
-        self._client = client.acting_as(None, retry_for=5)
+        self._client = client.retrying_for(5)
         self._posts: set[asyncio.Task[None]] = set()
 
     def post(self, kind: str, metadata: Json, reason: str, message: str, warning: bool) -> None:

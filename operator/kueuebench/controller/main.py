@@ -86,6 +86,12 @@ async def _run_kopf(
     tasks = [asyncio.create_task(work, name=name) for name, work in background.items()]
     for task in tasks:
         task.add_done_callback(lambda _: stop.set())
+
+    @kopf.on.cleanup(registry=registry)
+    async def release_the_flag(**_: Any) -> None:
+        """After a signal, kopf would wait 5 s for its own task that watches the flag."""
+        stop.set()
+
     try:
         await kopf.operator(
             registry=registry,
@@ -97,7 +103,7 @@ async def _run_kopf(
         )
         for task in (task for task in tasks if task.done()):
             logger.error("Exiting, because %s has ended", task.get_name(), exc_info=task.exception())
-        return not stop.is_set()
+        return not any(task.done() for task in tasks)
     finally:
         for task in tasks:
             task.cancel()

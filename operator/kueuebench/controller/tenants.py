@@ -23,7 +23,7 @@ from kueuebench.scenarios.manifests import Owner
 class Tenants:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._client = services.client.acting_as(None, retry_for=5)
+        self._client = services.client.retrying_for(5)
         # Preflight lists the cluster's nodes and queues, so callers take turns.
         self._inspecting = asyncio.Lock()
 

@@ -86,7 +86,7 @@ class Board:
         conditions.put(self._status.conditions, "PreflightPassed", "False", ending.reason, ending.message)
 
     def ended_early(self, ending: Ending) -> None:
-        """Before anything was sent."""
+        """With no conclusion: before anything was sent, or because the analysis itself failed."""
         self._status.findings = (
             [Finding(cause=ending.reason, message=ending.message)] if ending.phase == "Failed" else None
         )

@@ -1,5 +1,7 @@
 """Ends a run when the apiserver has suffered for too long."""
 
+import re
+
 from kueuebench.analysis.histogram import Histogram
 from kueuebench.analysis.telemetry import REQUESTS, is_single_object
 from kueuebench.api import units
@@ -9,6 +11,8 @@ from kueuebench.engine.halt import RunEndedError
 
 # 429s count as sustained while no more than this passes between two of them.
 THROTTLE_PAUSE = 6 * SECOND
+# An apiserver that cannot even serve its metrics counts as slow.
+_OVERLOADED = re.compile(r"timed out|HTTP (429|5\d\d)", re.IGNORECASE)
 
 
 class Brake:
@@ -21,7 +25,11 @@ class Brake:
 
     def scraped(self, samples: list[Sample]) -> None:
         first = samples[0]
-        if first.source != "apiserver" or not first.value:
+        if first.source != "apiserver":
+            return
+        if not first.value:
+            if _OVERLOADED.search(dict(first.labels).get("error", "")):
+                self._slow = (self._slow[0] if self._slow else first.observed_at, first.observed_at)
             return
         total = Histogram.of(REQUESTS, ((s.name, s.labels, s.value) for s in samples if is_single_object(s.labels)))
         since, before = self._previous.get(first.instance, (0, None))

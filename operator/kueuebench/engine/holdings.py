@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from kueuebench.api.names import Json
+from kueuebench.api.names import RUN_LABEL, Json
 from kueuebench.engine.halt import Halt
 from kueuebench.engine.pool import for_each
 from kueuebench.kube.client import Client, Params
@@ -57,25 +57,31 @@ class Holdings:
         """Newest first, so that Kueue does not admit waiting Jobs into the quota that deleting the others frees."""
 
         async def delete(item: tuple[str, str]) -> None:
-            await self._client.delete(f"{self._url}/{item[1]}", item[0])
+            if not await self._client.delete(f"{self._url}/{item[1]}", item[0]):
+                self.live.pop(item[0], None)
             asked.add(item[0])
 
         await for_each([item for item in reversed(self.live.items()) if self.is_to_delete(item[0], asked)], delete)
+
+    async def look_again(self, run_label: str) -> None:
+        """Asks the apiserver itself, since a watch that is behind would have us leave objects, or wait for none."""
+        listed = await self._client.items(self._url, {"labelSelector": run_label})
+        own = {item["metadata"]["uid"]: item["metadata"]["name"] for item in listed if self._owns(item)}
+        self.live = {uid: name for uid, name in self.live.items() if uid in self._dependent} | own
 
     def is_to_delete(self, uid: str, asked: set[str]) -> bool:
         """A Job's pods and Workload go with the Job."""
         return uid not in asked and uid not in self._dependent
 
 
-async def remove(kinds: list[Holdings], halt: Halt, patience: float) -> str | None:
+async def remove(kinds: list[Holdings], run_uid: str, halt: Halt, patience: float) -> str | None:
     """Deletes them and waits. Says what is left if that is refused, or nothing goes for `patience` seconds."""
     asked: set[str] = set()
 
     def left() -> int:
         return sum(len(kind.live) for kind in kinds)
 
-    trouble = f"nothing went away for {patience:g} s; is Kueue running to release its finalizers?"
-    try:
+    async def drain() -> None:
         while before := left():
             for kind in kinds:
                 await halt.during(kind.delete_new(asked))
@@ -88,7 +94,15 @@ async def remove(kinds: list[Holdings], halt: Halt, patience: float) -> str | No
 
             await halt.until(moved)
             if left() == before:
-                break
+                return
+
+    trouble = f"nothing went away for {patience:g} s; is Kueue running to release its finalizers?"
+    try:
+        await drain()
+        for kind in (kind for kind in kinds if kind.kind != "pods"):
+            await halt.during(kind.look_again(f"{RUN_LABEL}={run_uid}"))
+        if any(kind.is_to_delete(uid, asked) for kind in kinds for uid in kind.live):
+            await drain()
     except ApiError as error:
         trouble = str(error)
     remaining = ", ".join(f"{len(kind.live)} {kind.kind}" for kind in kinds if kind.live)

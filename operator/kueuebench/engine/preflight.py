@@ -114,7 +114,7 @@ async def inspect(
         plan.problems.append(Problem("InvalidSpec", message))
     if not plan.problems:
         plan.problems += _volume_problems(plan.steps, site.limits, stored_bytes)
-        hasty = runner.acting_as(None, retry_for=TRIAL_SECONDS)
+        hasty = runner.retrying_for(TRIAL_SECONDS)
         plan.problems += await _trial(hasty, kueue, namespace, owner, plan.steps)
     environment = Environment(
         kubernetes_version=(await operator.request("GET", "/version"))["gitVersion"],

@@ -12,6 +12,7 @@ from kueuebench.engine.halt import Halt, RunEndedError
 from kueuebench.engine.holdings import Holdings
 from kueuebench.engine.pool import for_each
 from kueuebench.kube.client import Client
+from kueuebench.kube.errors import ApiError
 from kueuebench.kube.kueue import Kueue
 from kueuebench.record import objects
 from kueuebench.scenarios.manifests import Owner
@@ -98,6 +99,11 @@ class TemporaryQueues:
         """Each kind holds a finalizer until the one before it is gone. All are asked to go, whatever stays."""
         left: list[str | None] = []
         for plural in ("localqueues", "clusterqueues", "resourceflavors"):
-            async with self._watching(plural) as kind:
-                left.append(await holdings.remove([kind], halt, 1 if any(left) else self._patience))
+            try:
+                async with self._watching(plural) as kind:
+                    left.append(
+                        await holdings.remove([kind], self._owner.uid, halt, 1 if any(left) else self._patience)
+                    )
+            except ApiError as error:
+                left.append(f"its temporary {plural} could not be looked for: {error}")
         return "; ".join(filter(None, left)) or None

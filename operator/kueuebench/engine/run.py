@@ -10,21 +10,22 @@ from kueuebench.analysis.conclude import Analysis
 from kueuebench.api import loading, units
 from kueuebench.api.conditions import timestamp
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import SCHEDULE_LABEL, Json, runner_user
+from kueuebench.api.names import Json, runner_user
 from kueuebench.api.record import Ending, RunRecord
 from kueuebench.api.run import RunSpec
 from kueuebench.artifacts.store import RunStore
 from kueuebench.engine import admission, baseline, finishing
 from kueuebench.engine.admission import RefusalError
 from kueuebench.engine.board import Board
+from kueuebench.engine.brake import Brake
 from kueuebench.engine.halt import Halt, PausedError, RunEndedError, ShutdownError, ending_for
 from kueuebench.engine.queues import TemporaryQueues
 from kueuebench.engine.recorder import Recorder
 from kueuebench.engine.services import Bench, Services
 from kueuebench.engine.steps import Steps
 from kueuebench.engine.turns import Turn
-from kueuebench.kube.errors import ApiError
 from kueuebench.kube.kueue import Kueue
+from kueuebench.record import objects
 from kueuebench.scenarios.manifests import Owner
 from kueuebench.scenarios.site import Problem
 
@@ -84,7 +85,10 @@ class Run:
         if self._signals.deleted():
             return await asyncio.to_thread(self._services.volume.remove, self._namespace, self._owner.uid)
         self._board.working("Collecting", "Analysing the tables and writing the final files", announce=False)
-        artifacts = await asyncio.to_thread(finishing.finish, record, analysis, self._store)
+        try:
+            artifacts = await asyncio.to_thread(finishing.finish, record, analysis, self._store)
+        except Exception as error:
+            return self._board.ended_early(ending_for(error))
         return self._board.ended(record, artifacts, self._store.trouble)
 
     async def _begin(self) -> RunRecord:
@@ -94,7 +98,8 @@ class Run:
             spec = loading.validate(RunSpec, self._body["spec"], "spec")
         except UserError as error:
             raise RefusalError([Problem("InvalidSpec", str(error))]) from None
-        schedule = self._body["metadata"].get("labels", {}).get(SCHEDULE_LABEL)
+        made_by = objects.owner(self._body, "BenchmarkSchedule") or {}
+        schedule = made_by.get("name")
         inspection = await admission.admit(services, self._turn, self._owner, spec, self._halt, self._board.working)
         plan = inspection.plan
         record = RunRecord(
@@ -107,7 +112,9 @@ class Run:
             queues=plan.queues,
             jobs_per_second=services.settings().limits_for(namespace).jobs_per_second or None,
             steps=plan.steps,
-            baseline=await baseline.resolve(services, namespace, spec.baseline, schedule) if spec.baseline else None,
+            baseline=await baseline.resolve(services, namespace, spec.baseline, schedule, made_by.get("uid"))
+            if spec.baseline
+            else None,
             started_at=timestamp(),
         )
         if lost:
@@ -144,7 +151,8 @@ class Run:
                 await self._patient.during(recorder.start())
                 sharing = services.neighbours.watching(kueue, record.uid, record.queues, idle)
                 outlook = await self._patient.during(stack.enter_async_context(sharing))
-                bench = Bench(services, record, self._store, runner, kueue, recorder, outlook)
+                brake = Brake(settings.limits_for(self._namespace).brake)
+                bench = Bench(services, record, self._store, runner, kueue, recorder, outlook, brake)
                 steps = Steps(bench, analysis, self._turn, queues, self._patient, self._board)
                 if record.ending is None:
                     await self._measure(record, steps)
@@ -162,10 +170,7 @@ class Run:
     async def _clean(self, record: RunRecord, steps: Steps | None, queues: TemporaryQueues) -> None:
         left = [record.left_behind or (await steps.drain() if steps else None)]
         if any(scenario.queues for scenario in record.spec.scenarios or []):
-            try:
-                left.append(await queues.remove(self._patient))
-            except ApiError as error:
-                left.append(f"its temporary queues could not be looked for: {error}")
+            left.append(await queues.remove(self._patient))
         record.left_behind = "; ".join(filter(None, left)) or None
 
     async def _measure(self, record: RunRecord, steps: Steps) -> None:

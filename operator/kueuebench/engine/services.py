@@ -8,6 +8,7 @@ from kueuebench.api.record import RunRecord
 from kueuebench.api.settings import Settings
 from kueuebench.artifacts.store import RunStore
 from kueuebench.artifacts.volume import Volume
+from kueuebench.engine.brake import Brake
 from kueuebench.engine.neighbours import Neighbours, Outlook
 from kueuebench.engine.recorder import Recorder
 from kueuebench.engine.telemetry import Telemetry
@@ -38,3 +39,4 @@ class Bench:
     kueue: Kueue
     recorder: Recorder
     outlook: Outlook
+    brake: Brake

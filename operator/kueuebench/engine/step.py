@@ -12,7 +12,6 @@ from kueuebench.api.policy import Policy
 from kueuebench.api.record import Attempt
 from kueuebench.engine import watchdog
 from kueuebench.engine.bare import BareDriver
-from kueuebench.engine.brake import Brake
 from kueuebench.engine.halt import TICK_SECONDS, Halt, RunEndedError
 from kueuebench.engine.journal import Journal
 from kueuebench.engine.scraper import Scraper
@@ -24,7 +23,7 @@ from kueuebench.scenarios.manifests import Manifests, Owner
 
 # After the last Job has ended, how long its Workload and pods may take to say so too.
 SETTLE_MICROSECONDS = 10 * SECOND
-KEEP_MARGIN_SECONDS = 3600
+KEEP_MARGIN_SECONDS = 600
 PODS_READY_BY_DEFAULT = (0, 19)
 
 
@@ -36,7 +35,6 @@ class Measurement:
         self._step = step
         self._attempt = attempt
         self._journal = journal
-        self._brake = Brake(self._settings.limits_for(record.namespace).brake)
         self._scraper = Scraper(
             bench.services.telemetry,
             {record.queues.local_queues[name] for name in step.local_queues},
@@ -50,7 +48,7 @@ class Measurement:
 
     def _scraped(self, samples: list[Sample]) -> None:
         self._journal.samples(samples)
-        self._brake.scraped(samples)
+        self._bench.brake.scraped(samples)
 
     def _gap(self, event: Event) -> None:
         self._journal.event(event)
@@ -112,9 +110,12 @@ class Measurement:
         tracker = self.tracker
         if tracker.ended < self._step.jobs:
             return False
-        return clock.now() - tracker.last_progress > SETTLE_MICROSECONDS or all(
-            job.settled for job in tracker.jobs.values()
-        )
+        jobs, bare, now = tracker.jobs.values(), self._step.bare, clock.now()
+        if now - tracker.last_progress <= SETTLE_MICROSECONDS:
+            return all(job.is_settled(bare=bare) for job in jobs)
+        for resource in sorted({resource for job in jobs if (resource := job.unheard(bare=bare))}):
+            self._gap(Event("watch_gap", now, reason="Silent", message=resource))
+        return True
 
     async def _supervise(self, halt: Halt, helpers: list[asyncio.Task[None]]) -> None:
         """Its own timer is also the measure of how late the event loop, and so any timestamp, can be."""
@@ -125,7 +126,7 @@ class Measurement:
             now = clock.now()
             worst_lag = max(worst_lag, now - expected)
             self._bench.recorder.check()
-            over = self._is_over() and helpers[0].done()
+            over = helpers[0].done() and self._is_over()
             if over or now - noted_at >= SECOND:
                 self._each_second(now, worst_lag)
                 worst_lag, noted_at = 0, now
@@ -149,7 +150,7 @@ class Measurement:
         self.tracker.watch_delay = 0
         bench.services.on_lag(lag / SECOND)
         bench.services.neighbours.check()
-        self._brake.check(bench.runner.counters.throttled, now)
+        self._bench.brake.check(bench.runner.counters.throttled, now)
         policy = bench.record.spec.policy or Policy()
         watchdog.check_progress(self._step, self.tracker, policy.stall_timeout, self._submitter.next_due)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from kueuebench.analysis import capacity
 from kueuebench.analysis.conclude import Analysis
@@ -47,7 +48,7 @@ class Steps:
 
     async def drain(self) -> str | None:
         patience = units.seconds(self._bench.services.settings().cleanup_timeout)
-        return await holdings.remove(self._bench.recorder.holdings, self._patient, patience)
+        return await holdings.remove(self._bench.recorder.holdings, self._record.uid, self._patient, patience)
 
     def _require_clean(self, left: str | None) -> None:
         if left:
@@ -121,7 +122,7 @@ class Steps:
         bench, attempt = self._bench, self._begin(step)
         await self._checkpoint()
         counters, journal = bench.runner.counters, Journal(bench.store, step, attempt)
-        counters.retries = counters.throttled = 0
+        before = replace(counters)
         measurement = Measurement(bench, step, attempt, journal)
         bench.services.turns.begin_step(self._turn)
         self._board.measuring(step, measurement.tracker)
@@ -150,11 +151,9 @@ class Steps:
             if profiling:
                 profiling.cancel()
             await journal.close()
-            attempt.overlapped, attempt.retries, attempt.throttled = (
-                self._turn.overlapped,
-                counters.retries,
-                counters.throttled,
-            )
+            attempt.overlapped = self._turn.overlapped
+            attempt.retries = counters.retries - before.retries
+            attempt.throttled = counters.throttled - before.throttled
             attempt.state = state
             if stop:
                 self._record.ending = ending_for(stop)

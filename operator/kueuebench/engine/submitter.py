@@ -24,6 +24,8 @@ PACED_IN_FLIGHT = 128
 # Once a wave holds the quota, its pods get this long to start, so that a preemption stops work that runs.
 START_GRACE_SECONDS = 2
 LAST_REPLIES_SECONDS = 3
+# A timer this late, in microseconds, is made up for, so that a limited burst reaches its limit.
+TIMER_SLACK = 5000
 
 
 async def _until(done: Callable[[], bool]) -> None:
@@ -45,15 +47,20 @@ class Submitter:
         self._tracker = tracker
         self._sent = 0
         self._requests: set[asyncio.Task[None]] = set()
-        paced = all(batch.arrivals for batch in step.batches)
-        self._slots = asyncio.Semaphore(PACED_IN_FLIGHT if paced else IN_FLIGHT)
+        self._burst_slots = asyncio.Semaphore(IN_FLIGHT)
+        self._paced_slots = asyncio.Semaphore(PACED_IN_FLIGHT)
+        self._allowed_at = 0
 
     async def run(self) -> None:
         for wave in sorted({batch.wave for batch in self._step.batches}):
             if wave:
                 await self._wait_until_full(wave)
-            loops = [batch for batch in self._step.batches if batch.wave == wave and batch.closed_loop]
-            await asyncio.gather(self._send_wave(wave), *map(self._send_loop, loops))
+            batches = [batch for batch in self._step.batches if batch.wave == wave]
+            await asyncio.gather(
+                self._send_paced([batch for batch in batches if batch.arrivals and not batch.closed_loop]),
+                self._send_burst([batch for batch in batches if not batch.arrivals]),
+                *(self._send_loop(batch) for batch in batches if batch.closed_loop),
+            )
             if self._requests:
                 await asyncio.wait(self._requests)
 
@@ -64,20 +71,21 @@ class Submitter:
         for request in self._requests:
             request.cancel()
 
-    async def _send_wave(self, wave: int) -> None:
-        start, limit = clock.now(), self._record.jobs_per_second
-        allowed_at = start
-        for offset, batch in schedule(self._step, wave):
+    async def _send_paced(self, batches: list[Batch]) -> None:
+        start = clock.now()
+        for offset, batch in schedule(self._step, batches):
             due = self.next_due = start + round(offset * SECOND)
-            leaves = due
-            if limit:
-                # The platform's limit. Paced Jobs may run a second ahead of it, since Poisson arrivals bunch.
-                allowed_at = max(allowed_at, due, clock.now() - round(SECOND / limit))
-                leaves = max(due, allowed_at - (SECOND if batch.arrivals else 0))
-                allowed_at += round(SECOND / limit)
-            if (wait := leaves - clock.now()) > 0:
+            if (wait := due - clock.now()) > 0:
                 await asyncio.sleep(wait / SECOND)
             await self._start(batch, due)
+
+    async def _send_burst(self, batches: list[Batch]) -> None:
+        """Preflight has held the paced rates to the platform's limit. A burst gets what they leave of it."""
+        start = clock.now()
+        for _, batch in schedule(self._step, batches):
+            while (wait := self._allowed_at - clock.now()) > 0:
+                await asyncio.sleep(wait / SECOND)
+            await self._start(batch, start)
 
     async def _send_loop(self, batch: Batch) -> None:
         pause = 1 / batch.arrivals.per_second if batch.arrivals else 0
@@ -91,15 +99,18 @@ class Submitter:
             await asyncio.sleep(TICK_SECONDS)
         name = f"{self._manifests.prefix}-{self._sent}"
         self._sent += 1
-        await self._slots.acquire()
+        slots = self._paced_slots if batch.arrivals else self._burst_slots
+        await slots.acquire()
+        if limit := self._record.jobs_per_second:
+            self._allowed_at = max(self._allowed_at, clock.now() - TIMER_SLACK) + round(SECOND / limit)
         request = asyncio.create_task(self._send(name, batch, due))
         self._requests.add(request)
         request.add_done_callback(self._answered)
+        request.add_done_callback(lambda _: slots.release())
         return request
 
     def _answered(self, request: asyncio.Task[None]) -> None:
         self._requests.discard(request)
-        self._slots.release()
         if not request.cancelled():
             self.failure = self.failure or request.exception()
 

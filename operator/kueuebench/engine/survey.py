@@ -13,6 +13,7 @@ from kueuebench.record.objects import conditions
 from kueuebench.scenarios import podgroups
 from kueuebench.scenarios.site import Flavor, Node, Site
 
+NAME_LABEL = "kubernetes.io/metadata.name"
 KWOK_ANNOTATION = "kwok.x-k8s.io/node"
 
 
@@ -64,6 +65,17 @@ async def _pod_group_apis(operator: Client) -> list[str]:
     return found
 
 
+def _excludes(selector: Json | None, namespace: str) -> bool:
+    """As far as can be told: of a namespace's labels we know only its name. No selector at all matches none."""
+    if selector is None:
+        return True
+    terms = [
+        (t["operator"], t.get("values", [])) for t in selector.get("matchExpressions", []) if t["key"] == NAME_LABEL
+    ]
+    terms.append(("In", [selector.get("matchLabels", {}).get(NAME_LABEL, namespace)]))
+    return any((namespace in values) != (operator == "In") for operator, values in terms if operator in ("In", "NotIn"))
+
+
 async def survey(
     operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
 ) -> tuple[Site, bool]:
@@ -90,6 +102,8 @@ async def survey(
             inactive[name] = f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
         elif target in queues.cluster_queues and queues.cluster_queues[target].stopped:
             inactive[name] = "its ClusterQueue is stopped"
+        elif target in queues.cluster_queues and _excludes(queues.cluster_queues[target].namespace_selector, namespace):
+            inactive[name] = "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
     site = Site(
         namespace=namespace,
         queues=queues,

@@ -3,7 +3,9 @@
 import asyncio
 import gzip
 import ssl
+from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
@@ -39,11 +41,12 @@ class Telemetry:
         settings: Callable[[], Settings],
         on_scrape: Callable[[Scrape], None] = lambda scrape: None,
     ) -> None:
-        self._client = client.acting_as(None, retry_for=0)
+        self._client = client.retrying_for(0)
         self._settings = settings
         self._on_scrape = on_scrape
         self._latest: dict[Source, tuple[int, asyncio.Task[Scrape]]] = {}
         self._leader: tuple[str, str] | None = None
+        self._instances: deque[str] = deque(maxlen=32)
 
     @property
     def sources(self) -> list[Source]:
@@ -77,6 +80,15 @@ class Telemetry:
         except (*NETWORK_ERRORS, ApiError, ValueError, EOFError, IndexError) as error:
             scrape = Scrape.failed(source, clock.now(), (str(error) or "timed out")[:200])
         self._on_scrape(scrape)
+        return scrape if scrape.error else self._steadied(scrape)
+
+    def _steadied(self, scrape: Scrape) -> Scrape:
+        """A process's start time is reckoned from the kernel's boot time, which can move by exactly a second."""
+        target, _, started = scrape.instance.rpartition("@")
+        for shift in (0, -1, 1):
+            if (instance := f"{target}@{float(started) + shift:.2f}") in self._instances:
+                return replace(scrape, instance=instance)
+        self._instances.append(scrape.instance)
         return scrape
 
     async def _read(self, source: Source, response: aiohttp.ClientResponse, asked: int, target: str) -> Scrape:

@@ -1,6 +1,7 @@
 """Notices that a step will never end."""
 
 import asyncio
+import re
 
 from kueuebench.api import units
 from kueuebench.api.log import SECOND
@@ -13,6 +14,8 @@ from kueuebench.record.state import JobState
 from kueuebench.record.tracker import Tracker
 
 LOOK_EVERY_SECONDS = 5
+# Not a conflict or a time-out, which the Job controller's next try may get past.
+_REFUSAL = re.compile(r"is forbidden|is invalid|denied")
 
 
 def _lacks_pods(job: JobState) -> bool:
@@ -43,18 +46,20 @@ async def watch_for_rejected_pods(runner: Client, namespace: str, step: Step, tr
     look to the next.
     """
     suspects: set[str | None] = set()
+    pause = LOOK_EVERY_SECONDS
     while True:
-        await asyncio.sleep(LOOK_EVERY_SECONDS)
+        await asyncio.sleep(pause)
         podless = {job.uid for job in tracker.jobs.values() if _lacks_pods(job)}
         stuck, suspects = podless & suspects, podless
         if not stuck:
             continue
+        pause *= 2  # if no policy is to blame, the Job controller is only slow, and needs no more load
         try:
             events = await runner.items(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"})
         except ApiError:
             continue
         for event in events:
-            if event["involvedObject"].get("uid") in stuck:
+            if event["involvedObject"].get("uid") in stuck and _REFUSAL.search(event["message"]):
                 raise RunEndedError(
                     "PodsRejected", f"{step.title}: its Jobs may not create their pods: {event['message']}"
                 )

@@ -66,6 +66,12 @@ class Client:
             other._headers = self._headers | {"Impersonate-User": user}
         return other
 
+    def retrying_for(self, seconds: float) -> Self:
+        """The same identity, with its own counters and another patience."""
+        other = copy.copy(self)
+        other.counters, other.retry_for = Counters(), seconds
+        return other
+
     async def _send(
         self,
         method: str,
@@ -159,13 +165,15 @@ class Client:
                 raise
             return existing
 
-    async def delete(self, url: str, uid: str) -> None:
-        """Deletes that very object, with its dependents. The API's default would orphan a Job's Workload and pods."""
+    async def delete(self, url: str, uid: str) -> bool:
+        """Deletes that very object, with its dependents, which the API's default would orphan. False if it was gone."""
         try:
             await self.raw("DELETE", url, {"propagationPolicy": "Background", "preconditions": {"uid": uid}})
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
+            return False
+        return True
 
 
 @asynccontextmanager

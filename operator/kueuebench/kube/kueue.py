@@ -48,6 +48,7 @@ def read_cluster_queue(spec: Json, topology_flavors: set[str]) -> ClusterQueue:
         borrow_within_cohort=borrowing.get("policy", "Never"),
         max_priority_threshold=borrowing.get("maxPriorityThreshold"),
         stopped=spec.get("stopPolicy", "None") != "None",
+        namespace_selector=spec.get("namespaceSelector"),
         admission_checks=bool(spec.get("admissionChecks") or spec.get("admissionChecksStrategy")),
         usage_based_order=(spec.get("admissionScope") or {}).get("admissionMode") == "UsageBasedAdmissionFairSharing",
         topology_aware=any(flavor in topology_flavors for group in groups for flavor in group.flavors),

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 class Lease:
     def __init__(self, client: Client, namespace: str, identity: str, seconds: float) -> None:
-        self._client = client.acting_as(None, retry_for=0)
+        self._client = client.retrying_for(0)
         self._collection = path(_API, "leases", namespace)
         self._url = f"{self._collection}/{OPERATOR}"
         self._identity = identity

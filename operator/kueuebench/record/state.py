@@ -45,6 +45,7 @@ class JobState:
     suspended: bool = True
     ever_admitted: bool = False
     ended: bool = False
+    completed: bool = False
     oom_killed: bool = False
     workload: WorkloadState | None = None
     pods: dict[str, PodState] | None = None
@@ -53,11 +54,17 @@ class JobState:
     def running_pods(self) -> int:
         return sum(pod.running and not pod.finished for pod in (self.pods or {}).values())
 
-    @property
-    def settled(self) -> bool:
+    def unheard(self, *, bare: bool) -> str | None:
+        """The watch that has yet to tell of something that this Job's completion implies."""
+        if self.completed and self.cluster_queue and not (self.ever_admitted or (self.workload and self.workload.over)):
+            return "workloads"
+        succeeded = any(pod.finished for pod in (self.pods or {}).values())
+        return "pods" if self.completed and not bare and not succeeded else None
+
+    def is_settled(self, *, bare: bool) -> bool:
         """Nothing more is to come from any of the three watches."""
         pods_done = all(pod.finished for pod in (self.pods or {}).values())
-        return self.ended and pods_done and (self.workload is None or self.workload.over)
+        return self.ended and pods_done and (not self.workload or self.workload.over) and not self.unheard(bare=bare)
 
 
 @dataclass(slots=True)

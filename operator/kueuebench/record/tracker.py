@@ -36,7 +36,7 @@ class Tracker:
             job.ever_admitted = True
             self.admitted += 1
         elif event.event in _ENDINGS and not job.ended:
-            job.ended = True
+            job.ended, job.completed = True, event.event == "completed"
             self.ended += not self._closed
             self.has_failures |= event.event != "completed" and not self._closed
         if event.event not in ("pending", "pod_blocked"):

@@ -19,19 +19,16 @@ def _offsets(batch: Batch, stream: str) -> Iterator[float]:
         yield from (number / batch.arrivals.per_second for number in range(batch.count))
 
 
-def schedule(step: Step, wave: int) -> Iterator[tuple[float, Batch]]:
-    """Seconds from the wave's start, in order. Bursts of several classes are interleaved in proportion.
+def schedule(step: Step, batches: list[Batch]) -> Iterator[tuple[float, Batch]]:
+    """Seconds from the start of these batches, in order. Bursts of several classes are interleaved in proportion.
 
-    Both arms of a repeat get the same Poisson times, and each repeat gets others. Closed loops have no schedule.
+    Both arms of a repeat get the same Poisson times, and each repeat gets others.
     """
 
     def stream(position: int, batch: Batch) -> Iterator[tuple[float, float, int]]:
         for number, at in enumerate(_offsets(batch, f"{step.repeat}/{position}")):
             yield at, number / batch.count, position
 
-    streams = [
-        stream(position, batch)
-        for position, batch in enumerate(step.batches)
-        if batch.wave == wave and not batch.closed_loop
-    ]
+    wanted = set(map(id, batches))
+    streams = [stream(position, batch) for position, batch in enumerate(step.batches) if id(batch) in wanted]
     return ((at, step.batches[position]) for at, _, position in heapq.merge(*streams))

@@ -85,10 +85,13 @@ class Context:
             raise self.refuse("InvalidSpec", f"job.memory is {requests['memory']} bytes; add a unit, as in 256Mi")
         priority_class, priority = self._priority(job.priority_class_name)
         load = job.load or "sleep"
+        duration = units.milliseconds(job.duration or "0s")
+        if load == "stress":  # stress-ng counts whole seconds
+            duration += -duration % 1000
         shape = Shape(
             requests={resource: amount for resource, amount in requests.items() if amount},
             pods=job.pods or 1,
-            duration_milliseconds=units.milliseconds(job.duration or "0s"),
+            duration_milliseconds=duration,
             load=load,
             image=job.image or getattr(self.site.images, load),
             priority_class_name=priority_class,

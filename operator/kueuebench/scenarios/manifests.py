@@ -8,7 +8,6 @@ from kueuebench.api.names import Json
 from kueuebench.api.plan import Batch, Shape, Spread, Step
 from kueuebench.scenarios import podgroups
 
-START_ALLOWANCE_SECONDS = 600
 NOBODY = 65534
 
 
@@ -123,8 +122,8 @@ class Manifests:
                 "parallelism": shape.pods,
                 "completions": shape.pods,
                 "backoffLimit": 0,
-                # These two remove the Job even if the operator never comes back.
-                "activeDeadlineSeconds": math.ceil(shape.duration_milliseconds / 1000) + START_ALLOWANCE_SECONDS,
+                # These two remove the Job even if the operator never comes back, but never within the run's timeout.
+                "activeDeadlineSeconds": shape.duration_milliseconds // 1000 + 1 + self._keep_seconds,
                 "ttlSecondsAfterFinished": self._keep_seconds,
                 "template": self.template(name, batch),
             },

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from kueuebench.api import units
 from kueuebench.api.plan import Step
-from kueuebench.api.policy import Policy
+from kueuebench.api.policy import Policy, Threshold
 from kueuebench.api.queues import Queues
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
@@ -72,6 +72,9 @@ def _profile_scenarios(spec: RunSpec, site: Site, run_uid: str, notes: list[str]
     if steps and (most := sharing.most_at_once(context, steps[0])) and most < max(profile.counts):
         control.counts = [count for count in profile.counts if count < most] + [most]
         notes.append(f"counts stop at {most}, the run's share of a quota that other namespaces use")
+    if direct and any("direct Jobs" in problem.message for problem in _plan_scenario(context)[1]):
+        control.compare_direct = False
+        notes.append("the direct arm is left out: it would take too much of the nodes")
     scenarios = [control]
     if profile.fills_quota:
         for scenario in (Scenario(name="backlog", type="backlog"), Scenario(name="preemption", type="preemption")):
@@ -84,14 +87,17 @@ def _profile_scenarios(spec: RunSpec, site: Site, run_uid: str, notes: list[str]
 
 
 def _threshold_problems(spec: RunSpec, steps: list[Step]) -> list[Problem]:
-    searching = any(step.type == "capacity" for step in steps)
+    def applies(threshold: Threshold, step: Step) -> bool:
+        if step.type == "capacity":  # its variants and counts are not known yet
+            return threshold.scenario in (None, step.scenario)
+        return threshold.selects(*step.group) and threshold.class_name in (None, *step.shapes)
+
     return [
         Problem(
             "InvalidSpec", f"thresholds[{position}] selects no result; check its scenario, variant, count and className"
         )
         for position, threshold in enumerate(spec.thresholds or [])
-        if not searching
-        and not any(threshold.selects(*step.group) and threshold.class_name in (None, *step.shapes) for step in steps)
+        if not any(applies(threshold, step) for step in steps)
     ]
 
 

@@ -9,7 +9,7 @@ from kueuebench.api import units
 from kueuebench.api.plan import Batch, Step
 from kueuebench.api.quota import UNLIMITED
 from kueuebench.scenarios.context import Context
-from kueuebench.scenarios.site import Problem
+from kueuebench.scenarios.site import Flavor, Problem
 
 MEND = "use a small queue of its own for benchmarks (manifests/tenant ships one)"
 # How long a paced Job is expected to hold quota beyond its duration. Past that, sending waits.
@@ -58,7 +58,28 @@ def _held(step: Step, batch: Batch) -> int:
     return min(batch.count, math.ceil(batch.arrivals.per_second * seconds))
 
 
+def _direct(context: Context, step: Step) -> Iterator[Problem]:
+    """No quota holds direct Jobs back. Beyond what the queue would admit, they get only a share of the nodes."""
+    (batch,) = step.batches
+    shape, held, share = step.shapes[batch.job_class], _held(step, batch), context.site.limits.shared_quota_share
+    if not _restricted(context) or held <= context.slots(context.local_queue(), shape):
+        return
+    nodes = [node for node in context.site.nodes if node.slots(shape, Flavor())]
+    for resource, amount in shape.requests.items():
+        allowed = math.floor(sum(node.allocatable[resource] for node in nodes) * Fraction(share[:-1]) / 100)
+        if (wanted := amount * shape.pods * held) > allowed:
+            yield Problem(
+                "SharedQuota",
+                f"scenario {step.scenario}: {held} direct Jobs would take {units.spell_amount(resource, wanted)} "
+                f"{resource} outside any quota, over the limit sharedQuotaShare of {share} of the nodes; "
+                "lower counts, or drop compareDirect",
+            )
+            return
+
+
 def check(context: Context, step: Step) -> Iterator[Problem]:
+    if step.direct:
+        yield from _direct(context, step)
     limits, demand = context.site.limits, Counter[tuple[str, str]]()
     for name, batch in _shared(context, step):
         shape, queue = step.shapes[batch.job_class], context.queues.cluster_queues[name]
@@ -68,14 +89,19 @@ def check(context: Context, step: Step) -> Iterator[Problem]:
         peers_used = any(
             peer != name and peer in context.site.used_by_others for peer in context.queues.sharing_with({name})
         )
-        evicts_within = name in context.site.used_by_others and queue.within_cluster_queue != "Never"
-        evicts_peers = peers_used and queue.reclaim_within_cohort != "Never"
-        if not limits.preempt_others and (evicts_within or evicts_peers) and shape.priority > lowest:
+        policies = [queue.within_cluster_queue] if name in context.site.used_by_others else []
+        policies += [queue.reclaim_within_cohort] if peers_used else []
+        always = next((policy for policy in policies if policy in ("Any", "LowerOrNewerEqualPriority")), None)
+        if not limits.preempt_others and (always or ("LowerPriority" in policies and shape.priority > lowest)):
+            what = (
+                f"under the policy {always}, any Job"
+                if always
+                else f"priority {shape.priority_class_name or shape.priority}"
+            )
             yield Problem(
                 "CouldPreemptOthers",
-                f"scenario {step.scenario}: "
-                f"priority {shape.priority_class_name or shape.priority} could evict Workloads "
-                f"of other namespaces that share ClusterQueue {name} or its cohort; leave the priority out, or {MEND}",
+                f"scenario {step.scenario}: {what} could evict Workloads of other namespaces that share "
+                f"ClusterQueue {name} or its cohort; {'' if always else 'leave the priority out, or '}{MEND}",
             )
     for (name, resource), amount in demand.items():
         if _restricted(context) and amount > (allowed := _allowance(context, name, resource)):

@@ -24,7 +24,9 @@ def _planes(scenario: ScenarioData) -> list[ControlPlane]:
 def _completion(group: Group, least: str) -> Answer:
     result, planned = group.result, sum(data.step.jobs for data in group.steps)
     needed = planned * Fraction(least[:-1]) / 100
-    if planned - result.failed < needed or (not result.partial and result.completed < needed):
+    # A Job that could not be created ends the run as one that could not measure. It says nothing about Kueue.
+    lost = result.failed - sum(job.reason == "CreateFailed" for data in group.steps for job in data.jobs.values())
+    if planned - lost < needed or (not result.partial and result.completed < needed):
         reasons = sorted({job.reason for data in group.steps for job in data.jobs.values() if job.reason})
         return failed(
             f"{result.completed} of {planned} Jobs completed and {result.failed} failed "

@@ -6,6 +6,8 @@ from kueuebench.api.plan import Batch, Shape, Step
 from kueuebench.scenarios.context import Context
 
 DEFAULT_CLASSES = ["low", "medium", "high"]
+# What manifests/tenant ships. They are below all real work, so they are preferred.
+BENCH_CLASSES = [f"bench-{name}" for name in DEFAULT_CLASSES]
 JOBS_TO_FILL = 8
 SHORTEST_MS = 5000
 
@@ -35,7 +37,8 @@ def _shapes(context: Context, queue: str, classes: list[str], cpu: str | None) -
 
 def steps(context: Context) -> list[Step]:
     scenario, queue = context.scenario, context.local_queue()
-    classes = scenario.priority_classes or DEFAULT_CLASSES
+    has_own = context.site.priority_classes.keys() >= set(BENCH_CLASSES)
+    classes = scenario.priority_classes or (BENCH_CLASSES if has_own else DEFAULT_CLASSES)
     if context.cluster_queue(queue).within_cluster_queue == "Never":
         raise context.refuse(
             "QueueCannotPreempt",
