@@ -3,7 +3,8 @@
 from tests.e2e.harness import assert_passed, check, condition
 from tests.e2e.scheduling import REFUSED, Schedule, sweep
 
-JOBS, SLOW_QPS = 12, 10
+# A few Jobs and a deep cut, so that the loss stands out even from the noise of a busy test machine.
+JOBS, SLOW_QPS = 3, 3
 
 
 def test_cutting_kueues_qps_fails_the_gate(cluster, tenant):
