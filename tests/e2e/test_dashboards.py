@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import socket
 import subprocess
 from datetime import datetime
@@ -14,7 +13,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from kueuebench.controller.metrics import GAUGES
-from kueuebench.sandbox import cache, conda_tool
+from kueuebench.sandbox import conda_tool
+from tests import debian
 from tests.e2e.harness import RBAC, eventually, result
 from tests.e2e.scheduling import Schedule, sweep
 
@@ -26,17 +26,7 @@ HTTP.trust_env = False
 
 @pytest.fixture(scope="module")
 def promtool():
-    """conda-forge's Prometheus comes without it. Debian's package is unpacked, not installed."""
-
-    def unpack(folder):
-        for package in ("promtool", "prometheus"):
-            if subprocess.run(["apt-get", "download", package], cwd=folder, capture_output=True).returncode == 0:
-                (archive,) = folder.glob("*.deb")
-                subprocess.run(["dpkg-deb", "-x", archive, folder], check=True)
-                return archive.unlink()
-        return pytest.fail("promtool is not on PATH, and apt-get cannot download it; install it, or run apt-get update")
-
-    program = shutil.which("promtool") or cache.entry("promtool", unpack, print) / "usr" / "bin" / "promtool"
+    program, _ = debian.program(["promtool"], ["promtool", "prometheus"], "usr/bin/promtool")
 
     def run(*args, stdin=None):
         done = subprocess.run([program, *args], input=stdin, capture_output=True, text=True, timeout=120)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 import time
 from contextlib import asynccontextmanager
@@ -11,12 +10,12 @@ import aiohttp
 import pytest
 
 from kueuebench import report
+from tests import debian
 from tests.unit.report import runs
 
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--remote-debugging-port=0"),
-    *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
 
 
@@ -57,10 +56,12 @@ class Tab:
 
 
 def start_chromium(profile):
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "this test needs chromium on PATH"
-    command = [program, *FLAGS, f"--user-data-dir={profile}", "about:blank"]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    program, environment = debian.program(names, ["chromium"], "usr/lib/chromium/chromium", dependencies=True)
+    # Chromium's own sandbox needs an installed helper, and does not work for root.
+    unconfined = ["--no-sandbox"] if os.geteuid() == 0 or environment else []
+    command = [program, *FLAGS, *unconfined, f"--user-data-dir={profile}", "about:blank"]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def port_of(process, profile):

@@ -100,6 +100,7 @@ def test_concurrency_policies(cluster):
         assert (
             runs[first[schedule]]["status"]["finishedAt"] <= runs[schedule.slot_name]["metadata"]["creationTimestamp"]
         )
+        assert ("cancel" in runs[first[schedule]]["spec"]) == (schedule is forbid)
         (row,) = schedule.history()
         assert (row["phase"], row["admitted"], row["valid"]) == ("Cancelled", 2, False)
     for schedule in first:

@@ -16,6 +16,8 @@ SCENARIO_LABEL = f"{GROUP}/scenario"
 STEP_LABEL = f"{GROUP}/step"
 SCHEDULE_LABEL = f"{GROUP}/schedule"
 RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
+# A schedule ends its own run with this, since the operator never writes to a spec.
+REPLACED_ANNOTATION = f"{GROUP}/replaced"
 DURATION_ANNOTATION = f"{GROUP}/duration"
 # On a namespace's runner, these tell the command line where the operator's server is.
 URL_ANNOTATION = f"{GROUP}/url"

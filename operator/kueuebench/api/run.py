@@ -1,12 +1,14 @@
 """The BenchmarkRun kind."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from kueuebench.api.base import Input, LabelName, Model, PositiveDuration, Rule, distinct
 from kueuebench.api.conditions import Condition
 from kueuebench.api.job import JobSpec
+from kueuebench.api.names import REPLACED_ANNOTATION
 from kueuebench.api.policy import Baseline, Policy, Threshold
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.scenario import Scenario
@@ -15,6 +17,10 @@ Phase = Literal["Pending", "Running", "Completed", "Failed", "Cancelled"]
 TERMINAL_PHASES = ("Completed", "Failed", "Cancelled")
 Profile = Literal["local-safe", "cluster-scale"]
 PROFILE_SCENARIOS = ["control", "backlog", "preemption"]
+
+
+def is_cancelled(run: Mapping[str, Any]) -> bool:
+    return bool(run["spec"].get("cancel")) or REPLACED_ANNOTATION in run["metadata"].get("annotations", {})
 
 
 def _scenario_names(spec: "RunSpec") -> list[str]:

@@ -1,6 +1,5 @@
 """The `kueuebench` command."""
 
-import importlib.util
 import sys
 from typing import Annotated
 
@@ -8,14 +7,33 @@ import typer
 
 from kueuebench import __version__
 from kueuebench.api.errors import UserError
-from kueuebench.cli import importing, options, sandbox
+from kueuebench.cli import (
+    compare,
+    diagnose,
+    fetch,
+    importing,
+    operator,
+    options,
+    preflight,
+    report,
+    resources,
+    run,
+    sandbox,
+    validate,
+)
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode="markdown"
 )
-for _name in ("run", "validate", "preflight", "fetch", "report", "compare", "diagnose", "resources", "operator"):
-    if importlib.util.find_spec(f"kueuebench.cli.{_name}"):
-        app.command()(getattr(importlib.import_module(f"kueuebench.cli.{_name}"), _name))
+app.command()(run.run)
+app.command()(validate.validate)
+app.command()(preflight.preflight)
+app.command()(fetch.fetch)
+app.command()(report.report)
+app.command()(compare.compare)
+app.command()(diagnose.diagnose)
+app.command()(resources.resources)
+app.command()(operator.operator)
 app.add_typer(importing.app, name="import")
 app.add_typer(sandbox.app, name="sandbox")
 

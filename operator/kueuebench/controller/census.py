@@ -9,7 +9,7 @@ from typing import Self
 
 from kueuebench.api import schedule, units
 from kueuebench.api.names import API_VERSION, Json
-from kueuebench.api.run import TERMINAL_PHASES
+from kueuebench.api.run import TERMINAL_PHASES, is_cancelled
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
@@ -77,7 +77,7 @@ class RunEntry:
             phase=status.get("phase", "Pending"),
             verdict=status.get("verdict"),
             finished_at=status.get("finishedAt", ""),
-            cancelled=bool(run["spec"].get("cancel")),
+            cancelled=is_cancelled(run),
         )
 
     @property

@@ -38,7 +38,7 @@ class _Page:
 class Monitoring:
     def __init__(self, services: Services, instruments: metrics.Instruments, schedules: Schedules) -> None:
         self._services = services
-        self._client = services.client.acting_as(None, retry_for=2)
+        self._client = services.client.retrying_for(2)
         self._instruments = instruments
         self._schedules = schedules
         self._answers: dict[bytes, tuple[float, int]] = {}

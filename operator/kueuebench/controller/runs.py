@@ -11,7 +11,7 @@ import kopf
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, VERSION, Json
-from kueuebench.api.run import TERMINAL_PHASES, RunStatus
+from kueuebench.api.run import TERMINAL_PHASES, RunStatus, is_cancelled
 from kueuebench.artifacts.store import RunStore
 from kueuebench.controller.events import Events
 from kueuebench.controller.fitting import fit
@@ -117,7 +117,7 @@ class Runs:
         board = Board(
             RunStatus.model_validate(dict(body.get("status", {}))), partial(self._events.post, "BenchmarkRun", metadata)
         )
-        signals = Signals(lambda: bool(body["spec"].get("cancel")), deleted, exiting)
+        signals = Signals(lambda: is_cancelled(body), deleted, exiting)
         writer = StatusWriter(
             self._services.client,
             RUNS,

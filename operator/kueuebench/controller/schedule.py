@@ -11,7 +11,15 @@ from datetime import UTC, datetime, timedelta
 from kueuebench.api import conditions, loading, schedule
 from kueuebench.api.conditions import timestamp
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION, RUN_NOW_ANNOTATION, RUNS, SCHEDULE_LABEL, SCHEDULES, Json
+from kueuebench.api.names import (
+    API_VERSION,
+    REPLACED_ANNOTATION,
+    RUN_NOW_ANNOTATION,
+    RUNS,
+    SCHEDULE_LABEL,
+    SCHEDULES,
+    Json,
+)
 from kueuebench.api.schedule import ActiveRun, Maker, RunNow, ScheduleSpec, ScheduleStatus
 from kueuebench.controller.census import RunCensus, RunEntry
 from kueuebench.controller.chronicle import Chronicle, last_run
@@ -19,7 +27,7 @@ from kueuebench.controller.events import Events
 from kueuebench.controller.slots import Slots
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS, stamped, write_status
 from kueuebench.engine.services import Services
-from kueuebench.kube.client import JSON_PATCH, path
+from kueuebench.kube.client import MERGE_PATCH, path
 from kueuebench.kube.errors import ApiError
 
 MAX_ACTIVE_LISTED = 50
@@ -231,13 +239,10 @@ class Schedule:
         """Deleting it, as a CronJob would, would lose what it has measured."""
         if run.cancelled:
             return
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": run.uid},
-            {"op": "add", "path": "/spec/cancel", "value": True},
-        ]
+        patch = {"metadata": {"uid": run.uid, "annotations": {REPLACED_ANNOTATION: "true"}}}
         try:
             await self._client.raw(
-                "PATCH", path(API_VERSION, RUNS, run.namespace, run.name), patch, content_type=JSON_PATCH
+                "PATCH", path(API_VERSION, RUNS, run.namespace, run.name), patch, content_type=MERGE_PATCH
             )
         except ApiError:
             if await self.chronicle.live(run):

@@ -12,12 +12,14 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, TOKEN_HEADER
 from kueuebench.api.run import RunSpec
 from kueuebench.artifacts import server
-from kueuebench.engine import preflight
+from kueuebench.engine import baseline, preflight
+from kueuebench.engine.admission import RefusalError
 from kueuebench.engine.services import Services
 from kueuebench.kube import access
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
 from kueuebench.scenarios.manifests import Owner
+from kueuebench.scenarios.site import Problem
 
 
 class Tenants:
@@ -64,6 +66,11 @@ class Tenants:
                 stored = await asyncio.to_thread(services.volume.used, namespace)
                 owner = Owner("preflight", str(uuid.uuid4()))
                 inspection = await preflight.inspect(self._client, services.settings(), namespace, owner, spec, stored)
+            if spec.baseline:
+                try:
+                    await baseline.resolve(services, namespace, spec.baseline, None)
+                except RefusalError as refusal:
+                    inspection.plan.problems.append(Problem(refusal.ending.reason, refusal.ending.message))
         except (UserError, orjson.JSONDecodeError) as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except ApiError as error:

@@ -48,8 +48,8 @@ class _Witness:
         self.seen: list[Observation] = []
         self._bench, self._step, self._tracker = bench, step, tracker
         self._namespace, self._index = bench.record.namespace, step.index
-        self._runner = bench.runner.acting_as(None, retry_for=0)
-        self._operator = bench.services.client.acting_as(None, retry_for=0)
+        self._runner = bench.runner.retrying_for(0)
+        self._operator = bench.services.client.retrying_for(0)
 
     def note(self, kind: str, state: str | None, count: int = 1, **more: object) -> None:
         self.seen.append(

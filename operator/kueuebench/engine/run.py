@@ -13,6 +13,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json, runner_user
 from kueuebench.api.record import Ending, RunRecord
 from kueuebench.api.run import RunSpec
+from kueuebench.api.schedule import maker
 from kueuebench.artifacts.store import RunStore
 from kueuebench.engine import admission, baseline, finishing
 from kueuebench.engine.admission import RefusalError
@@ -25,7 +26,6 @@ from kueuebench.engine.services import Bench, Services
 from kueuebench.engine.steps import Steps
 from kueuebench.engine.turns import Turn
 from kueuebench.kube.kueue import Kueue
-from kueuebench.record import objects
 from kueuebench.scenarios.manifests import Owner
 from kueuebench.scenarios.site import Problem
 
@@ -59,7 +59,7 @@ class Run:
         if self._signals.deleted():
             raise RunEndedError("Deleted", "The run was deleted", "Cancelled")
         if self._signals.cancelled():
-            raise RunEndedError("Cancelled", "spec.cancel was set", "Cancelled")
+            raise RunEndedError("Cancelled", "The run was cancelled", "Cancelled")
 
     async def execute(self) -> None:
         """Leaves a terminal status on the board, unless it raises ShutdownError."""
@@ -98,8 +98,7 @@ class Run:
             spec = loading.validate(RunSpec, self._body["spec"], "spec")
         except UserError as error:
             raise RefusalError([Problem("InvalidSpec", str(error))]) from None
-        made_by = objects.owner(self._body, "BenchmarkSchedule") or {}
-        schedule = made_by.get("name")
+        schedule, schedule_uid = maker(self._body["metadata"]) or (None, None)
         inspection = await admission.admit(services, self._turn, self._owner, spec, self._halt, self._board.working)
         plan = inspection.plan
         record = RunRecord(
@@ -112,7 +111,7 @@ class Run:
             queues=plan.queues,
             jobs_per_second=services.settings().limits_for(namespace).jobs_per_second or None,
             steps=plan.steps,
-            baseline=await baseline.resolve(services, namespace, spec.baseline, schedule, made_by.get("uid"))
+            baseline=await baseline.resolve(services, namespace, spec.baseline, schedule, schedule_uid)
             if spec.baseline
             else None,
             started_at=timestamp(),
@@ -139,7 +138,7 @@ class Run:
     async def _measure_and_clean(self, record: RunRecord, analysis: Analysis) -> None:
         services, settings = self._services, self._services.settings()
         kueue, idle = Kueue(record.environment.kueue_api_version or ""), units.seconds(settings.watch_idle_timeout)
-        runner = services.client.acting_as(runner_user(self._namespace), retry_for=units.seconds(settings.retry_for))
+        runner = services.client.acting_as(runner_user(self._namespace)).retrying_for(units.seconds(settings.retry_for))
         recorder = Recorder(runner, kueue, self._namespace, record.uid, record.steps, idle)
         queues = TemporaryQueues(
             runner, kueue, self._namespace, self._owner, idle, units.seconds(settings.cleanup_timeout)

@@ -57,13 +57,10 @@ class Client:
             "allow_redirects": False,
         }
 
-    def acting_as(self, user: str | None, *, retry_for: float | None = None) -> Self:
-        """A client on the same connections, with its own counters, that impersonates `user` (None: nobody)."""
-        other = copy.copy(self)
-        other.counters = Counters()
-        other.retry_for = self.retry_for if retry_for is None else retry_for
-        if user:
-            other._headers = self._headers | {"Impersonate-User": user}
+    def acting_as(self, user: str) -> Self:
+        """A client on the same connections, with its own counters, that impersonates `user`."""
+        other = self.retrying_for(self.retry_for)
+        other._headers = self._headers | {"Impersonate-User": user}
         return other
 
     def retrying_for(self, seconds: float) -> Self:
