@@ -248,10 +248,12 @@ def test_a_rise_that_rests_on_a_few_requests_is_noise(demo):
 
 
 def test_a_slow_apiserver_with_no_reference_is_never_a_pass(demo):
-    slow_down(demo.metrics("deep"), keep=0.5)
-    assert (
-        demo.check("ApiserverLatency", "deep").outcome == "NotCheckable" and demo.conclusion().verdict == "Inconclusive"
-    )
+    samples = demo.metrics("deep")
+    slow_down(samples, keep=0.5)
+    assert_fails(demo, "ApiserverLatency", "deep", "it was idle before")
+    samples[:] = [s for s in samples if s.window != "quiet"]
+    assert demo.check("ApiserverLatency", "deep").outcome == "NotCheckable"
+    assert demo.conclusion().verdict == "Inconclusive"
 
 
 @pytest.mark.parametrize("window", ["before", "after"])

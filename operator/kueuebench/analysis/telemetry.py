@@ -115,6 +115,7 @@ class Telemetry:
     kueue_attempts: int | None = None
     requests: Histogram | None = None
     quiet_requests: Histogram = field(default_factory=Histogram)
+    quiet_seconds: float = 0
     lists: Histogram | None = None
     webhooks: Histogram | None = None
     rejections: int | None = None
@@ -174,6 +175,7 @@ def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | 
         _apiserver(result, inside["apiserver"])
         quiet = [page for page in by_source["apiserver"] if page.window in ("quiet", "before")]
         result.quiet_requests = _growth(spans(quiet), REQUESTS, is_single_object)
+        result.quiet_seconds = sum(last.at - first.at for first, last in spans(quiet)) / SECOND
     if "scheduler" in inside and "scheduler" not in result.missing:
         result.scheduling = _growth(spans(inside["scheduler"]), ATTEMPTS)
     return result

@@ -11,11 +11,21 @@ from kueuebench.api import units
 from kueuebench.api.policy import Policy
 
 Z_95 = 1.96
+# Kubernetes' own objective for single-object requests, which an idle apiserver is taken to meet.
+OBJECTIVE_SECONDS = 1
+MIN_QUIET_SECONDS = 1
 
 
 def _p95_bound(requests: Histogram, side: int) -> float:
     """One end of the p95's confidence interval, from the binomial spread of its rank."""
     return requests.quantile(0.95 + side * Z_95 * math.sqrt(0.95 * 0.05 / requests.count)) or 0
+
+
+def _was_idle(group: Group) -> bool:
+    """Whether the quiet time was measured, and had too few requests for a p95, none of them slow."""
+    seen = [data.telemetry for data in group.steps]
+    slowest = control_plane.pooled(t.quiet_requests for t in seen).quantile(1) or 0
+    return all(t.quiet_seconds >= MIN_QUIET_SECONDS for t in seen) and slowest < OBJECTIVE_SECONDS
 
 
 def _judge(group: Group, policy: Policy) -> Answer:
@@ -32,7 +42,10 @@ def _judge(group: Group, policy: Policy) -> Answer:
     if any(data.attempt.overlapped for data in group.steps + group.direct):
         return not_checkable(f"{seen}, but another run was measuring at the same time", required=True)
     reference = control_plane.reference(group.steps, group.direct)
+    allowed = 1 + float(policy.max_apiserver_rise[:-1]) / 100
     if reference is None:
+        if not group.direct and _was_idle(group) and _p95_bound(requests, -1) > OBJECTIVE_SECONDS * allowed:
+            return failed(f"{seen}; it was idle before, and Kubernetes' objective is {OBJECTIVE_SECONDS} s")
         return not_checkable(
             f"{seen}, and too few requests were made for a reference; use compareDirect", required=True
         )
@@ -41,7 +54,7 @@ def _judge(group: Group, policy: Policy) -> Answer:
         f"{seen}, "
         f"against {units.show_ms(usual * 1000)} {'without Kueue' if group.direct else 'in the quiet time before'}"
     )
-    if p95 <= usual * (1 + float(policy.max_apiserver_rise[:-1]) / 100):
+    if p95 <= usual * allowed:
         return passed(against)
     if _p95_bound(requests, -1) <= _p95_bound(reference, +1):
         return passed(f"{against}, which is within the noise")
