@@ -134,7 +134,7 @@ def test_quantities_reach_kueue_exactly(witnessed):
     usage = {entry["resource"]: entry["amount"] for entry in reservation["usage"]}
     assert usage == {"cpu": 200, "memory": 200_000_000, "ephemeral-storage": 512 * 2**20, "nvidia.com/gpu": 2}
     assert tenant.rows(run, "jobs")[0]["cpu_millicores"] == 200
-    template = witness.objects("jobs")[0][1]["spec"]["template"]
+    template = next(witness.objects("jobs"))[1]["spec"]["template"]
     assert template["spec"]["containers"][0]["command"][0] == "stress-ng"
     assert template["metadata"]["labels"]["kueuebench.io/scenario"] == "control"
 

@@ -23,32 +23,39 @@ def _job(workload):
 class Witness:
     def __init__(self, tenant):
         self._seen = {"workloads": [], "jobs": []}
-        self._responses = []
+        self._responses = {}
+        self._closed = False
         for kind, path in (("workloads", tenant.workloads), ("jobs", tenant.jobs)):
             api = Api(tenant.cluster.sandbox.kubeconfig)
-            version = api.call("GET", path)["metadata"]["resourceVersion"]
-            response = api.session.get(
-                api.server + path, params={"watch": "1", "resourceVersion": version}, stream=True
-            )
-            self._responses.append(response)
-            threading.Thread(target=self._read, args=(response, self._seen[kind]), daemon=True).start()
+            self._open(api, kind, path, api.call("GET", path)["metadata"]["resourceVersion"])
+            threading.Thread(target=self._read, args=(api, kind, path), daemon=True).start()
 
-    @staticmethod
-    def _read(response, seen):
+    def _open(self, api, kind, path, version):
+        query = {"watch": "1", "resourceVersion": version, "timeoutSeconds": 10_000}
+        self._responses[kind] = api.session.get(api.server + path, params=query, stream=True)
+
+    def _read(self, api, kind, path):
+        """A busy apiserver ends a watch that falls behind, so go on from the last version."""
+        seen = self._seen[kind]
         with suppress(requests.RequestException, AttributeError, ValueError):
-            for line in response.iter_lines(chunk_size=None):
-                if line:
-                    seen.append((time.time(), line))
+            while not self._closed:
+                for line in self._responses[kind].iter_lines(chunk_size=None):
+                    if line:
+                        seen.append((time.time(), line))
+                if not seen or self._closed:
+                    return
+                self._open(api, kind, path, json.loads(seen[-1][1])["object"]["metadata"]["resourceVersion"])
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for response in self._responses:
+        self._closed = True
+        for response in self._responses.values():
             response.raw.shutdown()
 
     def objects(self, kind):
-        return [(at, json.loads(line)["object"]) for at, line in self._seen[kind]]
+        return ((at, json.loads(line)["object"]) for at, line in self._seen[kind])
 
     def _rises(self, kind, condition):
         was = {}
