@@ -16,8 +16,7 @@ RUN /opt/kueuebench/bin/pip install --no-deps . \
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title=kueuebench org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /opt/kueuebench /opt/kueuebench
-# kopf asks for the user name at start-up, and the UID is in no passwd file.
-ENV PATH=/opt/kueuebench/bin:$PATH PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 HOME=/tmp USER=kueuebench
+ENV PATH=/opt/kueuebench/bin:$PATH PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 HOME=/tmp
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["kueuebench"]

@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import kopf
 import pyarrow as pa
@@ -97,6 +97,8 @@ async def _run_kopf(
             registry=registry,
             settings=framework.kopf_settings(),
             standalone=True,
+            # Left to itself, kopf looks up the user's name, and a container's UID may have none.
+            identity=cast(Any, "kueuebench"),
             clusterwide=True,
             stop_flag=stop,
             ready_flag=ready,
