@@ -26,7 +26,7 @@ def operator(
     context: options.Context = None,
 ) -> None:
     """Run the controller, for all namespaces."""
-    import asyncio
+    import uvloop
 
     from kueuebench.controller.main import serve
     from kueuebench.kube.errors import ApiError
@@ -34,7 +34,7 @@ def operator(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.WARNING)
     try:
-        told_to = asyncio.run(serve(kubeconfig, context, config, identity or f"{socket.gethostname()}-{os.getpid()}"))
+        told_to = uvloop.run(serve(kubeconfig, context, config, identity or f"{socket.gethostname()}-{os.getpid()}"))
     except ApiError as error:
         raise UserError(f"the operator cannot start: {error}") from None
     raise typer.Exit(0 if told_to else 1)

@@ -1,23 +1,25 @@
 """Picks a few families out of Prometheus text, summed over the labels that are not kept.
 
 An apiserver's page has 20,000 samples or more, and prometheus-client's parser takes a second of CPU for it. This reads
-only the wanted families, and each label set once for all buckets of a histogram.
+only the wanted families, and remembers from one scrape to the next which series a line belongs to.
 """
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kueuebench.api.log import Labels
 
 _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(r"\\(.)")
+_REMEMBERED_LINES = 32_768
 
 Series = dict[tuple[str, Labels], float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     name: str
     keep: tuple[str, ...] = ()
@@ -25,14 +27,7 @@ class Family:
     accept: Callable[[dict[str, str]], bool] | None = None
 
 
-def _lines(text: str, prefix: str) -> Iterator[str]:
-    start = text.find(f"\n{prefix}")
-    while start >= 0:
-        end = text.find("\n", start + 1)
-        yield text[start + 1 : end]
-        start = end if text.startswith(prefix, end + 1) else text.find(f"\n{prefix}", end)
-
-
+@lru_cache(maxsize=16)
 def _kept(family: Family, label_text: str) -> Labels | None:
     labels = {
         name: _ESCAPE.sub(lambda match: "\n" if match[1] == "n" else match[1], value)
@@ -43,26 +38,27 @@ def _kept(family: Family, label_text: str) -> Labels | None:
     return tuple((name, labels[name]) for name in family.keep if name in labels)
 
 
+@lru_cache(maxsize=_REMEMBERED_LINES)
+def _series_of(family: Family, head: str) -> tuple[str, Labels] | None:
+    """`head` is a line without its value."""
+    name, _, label_text = head.removesuffix("}").partition("{")
+    bound: Labels = ()
+    if name != family.name and name.endswith("_bucket"):
+        before, _, after = f",{label_text}".rpartition(',le="')
+        upper, _, rest = after.partition('"')
+        label_text, bound = before[1:] + rest, (("le", upper),)
+    labels = _kept(family, label_text)
+    return None if labels is None else (name, labels + bound)
+
+
 def select(text: str, families: list[Family]) -> Series:
-    text = f"\n{text}\n"
+    text = f"\n{text}"
     series: Series = {}
     for family in families:
-        names = [family.name + part for part in ("_bucket", "_sum", "_count")] if family.histogram else [family.name]
-        known: dict[str, Labels | None] = {}
-        for line in _lines(text, family.name):
-            head, brace, tail = line.rpartition("}")
-            name, _, label_text = head.partition("{") if brace else line.partition(" ")
-            if name not in names:
-                continue
-            value = float((tail if brace else label_text).split()[0])
-            bound: Labels = ()
-            if family.histogram and name == names[0]:
-                before, _, after = f",{label_text}".rpartition(',le="')
-                upper, _, rest = after.partition('"')
-                label_text, bound = before[1:] + rest, (("le", upper),)
-            if label_text not in known:
-                known[label_text] = _kept(family, label_text)
-            if (labels := known[label_text]) is not None and math.isfinite(value):
-                key = (name, labels + bound)
+        name = family.name + ("_(?:bucket|sum|count)" if family.histogram else "")
+        if (start := text.find(f"\n{family.name}")) < 0:
+            continue
+        for head, number in re.compile(rf"\n({name}(?:\{{.*\}})?)[ \t]+(\S+)").findall(text, start):
+            if (key := _series_of(family, head)) and math.isfinite(value := float(number)):
                 series[key] = series.get(key, 0.0) + value
     return series
