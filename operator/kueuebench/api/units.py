@@ -3,6 +3,7 @@
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 QUANTITY = rf"\+?{_NUMBER}([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{{1,2}})?"
@@ -44,6 +45,7 @@ def spell_amount(resource: str, value: int) -> str:
     return str(value)
 
 
+@lru_cache(maxsize=256)
 def milliseconds(text: str) -> int:
     if not re.fullmatch(DURATION, text):
         raise ValueError(f"{text!r} is not a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h")

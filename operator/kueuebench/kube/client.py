@@ -3,9 +3,10 @@
 import asyncio
 import copy
 import random
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -17,6 +18,7 @@ from kueuebench import __version__
 from kueuebench.api.names import Json
 from kueuebench.kube.credentials import Credentials, proxy_for
 from kueuebench.kube.errors import ApiError
+from kueuebench.kube.wire import Pool
 
 T = TypeVar("T")
 Params = Mapping[str, str]
@@ -56,11 +58,17 @@ class Client:
             "server_hostname": credentials.configuration.tls_server_name,
             "allow_redirects": False,
         }
+        self._pool = Pool(credentials.server, self._transport["ssl"], self._transport["server_hostname"])
+        self._writes_directly = False
+
+    def close(self) -> None:
+        self._pool.close()
 
     def acting_as(self, user: str) -> Self:
         """A client on the same connections, with its own counters, that impersonates `user`."""
         other = self.retrying_for(self.retry_for)
         other._headers = self._headers | {"Impersonate-User": user}
+        other._writes_directly = not self._transport["proxy"]
         return other
 
     def retrying_for(self, seconds: float) -> Self:
@@ -69,47 +77,50 @@ class Client:
         other.counters, other.retry_for = Counters(), seconds
         return other
 
-    async def _send(
-        self,
-        method: str,
-        url: str,
-        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
-        headers: Params,
-        **options: Any,
-    ) -> T:
+    async def _send(self, attempt: Callable[[Params], Awaitable[T]], headers: Params) -> T:
         give_up, tries, rejected = time.monotonic() + self.retry_for, 0, False
-        options = {"timeout": _ORDINARY} | self._transport | options
         while True:
             sent = {**self._headers, **headers}
             if authorization := await self.credentials.authorization(rejected=rejected):
                 sent["Authorization"] = authorization
-            wait = backoff(tries)
             try:
-                response = await self.session.request(method, self.credentials.server + url, headers=sent, **options)
-                if response.status < 300:
-                    return await read(response)
-                error = ApiError.from_reply(response.status, await response.read())
-                if (asked := response.headers.get("Retry-After", "")).isdigit():
-                    wait = max(wait, int(asked))
-            except aiohttp.ClientConnectorCertificateError as failure:
+                return await attempt(sent)
+            except ApiError as refusal:
+                error = refusal
+            except ssl.CertificateError as failure:
                 raise ApiError(495, f"the apiserver's certificate is not trusted: {failure}") from failure
             except NETWORK_ERRORS as failure:
                 error = ApiError(0, f"no answer from {self.credentials.server}: {str(failure) or 'timed out'}")
             self.counters.throttled += error.status == 429
-            rejected = error.status == 401
+            rejected, wait = error.status == 401, max(backoff(tries), error.retry_after)
             if not error.transient or time.monotonic() + wait > give_up:
                 raise error
             tries += 1
             self.counters.retries += 1
             await asyncio.sleep(wait)
 
+    async def _respond(self, method: str, url: str, headers: Params, **options: Any) -> aiohttp.ClientResponse:
+        options = {"timeout": _ORDINARY} | self._transport | options
+        response = await self.session.request(method, self.credentials.server + url, headers=headers, **options)
+        if response.status >= 300:
+            raise ApiError.from_reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+        return response
+
     async def raw(
         self, method: str, url: str, body: Any = None, *, params: Params | None = None, content_type: str = JSON
     ) -> bytes:
         data = None if body is None else orjson.dumps(body)
-        return await self._send(
-            method, url, aiohttp.ClientResponse.read, {"Content-Type": content_type}, data=data, params=params
-        )
+
+        async def attempt(headers: Params) -> bytes:
+            if data is None or not self._writes_directly:
+                return await (await self._respond(method, url, headers, data=data, params=params)).read()
+            reply = await self._pool.request(method, url, params, headers, data)
+            if reply.status >= 300:
+                retry_after = reply.headers.get(b"retry-after", b"").decode(errors="replace")
+                raise ApiError.from_reply(reply.status, reply.body, retry_after)
+            return reply.body
+
+        return await self._send(attempt, {"Content-Type": content_type})
 
     async def request(
         self, method: str, url: str, body: Any = None, *, params: Params | None = None, content_type: str = JSON
@@ -125,11 +136,7 @@ class Client:
         self, url: str, *, method: str = "GET", headers: Params | None = None, **options: Any
     ) -> aiohttp.ClientResponse:
         """A successful response whose body the caller reads, and then releases."""
-
-        async def as_is(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
-            return response
-
-        return await self._send(method, url, as_is, headers or {}, **options)
+        return await self._send(lambda sent: self._respond(method, url, sent, **options), headers or {})
 
     async def get(self, url: str) -> Json | None:
         try:
@@ -180,4 +187,5 @@ async def connect(
     credentials = await Credentials.load(kubeconfig, context)
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
     async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
-        yield Client(credentials, session, retry_for)
+        with closing(Client(credentials, session, retry_for)) as client:
+            yield client
