@@ -52,6 +52,7 @@ def pages(
     found: dict[tuple[Source, int], Page] = {}
     failures: dict[Source, list[str]] = {}
     gauges: dict[str, list[float]] = {}
+    shared: dict[Labels, Labels] = {}
     for sample in samples:
         if sample.source == "recorder":
             gauges.setdefault(sample.name, []).append(sample.value)
@@ -61,7 +62,7 @@ def pages(
             key = (sample.source, sample.observed_at)
             if key not in found:
                 found[key] = Page(sample.observed_at, sample.instance, sample.window)
-            found[key].series.append((sample.name, sample.labels, sample.value))
+            found[key].series.append((sample.name, shared.setdefault(sample.labels, sample.labels), sample.value))
     by_source: dict[Source, list[Page]] = {}
     for (source, _), page in sorted(found.items(), key=lambda item: item[0]):
         by_source.setdefault(source, []).append(page)

@@ -1,12 +1,21 @@
 """Every Job was sent once and ended once, and none ran without being admitted."""
 
-from collections import Counter
-
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 
 _ONCE = {"submitted": "sent", "workload_created": "given a Workload", "completed": "ended", "failed": "ended"}
+
+
+def _repeated(data: StepData) -> dict[str | None, str]:
+    awaited: dict[str, set[str | None]] = {what: set(data.jobs) for what in _ONCE.values()}
+    twice = {}
+    for event in data.events():
+        if what := _ONCE.get(event.event):
+            if event.job not in awaited[what]:
+                twice[event.job] = what
+            awaited[what].discard(event.job)
+    return twice
 
 
 def _fault(data: StepData, job: JobTimes, twice: dict[str | None, str]) -> str | None:
@@ -27,8 +36,7 @@ def _fault(data: StepData, job: JobTimes, twice: dict[str | None, str]) -> str |
 def check(data: StepData) -> Answer:
     if data.hole:
         return not_checkable(data.hole)
-    seen = Counter((event.job, _ONCE[event.event]) for event in data.events() if event.event in _ONCE)
-    twice = {job: what for (job, what), times in seen.items() if times > 1}
+    twice = _repeated(data)
     faults = [(job, fault) for job in data.jobs.values() if (fault := _fault(data, job, twice))]
     if faults:
         job, fault = faults[0]
