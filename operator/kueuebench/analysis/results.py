@@ -176,6 +176,9 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
     else:
         _timings(result, steps, jobs, plain)
         result.versus_direct = _versus(result, jobs, direct) if direct else None
+        if late := next((data.late for data in steps if data.late), None):
+            result.preemption_cost = result.reaction_p95_milliseconds = None
+            omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
         if result.partial:
             omitted.append(
                 Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short")

@@ -3,14 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from kueuebench.analysis import order, replay, telemetry, timeline
+from kueuebench.analysis import delivery, order, replay, telemetry, timeline
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
-
-# A watch that delivers a write this long after the apiserver made it was stuck, although it never broke.
-MAX_WATCH_DELAY_SECONDS = 5
 
 
 class Tables(Protocol):
@@ -31,6 +28,10 @@ class StepData:
         self.telemetry = telemetry.reduce(tables.samples(self.step, attempt), start, end, kueue_before)
         self.timeline = timeline.fold(self.step, self.events())
         self.jobs = self.timeline.jobs
+        # Pods' times are too short for any lateness, and a step that was cut short may have ended inside a gap.
+        self.hole, self.late = delivery.judge(
+            self.timeline, self.telemetry.watch_delays, may_be_late=self.step.bare and not self.cut_short
+        )
         span = self.timeline.span
         self.replay = replay.replay(
             self.queues, self.jobs, self.events(), others=self.others > 0, last_ending=span[1] if span else end, end=end
@@ -53,15 +54,6 @@ class StepData:
     def own_queues(self) -> dict[str, ClusterQueue]:
         names = sorted({self.queues.local_queues[name] for name in self.step.local_queues})
         return {name: self.queues.cluster_queues[name] for name in names}
-
-    @property
-    def hole(self) -> str | None:
-        """Why the log may lack events, or have them at the wrong time."""
-        if gaps := self.timeline.gaps:
-            return f"the watch on {gaps[0].message} broke ({gaps[0].reason})"
-        if (delay := self.telemetry.most(telemetry.WATCH_DELAY)) > MAX_WATCH_DELAY_SECONDS:
-            return f"a watch delivered a change at least {delay:.0f} s late"
-        return None
 
     @property
     def unsound(self) -> str | None:

@@ -47,15 +47,15 @@ class Page:
 
 def pages(
     samples: Iterable[Sample],
-) -> tuple[dict[Source, list[Page]], dict[Source, list[str]], dict[str, list[float]]]:
+) -> tuple[dict[Source, list[Page]], dict[Source, list[str]], dict[str, list[tuple[int, float]]]]:
     """Each source's pages in order, each source's failures, and the recorder's gauges."""
     found: dict[tuple[Source, int], Page] = {}
     failures: dict[Source, list[str]] = {}
-    gauges: dict[str, list[float]] = {}
+    gauges: dict[str, list[tuple[int, float]]] = {}
     shared: dict[Labels, Labels] = {}
     for sample in samples:
         if sample.source == "recorder":
-            gauges.setdefault(sample.name, []).append(sample.value)
+            gauges.setdefault(sample.name, []).append((sample.observed_at, sample.value))
         elif sample.name == "up" and not sample.value:
             failures.setdefault(sample.source, []).append(dict(sample.labels).get("error", ""))
         else:
@@ -105,6 +105,7 @@ class Telemetry:
     """None is not measured, and `missing` says why."""
 
     gauges: dict[str, list[float]]
+    watch_delays: list[tuple[int, float]]
     failed_scrapes: int
     missing: dict[Source, str] = field(default_factory=dict)
     kueue_instance: str | None = None
@@ -164,7 +165,8 @@ def _apiserver(result: Telemetry, scraped: list[Page]) -> None:
 def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | None) -> Telemetry:
     """`kueue_before` is the instance that the step before this one last saw."""
     by_source, failures, gauges = pages(samples)
-    result = Telemetry(gauges, sum(map(len, failures.values())))
+    values = {name: [value for _, value in seen] for name, seen in gauges.items()}
+    result = Telemetry(values, gauges.get(WATCH_DELAY, []), sum(map(len, failures.values())))
     inside = {source: [page for page in seen if page.window != "quiet"] for source, seen in by_source.items()}
     for source, share in MIN_COVERAGE.items():
         expected = source != "scheduler" or source in by_source or source in failures

@@ -99,7 +99,8 @@ class Submitter:
             await asyncio.sleep(TICK_SECONDS)
         name = f"{self._manifests.prefix}-{self._sent}"
         self._sent += 1
-        slots = self._paced_slots if batch.arrivals else self._burst_slots
+        # Kueue's baseline has 90 closed loops. All in flight at once, they starve a small apiserver's watches.
+        slots = self._paced_slots if batch.arrivals and not batch.closed_loop else self._burst_slots
         await slots.acquire()
         if limit := self._record.jobs_per_second:
             self._allowed_at = max(self._allowed_at, clock.now() - TIMER_SLACK) + round(SECOND / limit)

@@ -147,7 +147,7 @@ class Watch:
             except ApiError as error:
                 if error.status == 410:
                     self._version = None
-                    self._gap("Expired", clock.now())
+                    self._on_gap("Expired", clock.now())
                 elif not error.transient:
                     # An apiserver that has just started refuses requests until it has read its roles and CRDs.
                     refusals += 1

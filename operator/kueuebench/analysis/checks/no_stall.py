@@ -19,7 +19,7 @@ def _excuse(data: StepData) -> str | None:
         return f"Kueue held Workloads back as {', '.join(sorted(data.replay.obstacles))}"
     if data.telemetry.kueue_restarts != 0:
         return "Kueue restarted or could not be reached"
-    return None
+    return data.late
 
 
 @step_check("NoStall", "Correctness")

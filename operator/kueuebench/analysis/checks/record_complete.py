@@ -12,7 +12,9 @@ MAX_SLOW_SHARE = 0.1
 
 @step_check("RecordComplete", "Validity")
 def complete(data: StepData) -> Answer:
-    return failed(data.hole, *data.timeline.gaps) if data.hole else passed("no watch had a gap")
+    if data.hole:
+        return failed(data.hole, *data.timeline.gaps)
+    return passed(f"no event was lost; {data.late}" if data.late else "no watch had a gap")
 
 
 @step_check("RecorderKeptUp", "Validity")
