@@ -52,13 +52,14 @@ def _series_of(family: Family, head: str) -> tuple[str, Labels] | None:
 
 
 def select(text: str, families: list[Family]) -> Series:
-    text = f"\n{text}"
+    text = f"\n{text}\n"
     series: Series = {}
     for family in families:
         name = family.name + ("_(?:bucket|sum|count)" if family.histogram else "")
         if (start := text.find(f"\n{family.name}")) < 0:
             continue
-        for head, number in re.compile(rf"\n({name}(?:\{{.*\}})?)[ \t]+(\S+)").findall(text, start):
+        end = text.find("\n", text.rfind(f"\n{family.name}") + 1)
+        for head, number in re.compile(rf"\n({name}(?:\{{.*\}})?)[ \t]+(\S+)").findall(text, start, end):
             if (key := _series_of(family, head)) and math.isfinite(value := float(number)):
                 series[key] = series.get(key, 0.0) + value
     return series
