@@ -163,6 +163,29 @@ def test_a_watch_that_is_cut_for_a_while_makes_a_hole(tenant, proxy):
         "pods",
     }
     assert sum("watch" in seen.query for seen in proxy.log) < 40
+    assert max(row["value"] for row in tenant.rows(run, "metrics") if row["name"] == "watch_delay_seconds") >= 1
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_watch_that_the_apiserver_ends_makes_a_hole_only_if_the_next_is_refused(tenant, proxy, refused):
+    asked = Counter()
+
+    async def brief(request, forward):
+        if "watch" not in request.query or not is_runner(request):
+            return None
+        asked[request.path] += 1
+        await asyncio.sleep(0.3)
+        if refused and asked[request.path] % 2 == 0:
+            return status(503)
+        return await forward(request.clone(rel_url=request.rel_url.update_query(timeoutSeconds=2)))
+
+    proxy.rules.append(brief)
+    run = tenant.run(BACKLOG)
+    assert asked[tenant.workloads] > 2
+    if refused:
+        assert_hole(tenant, run, "Disconnected")
+    else:
+        assert_passed(run)
 
 
 def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):

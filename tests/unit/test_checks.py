@@ -176,30 +176,34 @@ def test_a_gap_makes_every_correctness_check_not_checkable(cohort):
 
 
 @pytest.mark.parametrize(
-    ("reason", "wait", "delay", "bare", "outcome"),
+    ("reason", "wait", "delays", "bare", "outcome"),
     [
-        ("Disconnected", 100, 0, True, "Passed"),
-        ("Disconnected", 100, 7, True, "Passed"),
-        (None, 100, 7, True, "Passed"),
-        ("Disconnected", 100, 9, True, "Failed"),
-        (None, 100, 9, True, "Failed"),
-        ("Disconnected", 0, 0, True, "Failed"),
-        ("Disconnected", 100, 0, False, "Failed"),
-        ("Expired", 100, 0, True, "Failed"),
-        ("Silent", 100, 0, True, "Failed"),
+        ("Disconnected", 100, [0], True, "Passed"),
+        (None, 100, [7], True, "Passed"),
+        (None, 100, [9], True, "Failed"),
+        (None, 100, [7] * 4, True, "Failed"),
+        ("Disconnected", 60, [1, 2], True, "Passed"),
+        ("Disconnected", 60, [1, 2, 3, 4, 5], True, "Failed"),
+        ("Disconnected", 0, [0], True, "Failed"),
+        ("Disconnected", 100, [0], False, "Failed"),
+        ("Expired", 100, [0], True, "Failed"),
+        ("Silent", 100, [0], True, "Failed"),
     ],
 )
-def test_a_late_watch_counts_only_if_it_lost_nothing_and_the_waits_dwarf_it(cohort, reason, wait, delay, bare, outcome):
-    log, step = cohort.log("mix"), cohort.step("mix")
+def test_a_late_watch_counts_only_if_it_lost_nothing_and_the_waits_dwarf_it(
+    cohort, reason, wait, delays, bare, outcome
+):
+    log, step, metrics = cohort.log("mix"), cohort.step("mix"), cohort.metrics("mix")
     cohort.record.steps[step.index] = step.model_copy(update={"bare": bare})
     edit(log, lambda e: e.event == "submitted", observed_at=lambda e: e.observed_at - wait * SECOND)
-    edit(cohort.metrics("mix"), lambda s: s.name == "watch_delay_seconds", value=delay)
+    gauge, at = next(s for s in metrics if s.name == "watch_delay_seconds"), log[20].observed_at
+    metrics += [gauge._replace(observed_at=at + n * SECOND, value=delay) for n, delay in enumerate(delays, 1)]
     if reason:
-        log.insert(20, Event("watch_gap", log[20].observed_at, reason=reason, message="workloads"))
+        log.insert(20, Event("watch_gap", at, reason=reason, message="workloads"))
     check, (figures,) = cohort.check("RecordComplete", "mix"), cohort.conclusion().results
     assert check.outcome == outcome and figures.preemption_cost is figures.reaction_p95_milliseconds is None
     sound = [figures.admission_latency is not None, cohort.check("QuotaRespected", "mix").outcome == "Passed"]
-    assert [*sound, f"up to {delay + 2} s late" in check.message] == [outcome == "Passed"] * 3
+    assert [*sound, "was late for up to" in check.message] == [outcome == "Passed"] * 3
 
 
 def test_a_preemption_scenario_without_a_preemption_is_inconclusive(demo):

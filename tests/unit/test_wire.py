@@ -18,7 +18,7 @@ def run(request):
 
 
 @asynccontextmanager
-async def serving(*scripts, life=30, name="api.test"):
+async def serving(*scripts, life=30, name="api.test."):
     """Each script answers one request. Gives a way to send one, and each request with its connection's port."""
     authority, seen, scripts = trustme.CA(), [], iter(scripts)
 

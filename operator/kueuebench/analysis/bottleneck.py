@@ -64,9 +64,9 @@ def _times(group: Group) -> dict[str, float]:
 
 
 def _sender(scenario: ScenarioData, group: Group) -> str:
-    """A burst leaves as fast as the apiserver answers, unless the platform's limit holds it back."""
+    """A burst or a closed loop waits only for the apiserver's answers, unless the platform's limit holds it back."""
     limit, rate = scenario.record.jobs_per_second, (group.result.sent_per_minute or 0) / 60
-    paced = any(batch.arrivals for batch in group.steps[0].step.batches)
+    paced = any(batch.arrivals and not batch.closed_loop for batch in group.steps[0].step.batches)
     return "Generator" if paced or (limit and rate >= 0.8 * limit) else "ApiServer"
 
 

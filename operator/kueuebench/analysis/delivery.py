@@ -30,8 +30,24 @@ def _shortest_wait(timeline: Timeline, since: int) -> int:
     return min(waits, default=0)
 
 
+def _spells(gaps: list[int], delays: list[tuple[int, float]]) -> list[tuple[int, int]]:
+    """The times during which a watch may have been down or far behind, merged."""
+    spans = [(at, at + DELAY_PRECISION_SECONDS * SECOND) for at in gaps]
+    for at, delay in delays:
+        start = at - round((delay + DELAY_PRECISION_SECONDS) * SECOND)
+        if delay > MAX_DELAY_SECONDS or any(start <= gap <= at for gap in gaps):
+            spans.append((start, at))
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
 def judge(timeline: Timeline, delays: list[tuple[int, float]], *, may_be_late: bool) -> Delivery:
-    """`delays` holds, about once a second, the time and the longest delay since the entry before."""
+    """`delays` holds, about once a second, the time and the longest delay or outage since the entry before."""
     most = max((delay for _, delay in delays), default=0)
     if lost := [gap for gap in timeline.gaps if gap.reason != "Disconnected"]:
         return Delivery(f"the watch on {lost[0].message} broke ({lost[0].reason})")
@@ -42,9 +58,10 @@ def judge(timeline: Timeline, delays: list[tuple[int, float]], *, may_be_late: b
     else:
         return Delivery()
     # An overloaded apiserver drops watchers that it cannot serve. Resumed, such a watch has every change, in order.
-    onsets = [gap.observed_at for gap in timeline.gaps] + [at for at, delay in delays if delay > MAX_DELAY_SECONDS]
-    bound = most + DELAY_PRECISION_SECONDS
-    shortest = _shortest_wait(timeline, min(onsets) - round(bound * SECOND)) / SECOND
-    if may_be_late and delays and bound <= NEGLIGIBLE_SHARE * shortest:
-        return Delivery(late=f"a watch was up to {bound:.0f} s late, beside waits of {shortest:.0f} s or more")
+    # Workloads are finished only once their admission is seen, so the spells add up.
+    spells = _spells([gap.observed_at for gap in timeline.gaps], delays)
+    total, shortest = sum(end - start for start, end in spells), _shortest_wait(timeline, spells[0][0])
+    if may_be_late and delays and total <= NEGLIGIBLE_SHARE * shortest:
+        late = f"a watch was late for up to {total / SECOND:.0f} s, beside waits of {shortest / SECOND:.0f} s or more"
+        return Delivery(late=late)
     return Delivery(trouble)

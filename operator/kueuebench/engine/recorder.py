@@ -89,6 +89,9 @@ class Recorder:
         for kind in self.holdings:
             kind.watch.check()
 
+    def down_for(self, now: int) -> int:
+        return max(kind.watch.down_for(now) for kind in self.holdings)
+
     @property
     def is_open(self) -> bool:
         return all(kind.watch.is_open for kind in self.holdings)

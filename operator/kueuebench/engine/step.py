@@ -144,7 +144,7 @@ class Measurement:
         bench, journal = self._bench, self._journal
         holding, waiting = bench.outlook.count()
         journal.gauge(now, gauges.LAG, lag / SECOND)
-        journal.gauge(now, gauges.WATCH_DELAY, self.tracker.watch_delay / SECOND)
+        journal.gauge(now, gauges.WATCH_DELAY, max(self.tracker.watch_delay, bench.recorder.down_for(now)) / SECOND)
         journal.gauge(now, gauges.OTHERS_HOLDING, holding)
         journal.gauge(now, gauges.OTHERS_WAITING, waiting)
         self.tracker.watch_delay = 0

@@ -14,6 +14,9 @@ from kueuebench.kube.errors import ApiError
 
 # A watch that is resumed misses nothing, but what happened meanwhile arrives late. Up to this long, that is no gap.
 SEAMLESS_MICROSECONDS = 100_000
+# The apiserver itself ends watches: all in time, and under load those that it cannot serve. If it grants the next at
+# the first request, the wait for that answer is its own slowness, and may be as long as any delivery's.
+RENEWAL_MICROSECONDS = 5_000_000
 CATCH_UP_MICROSECONDS = 1_000_000
 
 
@@ -47,13 +50,14 @@ class Watch:
         self._on_gap = on_gap
         self._version: str | None = None
         self._broken: tuple[str, int] | None = None
+        self._renewing = False
         self._gap_reported = False
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         """Returns once the watch is open, so nothing created afterwards can be missed."""
         await self._list()
-        self._task = asyncio.create_task(self._run(await self._open()))
+        self._task = asyncio.create_task(self._run(await self._open(self._client)))
 
     async def stop(self) -> None:
         if self._task:
@@ -64,12 +68,16 @@ class Watch:
         """Raises what ended the watch, if anything has. Reports a gap that is still open."""
         if self._task and self._task.done():
             self._task.result()
-        if self._broken and clock.now() - self._broken[1] > SEAMLESS_MICROSECONDS:
+        allowed = RENEWAL_MICROSECONDS if self._renewing else SEAMLESS_MICROSECONDS
+        if self._broken and self.down_for(clock.now()) > allowed:
             self._gap(*self._broken)
 
     @property
     def is_open(self) -> bool:
         return self._broken is None
+
+    def down_for(self, now: int) -> int:
+        return now - self._broken[1] if self._broken else 0
 
     def _gap(self, reason: str, at: int) -> None:
         if not self._gap_reported:
@@ -87,9 +95,9 @@ class Watch:
         self._version = version
         self._listener.relisted(uids, clock.now())
 
-    async def _open(self) -> aiohttp.ClientResponse:
+    async def _open(self, client: Client) -> aiohttp.ClientResponse:
         query = {**self._params, "watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
-        return await self._client.open(
+        return await client.open(
             self._url, params=query, timeout=self._timeout, headers={"Accept-Encoding": "identity"}
         )
 
@@ -119,6 +127,7 @@ class Watch:
             opened, after_silence, reason = clock.now(), reason == "Silent", "Disconnected"
             try:
                 await self._read(response, after_silence)
+                self._renewing = True
             except _ExpiredError:
                 reason, self._version = "Expired", None
             except TimeoutError:
@@ -132,10 +141,22 @@ class Watch:
                 self._gap(*self._broken)
             short_lived = short_lived + 1 if clock.now() - opened < 1_000_000 else 0
             if short_lived > 1:
+                self._renewing = False
                 await asyncio.sleep(backoff(short_lived))
-            response = await self._reopen()
+            response = await self._renew() or await self._reopen()
             self.check()
-            self._broken, self._gap_reported = None, False
+            self._broken, self._renewing, self._gap_reported = None, False, False
+
+    async def _renew(self) -> aiohttp.ClientResponse | None:
+        if not self._renewing:
+            return None
+        try:
+            return await self._open(self._client.retrying_for(0))
+        except ApiError as error:
+            self._renewing = False
+            self._client.counters.retries += 1
+            await asyncio.sleep(error.retry_after)
+            return None
 
     async def _reopen(self) -> aiohttp.ClientResponse:
         refusals = 0
@@ -143,7 +164,7 @@ class Watch:
             try:
                 if self._version is None:
                     await self._list()
-                return await self._open()
+                return await self._open(self._client)
             except ApiError as error:
                 if error.status == 410:
                     self._version = None

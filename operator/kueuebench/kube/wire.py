@@ -1,14 +1,19 @@
 """Kept-alive connections for a run's writes, parsed by llhttp. Through aiohttp they took 40% of the operator's CPU."""
 
 import asyncio
+import socket
 import ssl
+import time
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 from urllib.parse import quote, urlencode, urlsplit
 
+import aiohappyeyeballs
 import httptools
 
 CONNECT_SECONDS = 10
+DNS_SECONDS = 10
+NEXT_ADDRESS_SECONDS = 0.25
 # A connection ends this long after its last request began, answered or not. The apiserver gives up after 60 s.
 LIFE_SECONDS = 65.0
 
@@ -102,13 +107,20 @@ class Pool:
         self.idle: dict[_Connection, None] = {}
         self._server = urlsplit(server)
         self._tls = tls if self._server.scheme == "https" else None
-        self._tls_name = (tls_name or self._server.hostname) if self._tls else None
+        self._tls_name = (tls_name or self._server.hostname or "").rstrip(".") if self._tls else None
+        self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
+        self._resolved_until = 0.0
 
     async def _connect(self) -> _Connection:
-        host, port = self._server.hostname or "", self._server.port or (443 if self._tls else 80)
+        loop = asyncio.get_running_loop()
         async with asyncio.timeout(CONNECT_SECONDS):
-            _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: _Connection(self), host, port, ssl=self._tls, server_hostname=self._tls_name
+            if time.monotonic() > self._resolved_until:
+                port = self._server.port or (443 if self._tls else 80)
+                self._addresses = list(await loop.getaddrinfo(self._server.hostname, port, type=socket.SOCK_STREAM))
+                self._resolved_until = time.monotonic() + DNS_SECONDS
+            sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS)
+            _, connection = await loop.create_connection(
+                lambda: _Connection(self), sock=sock, ssl=self._tls, server_hostname=self._tls_name
             )
         return connection
 
