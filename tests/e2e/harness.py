@@ -132,7 +132,8 @@ class Tenant:
 
     def start(self, *scenarios, name=None, **spec):
         """Applies a run on the queue `bench`, with 1 s Jobs unless told otherwise, and gives its name."""
-        spec = {"queueName": "bench", "job": {"duration": "1s"}} | spec
+        # The floor keeps a busy machine from deciding a verdict.
+        spec = {"queueName": "bench", "job": {"duration": "1s"}, "policy": {"apiserverFloor": "1m"}} | spec
         if scenarios:
             spec["scenarios"] = [{"name": scenario["type"]} | scenario for scenario in scenarios]
         name = name or f"run-{uuid.uuid4().hex[:8]}"
@@ -253,6 +254,7 @@ class Cluster:
         config["users"][0]["user"] = {"token": self.token(name, "owner")}
         config["contexts"][0]["context"]["namespace"] = name
         kubeconfig = self.sandbox.dir / f"{name}.kubeconfig"
+        kubeconfig.touch(0o600)
         kubeconfig.write_text(yaml.safe_dump(config))
         tenant = Tenant(self, name, kubeconfig)
         admin.create(tenant.local_queues, "LocalQueue", "bench", spec={"clusterQueue": cluster_queue or name})

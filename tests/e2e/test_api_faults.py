@@ -203,7 +203,9 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     proxy.rules.append(gone)
     proxy.cut_watches()
     assert_hole(tenant, tenant.wait(name), "the watch on")
-    assert Counter(seen.path for seen in proxy.log if seen.runner and "limit" in seen.query)[tenant.workloads] == 2
+    assert (
+        sum(seen.runner and seen.path == tenant.workloads and seen.query.keys() == {"limit"} for seen in proxy.log) == 2
+    )
 
 
 def test_a_watch_that_delivers_late_makes_a_hole(tenant, proxy):

@@ -39,6 +39,7 @@ def plain_namespace(cluster, **labels):
     config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": cluster.token(name, "owner")}
     kubeconfig = cluster.sandbox.dir / f"{name}.kubeconfig"
+    kubeconfig.touch(0o600)
     kubeconfig.write_text(yaml.safe_dump(config))
     return Tenant(cluster, name, kubeconfig)
 

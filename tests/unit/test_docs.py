@@ -34,13 +34,15 @@ def test_an_example_file_is_valid(example):
 def test_a_manifest_in_the_manual_is_valid(block):
     parsed = loading.parse_documents(block.encode(), "the block")
     assert parsed
-    for document in (document for document in parsed if "kueuebench.io" in document.get("apiVersion", "")):
-        assert documents.parse(document).warnings == []
+    for document in parsed:
+        if isinstance(document, dict) and "kueuebench.io" in document.get("apiVersion", ""):
+            assert documents.parse(document).warnings == []
 
 
 def test_commands_in_the_manual_exist_with_their_options():
     known = {
-        path: {option for parameter in command.params for option in parameter.opts} for path, command in commands()
+        path: {option for parameter in command.params for option in parameter.opts + parameter.secondary_opts}
+        for path, command in commands()
     }
     text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
     verbs = "|".join({path.split()[1] for path in known})
