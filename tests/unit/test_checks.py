@@ -202,8 +202,14 @@ def test_a_late_watch_counts_only_if_it_lost_nothing_and_the_waits_dwarf_it(
         log.insert(20, Event("watch_gap", at, reason=reason, message="workloads"))
     check, (figures,) = cohort.check("RecordComplete", "mix"), cohort.conclusion().results
     assert check.outcome == outcome and figures.preemption_cost is figures.reaction_p95_milliseconds is None
-    sound = [figures.admission_latency is not None, cohort.check("QuotaRespected", "mix").outcome == "Passed"]
-    assert [*sound, "was late for up to" in check.message] == [outcome == "Passed"] * 3
+    assert (figures.admission_latency is not None) == ("was late for up to" in check.message) == (outcome == "Passed")
+    is_whole = bare and reason in (None, "Disconnected")
+    assert {cohort.check(name, "mix").outcome for name in CORRECTNESS} == {"Passed" if is_whole else "NotCheckable"}
+
+
+def test_a_watch_late_enough_to_hide_a_stall_leaves_that_check_open(cohort):
+    edit(cohort.metrics("mix"), lambda s: s.name == "watch_delay_seconds", value=29)
+    assert [cohort.check(name, "mix").outcome for name in CORRECTNESS] == ["Passed"] * 4 + ["NotCheckable"]
 
 
 def test_a_preemption_scenario_without_a_preemption_is_inconclusive(demo):

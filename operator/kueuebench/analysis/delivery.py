@@ -17,6 +17,8 @@ class Delivery(NamedTuple):
     """Why the log may lack events, or have them at the wrong time."""
     late: str | None = None
     """Lateness that lost nothing, and is small beside the waits that it touched."""
+    worst_delay: int | None = None
+    """Set if a watch was late, and the log still has every event in order. No event is later than this."""
 
 
 def _shortest_wait(timeline: Timeline, since: int) -> int:
@@ -57,11 +59,14 @@ def judge(timeline: Timeline, delays: list[tuple[int, float]], *, may_be_late: b
         trouble = f"a watch delivered a change at least {most:.0f} s late"
     else:
         return Delivery()
+    if not (may_be_late and delays):
+        return Delivery(trouble)
     # An overloaded apiserver drops watchers that it cannot serve. Resumed, such a watch has every change, in order.
     # Workloads are finished only once their admission is seen, so the spells add up.
     spells = _spells([gap.observed_at for gap in timeline.gaps], delays)
     total, shortest = sum(end - start for start, end in spells), _shortest_wait(timeline, spells[0][0])
-    if may_be_late and delays and total <= NEGLIGIBLE_SHARE * shortest:
+    worst = round((most + DELAY_PRECISION_SECONDS) * SECOND)
+    if total <= NEGLIGIBLE_SHARE * shortest:
         late = f"a watch was late for up to {total / SECOND:.0f} s, beside waits of {shortest / SECOND:.0f} s or more"
-        return Delivery(late=late)
-    return Delivery(trouble)
+        return Delivery(late=late, worst_delay=worst)
+    return Delivery(trouble, worst_delay=worst)

@@ -29,7 +29,7 @@ class StepData:
         self.timeline = timeline.fold(self.step, self.events())
         self.jobs = self.timeline.jobs
         # Pods' times are too short for any lateness, and a step that was cut short may have ended inside a gap.
-        self.hole, self.late = delivery.judge(
+        self.hole, self.late, self.worst_delay = delivery.judge(
             self.timeline, self.telemetry.watch_delays, may_be_late=self.step.bare and not self.cut_short
         )
         span = self.timeline.span
@@ -56,8 +56,13 @@ class StepData:
         return {name: self.queues.cluster_queues[name] for name in names}
 
     @property
+    def incomplete(self) -> str | None:
+        """Why the log may lack events, or have them out of order."""
+        return None if self.worst_delay else self.hole
+
+    @property
     def unsound(self) -> str | None:
         """Why the log cannot be held against the queues' policy."""
-        return self.hole or (
+        return self.incomplete or (
             "a ClusterQueue or cohort was changed during the run" if self.attempt.queues_changed else None
         )

@@ -34,8 +34,8 @@ def _fault(data: StepData, job: JobTimes, twice: dict[str | None, str]) -> str |
 
 @step_check("AllJobsAccounted", "Correctness")
 def check(data: StepData) -> Answer:
-    if data.hole:
-        return not_checkable(data.hole)
+    if data.incomplete:
+        return not_checkable(data.incomplete)
     twice = _repeated(data)
     faults = [(job, fault) for job in data.jobs.values() if (fault := _fault(data, job, twice))]
     if faults:

@@ -19,7 +19,7 @@ def _excuse(data: StepData) -> str | None:
         return f"Kueue held Workloads back as {', '.join(sorted(data.replay.obstacles))}"
     if data.telemetry.kueue_restarts != 0:
         return "Kueue restarted or could not be reached"
-    return data.late
+    return data.hole or data.late
 
 
 @step_check("NoStall", "Correctness")
@@ -30,8 +30,10 @@ def check(data: StepData) -> Answer | None:
         return not_checkable(data.unsound)
     if not data.replay.peak_pending:
         return not_checkable("no Workload was created")
-    longest = units.show_ms(data.replay.longest_stall / 1000)
-    if data.replay.longest_stall <= MAX_STALL or data.replay.stall_began is None:
+    # A late watch can make a stall look shorter by as much as its delay.
+    most = data.replay.longest_stall + (data.worst_delay or 0)
+    longest = units.show_ms(most / 1000)
+    if most <= MAX_STALL or data.replay.stall_began is None:
         return passed(f"with room in the quota, Kueue never went longer than {longest} without a decision")
     if excuse := _excuse(data):
         return not_checkable(f"nothing was admitted for {longest}, but {excuse}")
