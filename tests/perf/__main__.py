@@ -1,6 +1,6 @@
 """`make bench`, or `make bench BENCH="timing cpu"` for some. docs/performance.md has the method and figures."""
 
-import importlib
+import subprocess
 import sys
 
 NAMES = ["timing", "sending", "cpu", "scale", "baseline", "false_alarms", "report", "diagnose"]
@@ -11,6 +11,8 @@ if unknown := set(asked) - set(NAMES):
 missed = []
 for name in asked:
     print(f"\n== {name}", flush=True)
-    if importlib.import_module(f"tests.perf.{name}").main() is False:
+    # Each in a process of its own: a child's peak memory starts at its parent's.
+    code = f"from tests.perf.{name} import main; raise SystemExit(main() is False)"
+    if subprocess.run([sys.executable, "-c", code], check=False).returncode:
         missed.append(name)
 sys.exit(f"\nmissed the target: {', '.join(missed)}" if missed else 0)
