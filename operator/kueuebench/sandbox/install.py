@@ -123,7 +123,7 @@ def _announce(commands: list[GoCommand], say: Say) -> None:
     if builds := [command for command in commands if not cache.has(command.entry)]:
         minutes = -(-sum(command.cold_seconds for command in builds) // 60)
         names = ", ".join(f"{command.name} {command.version}" for command in builds)
-        say(f"Building {names} once: up to {minutes} min on 2 cores. If interrupted, it goes on from where it was.")
+        say(f"Building {names} once: about {minutes} min on 2 cores. If interrupted, it goes on from where it was.")
         say(f"The programs take about 1 GB in {cache.root()}; deleting that folder frees it.")
         say("Go's caches take about 4 GB more, and are not needed afterwards.")
         say(f"To free them: {go(say)} clean -cache -modcache")
