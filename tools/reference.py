@@ -96,6 +96,16 @@ def commands(command: Any = None, path: str = "kueuebench") -> Iterator[tuple[st
         yield from commands(child, f"{path} {name}")
 
 
+def _parameter(parameter: Any) -> str:
+    name, default = parameter.metavar or parameter.name.upper(), parameter.default
+    if parameter.param_type_name == "option":
+        name = ", ".join([*parameter.opts, *parameter.secondary_opts])
+        if default is True:
+            default = parameter.opts[0]
+    note = f" Default: `{default}`." if default else ""
+    return f"| `{name}` | {_cell((parameter.help or '') + note)} |"
+
+
 def command_page() -> str:
     lines = [
         HEADER,
@@ -107,11 +117,7 @@ def command_page() -> str:
     ]
     for path, command in commands():
         lines += [f"## `{path}`", "", " ".join(command.help.split()), "", "| | |", "|---|---|"]
-        for parameter in command.params:
-            is_option = parameter.param_type_name == "option"
-            name = ", ".join(parameter.opts) if is_option else parameter.metavar or parameter.name.upper()
-            default = f" Default: `{parameter.default}`." if parameter.default not in (None, False) else ""
-            lines.append(f"| `{name}` | {_cell((parameter.help or '') + default)} |")
+        lines += [_parameter(p) for p in command.params if not getattr(p, "hidden", False)]
         lines.append("")
     return "\n".join(lines)
 
