@@ -21,6 +21,7 @@ from kueuebench.api import names
 from kueuebench.api.errors import UserError
 from kueuebench.api.settings import Settings
 from kueuebench.sandbox import Options, Sandbox
+from kueuebench.sandbox.folder import COMPONENTS
 
 SIMULATE = "kueuebench.io/simulate"
 
@@ -79,9 +80,10 @@ def processes_in(folder):
 
 
 def test_everything_is_ready_private_and_on_loopback(sandbox):
-    statuses = sandbox.status()
-    assert [status.name for status in statuses if not status.ready] == []
-    for status in statuses:
+    # Other tests leave extra components in this sandbox, some of them stopped.
+    running = [status for status in sandbox.status() if status.pid]
+    assert {status.name for status in running if status.ready} >= set(COMPONENTS)
+    for status in running:
         assert int((sandbox.dir / "pids" / f"{status.name}.pid").read_text()) == status.pid
         sockets = psutil.Process(status.pid).net_connections()
         assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}, status.name
