@@ -1,17 +1,14 @@
 """Starts the operator: its server, the Lease, then kopf and the background work. If one dies, all end."""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import kopf
-import pyarrow as pa
 from aiohttp import web
 
 from kueuebench.api import units
@@ -19,7 +16,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION
 from kueuebench.api.settings import Listen
 from kueuebench.artifacts.volume import Volume
-from kueuebench.controller import framework, sweeper
+from kueuebench.controller import framework, pauses, sweeper
 from kueuebench.controller.events import Events
 from kueuebench.controller.metrics import Instruments
 from kueuebench.controller.monitoring import Monitoring
@@ -34,14 +31,6 @@ from kueuebench.kube.client import connect
 from kueuebench.kube.lease import Lease
 
 logger = logging.getLogger(__name__)
-
-
-def _tune() -> None:
-    """Keeps the event loop, which takes every timestamp, from waiting on other threads or on the collector."""
-    sys.setswitchinterval(0.001)
-    pa.set_memory_pool(pa.system_memory_pool())
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
 
 
 @asynccontextmanager
@@ -141,7 +130,7 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
                 return True
             try:
                 await runs.reserve_turns()
-                _tune()
+                pauses.make_rare()
                 background = {
                     "holding the Lease": lease.hold(),
                     "the sweeper": sweeper.keep_sweeping(services),

@@ -13,6 +13,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, VERSION, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus, is_cancelled
 from kueuebench.artifacts.store import RunStore
+from kueuebench.controller import pauses
 from kueuebench.controller.events import Events
 from kueuebench.controller.fitting import fit
 from kueuebench.controller.status import StatusWriter, stamped, write_status
@@ -26,6 +27,7 @@ from kueuebench.kube.errors import ApiError
 
 FINALIZER_WAIT_SECONDS = 30
 RETRY_SECONDS = 2
+IDLE_SECONDS = 1
 
 
 def is_finished(run: Any) -> bool:
@@ -140,3 +142,9 @@ class Runs:
             writer.abandon()
             self._active.discard(uid)
             self._gone.discard(uid)
+            if not self._active:
+                asyncio.get_running_loop().call_later(IDLE_SECONDS, self._release_memory_if_idle)
+
+    def _release_memory_if_idle(self) -> None:
+        if not self._active:
+            pauses.release_memory()
