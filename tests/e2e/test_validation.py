@@ -121,6 +121,18 @@ def test_on_every_single_change(cluster):
     assert min(verdicts[True], verdicts[False]) > 60
 
 
+def test_on_names_labels_and_annotations(cluster):
+    words = ["a", "A", "a-", "a--", "-", "a.", "a.b-", "a_b", "a b", "ä", "", "a" * 63, "a" * 64, "a" * 253, "a" * 254]
+    keys = [*words, *(f"{word}/k" for word in words), "a.b/", "a/b/c"]
+    cases = [
+        *({field: word} for field in ("name", "generateName") for word in words),
+        *({"name": "x", "labels": {"k": word}} for word in words),
+        *({"name": "x", field: {key: "v"}} for field in ("labels", "annotations") for key in keys),
+    ]
+    verdicts = Counter(agreed(cluster, manifest([]) | {"metadata": metadata}) for metadata in cases)
+    assert min(verdicts[True], verdicts[False]) > 20
+
+
 @settings(max_examples=400)
 @given(changes=st.lists(st.sampled_from(CHANGES), min_size=2, max_size=3))
 def test_on_changes_in_combination(cluster, changes):

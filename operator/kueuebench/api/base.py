@@ -101,7 +101,7 @@ def _positive(value: str) -> str:
 
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _DURATION_CHECK = text(units.DURATION, "a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h", MAX_SPELLING)
 
 ShortName = Annotated[
@@ -110,13 +110,13 @@ ShortName = Annotated[
 # Queues and priority classes are named in labels, whose values hold 63 characters.
 LabelName = Annotated[
     str,
-    text(_SUBDOMAIN, "a name of at most 63 lower-case letters, digits, inner hyphens and dots", 63),
-    text_schema(_SUBDOMAIN, 63),
+    text(SUBDOMAIN, "a name of at most 63 lower-case letters, digits, inner hyphens and dots", 63),
+    text_schema(SUBDOMAIN, 63),
 ]
 ObjectName = Annotated[
     str,
-    text(_SUBDOMAIN, "a name of at most 253 lower-case letters, digits, inner hyphens and dots", 253),
-    text_schema(_SUBDOMAIN, 253),
+    text(SUBDOMAIN, "a name of at most 253 lower-case letters, digits, inner hyphens and dots", 253),
+    text_schema(SUBDOMAIN, 253),
 ]
 Quantity = Annotated[
     int | str,

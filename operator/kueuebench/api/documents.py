@@ -5,36 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from kueuebench.api import loading
-from kueuebench.api.base import Input, LabelName, Model, ObjectName
+from kueuebench.api.base import Input, Model
 from kueuebench.api.crd import KINDS
 from kueuebench.api.errors import UserError
+from kueuebench.api.metadata import Metadata
 from kueuebench.api.names import API_VERSION, GROUP, Json
 from kueuebench.api.schedule import ScheduleSpec, timing_problems
-
-
-class _Metadata(Input):
-    name: ObjectName | None = None
-    generate_name: str | None = None
-    namespace: LabelName | None = None
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-    # What `kubectl get -o yaml` adds. None of it is sent.
-    uid: Any = Field(None, exclude=True)
-    resource_version: Any = Field(None, exclude=True)
-    generation: Any = Field(None, exclude=True)
-    creation_timestamp: Any = Field(None, exclude=True)
-    managed_fields: Any = Field(None, exclude=True)
-    finalizers: Any = Field(None, exclude=True)
-    owner_references: Any = Field(None, exclude=True)
 
 
 class _Envelope(Input):
     api_version: str
     kind: str
-    metadata: _Metadata
+    metadata: Metadata
     spec: Any
     status: Any = None
 

@@ -168,6 +168,7 @@ def validate(model: type[M], data: Any, root: str = "") -> M:
     except ValidationError as failure:
         lines = []
         for error in failure.errors():
-            path = root + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+            parts = (part for part in error["loc"] if part != "[key]")
+            path = root + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
             lines.append(f"{path.lstrip('.')}: {_explain(model, error)}".removeprefix(": "))
         raise UserError("\n".join(lines[:20])) from None

@@ -1,0 +1,35 @@
+"""A manifest's metadata, spelt as the apiserver demands."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from kueuebench.api.base import SUBDOMAIN, Input, LabelName, ObjectName, text
+
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_WORD_IS = "at most 63 letters, digits, and inner hyphens, underscores and dots"
+_KEY = rf"((?=[^/]{{1,253}}/){SUBDOMAIN}/)?{_WORD}"
+_KEY_IS = f"a key like team or example.com/team, whose last part has {_WORD_IS}"
+
+_NameStart = Annotated[
+    str, text(rf"({SUBDOMAIN}-*)?", "the start of a name, in lower-case letters, digits, hyphens and inner dots", 253)
+]
+_LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317)]
+_LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63)]
+_AnnotationKey = Annotated[str, text(f"(?ai:{_KEY})", _KEY_IS, 317)]
+
+
+class Metadata(Input):
+    name: ObjectName | None = None
+    generate_name: _NameStart | None = None
+    namespace: LabelName | None = None
+    labels: dict[_LabelKey, _LabelValue] | None = None
+    annotations: dict[_AnnotationKey, str] | None = None
+    # What `kubectl get -o yaml` adds. None of it is sent.
+    uid: Any = Field(None, exclude=True)
+    resource_version: Any = Field(None, exclude=True)
+    generation: Any = Field(None, exclude=True)
+    creation_timestamp: Any = Field(None, exclude=True)
+    managed_fields: Any = Field(None, exclude=True)
+    finalizers: Any = Field(None, exclude=True)
+    owner_references: Any = Field(None, exclude=True)
