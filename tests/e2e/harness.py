@@ -1,6 +1,7 @@
 """The tests' own view of a sandbox. It shares no client code with the product."""
 
 import base64
+import copy
 import json
 import ssl
 import subprocess
@@ -225,6 +226,13 @@ class Cluster:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return self.admin.call("POST", path, request)["status"]["token"]
 
+    def write_kubeconfig(self, file, token, **context):
+        config = copy.deepcopy(self.admin.config)
+        config["users"][0]["user"] = {"token": token}
+        config["contexts"][0]["context"] |= context
+        file.touch(0o600)
+        file.write_text(yaml.safe_dump(config))
+
     def tenant(self, *, quota=None, runner=True, cluster_queue=None, **policy):
         """A new namespace like team-a, so that tests do not meet. `policy` goes into its ClusterQueue's spec."""
         admin, name = self.admin, f"t-{uuid.uuid4().hex[:8]}"
@@ -250,12 +258,8 @@ class Cluster:
             groups = [{"coveredResources": list(quota), "flavors": [{"name": "default", "resources": resources}]}]
             spec = {"namespaceSelector": {}, "preemption": LOWER_PRIORITY, "resourceGroups": groups} | policy
             admin.create(f"{KUEUE}/clusterqueues", "ClusterQueue", name, spec=spec)
-        config = json.loads(json.dumps(admin.config))
-        config["users"][0]["user"] = {"token": self.token(name, "owner")}
-        config["contexts"][0]["context"]["namespace"] = name
         kubeconfig = self.sandbox.dir / f"{name}.kubeconfig"
-        kubeconfig.touch(0o600)
-        kubeconfig.write_text(yaml.safe_dump(config))
+        self.write_kubeconfig(kubeconfig, self.token(name, "owner"), namespace=name)
         tenant = Tenant(self, name, kubeconfig)
         admin.create(tenant.local_queues, "LocalQueue", "bench", spec={"clusterQueue": cluster_queue or name})
         eventually(

@@ -87,9 +87,7 @@ def operator(cluster, namespace, folder):
     objects = installed(cluster, namespace)
     pod = Pod(objects["Deployment", "kueuebench"], folder)
     pod.project(objects["ConfigMap", "kueuebench"])
-    config = copy.deepcopy(cluster.admin.config)
-    config["users"][0]["user"] = {"token": cluster.token(namespace, pod.spec["serviceAccountName"])}
-    (folder / "kubeconfig").write_text(yaml.safe_dump(config))
+    cluster.write_kubeconfig(folder / "kubeconfig", cluster.token(namespace, pod.spec["serviceAccountName"]))
     args = [pod.outside(arg) if arg.startswith("/") else arg for arg in pod.args]
     eventually(lambda: may(cluster, "team-a", "create", "benchmarkruns"))
     with pod.running([sys.executable, "-m", "kueuebench", *args], {"KUBECONFIG": str(folder / "kubeconfig")}):

@@ -36,11 +36,8 @@ def plain_namespace(cluster, **labels):
     cluster.admin.create("/api/v1/namespaces", "Namespace", name, metadata={"labels": labels})
     cluster.admin.create(f"/api/v1/namespaces/{name}/serviceaccounts", "ServiceAccount", "owner")
     cluster.bind(name, "owner", "admin", "owner")
-    config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
-    config["users"][0]["user"] = {"token": cluster.token(name, "owner")}
     kubeconfig = cluster.sandbox.dir / f"{name}.kubeconfig"
-    kubeconfig.touch(0o600)
-    kubeconfig.write_text(yaml.safe_dump(config))
+    cluster.write_kubeconfig(kubeconfig, cluster.token(name, "owner"))
     return Tenant(cluster, name, kubeconfig)
 
 
