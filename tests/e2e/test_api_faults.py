@@ -188,6 +188,22 @@ def test_a_watch_that_the_apiserver_ends_makes_a_hole_only_if_the_next_is_refuse
         assert_passed(run)
 
 
+def test_a_429_to_the_renewal_of_a_watch_is_counted(tenant, proxy):
+    asked = itertools.count(1)
+
+    async def throttle(request, forward):
+        if "watch" not in request.query or request.path != tenant.workloads or not is_runner(request):
+            return None
+        turn = next(asked)
+        if turn == 1:
+            return await forward(request.clone(rel_url=request.rel_url.update_query(timeoutSeconds=2)))
+        return status(429) if turn == 2 else None
+
+    proxy.rules.append(throttle)
+    attempt = tenant.record(tenant.run(BACKLOG))["attempts"][0]
+    assert (attempt["retries"], attempt["throttled"]) == (1, 1)
+
+
 def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     expired = set()
 

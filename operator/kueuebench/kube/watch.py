@@ -150,8 +150,10 @@ class Watch:
     async def _renew(self) -> aiohttp.ClientResponse | None:
         if not self._renewing:
             return None
+        once = self._client.retrying_for(0)
+        once.counters = self._client.counters
         try:
-            return await self._open(self._client.retrying_for(0))
+            return await self._open(once)
         except ApiError as error:
             self._renewing = False
             self._client.counters.retries += 1
