@@ -32,7 +32,7 @@ def diagnosed(folder):
 
 @pytest.fixture(scope="module")
 def failed(cluster):
-    """The runs that can share the sandbox, started together."""
+    """The runs that can share the sandbox."""
     names = ["queue", "node", "image", "oom", "cancelled"]
     tenants = {name: cluster.tenant() for name in names} | {"head": cluster.tenant(queueingStrategy="StrictFIFO")}
     tenants["quota"] = cluster.tenant()
@@ -58,7 +58,6 @@ def failed(cluster):
             "node": tenants["node"].start(control(), job={"nodeSelector": {"disk": "none"}}, policy=STALL),
             "image": tenants["image"].start(control(), job={"image": "does-not-exist"}, policy=STALL),
             "oom": tenants["oom"].start(control(), job={"memory": "4Mi"}),
-            "head": tenants["head"].start({"type": "mix", "classes": classes}, policy=STALL),
             "quota": tenants["quota"].start(control(), job={"cpu": "3"}, policy=STALL),
             "cancelled": tenants["cancelled"].start(control(3), job={"cpu": "3", "duration": "60s"}),
         }
@@ -67,6 +66,8 @@ def failed(cluster):
         tenants["cancelled"].wait_for_running_pods()
         tenants["cancelled"].cancel(runs["cancelled"])
         ended = {name: (tenants[name], tenants[name].wait(run)) for name, run in runs.items()}
+        # Kueue retries a blocked StrictFIFO head so often that the others' lines would leave the tail of its log.
+        ended["head"] = (tenants["head"], tenants["head"].run({"type": "mix", "classes": classes}, policy=STALL))
     for name in ("head", "quota"):
         tenants[name].api.delete(f"{tenants[name].jobs}/payroll")
     return ended
