@@ -100,6 +100,18 @@ def test_kueue_that_is_not_installed(tenant, proxy):
     assert_refused(tenant, tenant.run(BACKLOG), "KueueAbsent", "install it")
 
 
+def test_a_pod_group_api_that_is_listed_but_gone_counts_as_absent(tenant, proxy):
+    """The apiserver lists a group for a moment after its last CRD is deleted."""
+
+    async def list_it(request, forward):
+        groups = [{"versions": [{"groupVersion": "scheduling.volcano.sh/v1beta1"}]}]
+        return web.json_response({"groups": groups}) if request.path == "/apis" else None
+
+    proxy.rules.append(list_it)
+    assert_passed(tenant.run({"type": "control", "counts": [1]}))
+    assert "/apis/scheduling.volcano.sh/v1beta1" in {seen.path for seen in proxy.log}
+
+
 def test_failed_requests_are_retried_with_backoff_and_no_job_is_doubled(tenant, proxy):
     answers = [
         status(401),

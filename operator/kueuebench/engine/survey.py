@@ -60,7 +60,9 @@ async def _pod_group_apis(operator: Client) -> list[str]:
     served = {version["groupVersion"] for group in groups for version in group["versions"]}
     found = []
     for api in (api for api in podgroups.APIS if api in served):
-        if any(entry["name"] == "podgroups" for entry in (await operator.request("GET", f"/apis/{api}"))["resources"]):
+        # A group stays listed for a moment after its last CRD is deleted.
+        listing = await operator.get(f"/apis/{api}")
+        if listing and any(entry["name"] == "podgroups" for entry in listing["resources"]):
             found.append(api)
     return found
 
