@@ -68,7 +68,8 @@ def test_one_step_takes_a_namespace_from_refused_to_a_preemption_run_and_its_fil
 def test_capsules_crds_take_the_example_and_what_it_replicates_is_enough_for_a_run(cluster, kubectl):
     for file in CAPSULE_CRDS.glob("*.yaml"):
         kubectl(file.read_text())
-    assert cluster.kubectl("wait", "--for=condition=Established", "-f", CAPSULE_CRDS).returncode == 0
+    # kubectl gives up, instead of waiting, on a CRD whose conditions are still null.
+    eventually(lambda: cluster.kubectl("wait", "--for=condition=Established", "-f", CAPSULE_CRDS).returncode == 0)
     kubectl((TENANT / "common.yaml").read_text())
     kubectl((TENANT / "capsule" / "tenant.yaml").read_text())
 
