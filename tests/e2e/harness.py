@@ -44,6 +44,7 @@ def check(run, name, scenario=None):
 
 
 def result(run, **key):
+    assert "results" in run["status"], condition(run, "Stalled") or run["status"]
     (found,) = (r for r in run["status"]["results"] if key.items() <= r.items())
     return found
 
