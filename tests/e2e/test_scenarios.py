@@ -167,10 +167,14 @@ def test_kueues_own_generator_runs_with_results_per_class_and_profiles(cluster, 
         "cmd: {maxWallMs: 425_000}\nwlClassesMaxAvgTimeToAdmissionMs: {large: 1, small: 260_000}"
     )
     manifest = yaml.safe_load(cli("import", "kueue-perf", tmp_path / "generator.yaml", tmp_path / "ranges.yaml").stdout)
-    cluster.admin.call("POST", cluster.platform.runs, manifest | {"spec": manifest["spec"] | {"pprof": True}})
-    run = cluster.platform.wait("kueue-perf")
+    with Witness(cluster.platform) as witness:
+        cluster.admin.call("POST", cluster.platform.runs, manifest | {"spec": manifest["spec"] | {"pprof": True}})
+        run = cluster.platform.wait("kueue-perf")
     assert [(c["name"], c["completed"]) for c in result(run)["classes"]] == [("small", 28), ("medium", 8), ("large", 4)]
-    (failure,) = (c for c in run["status"]["checks"] if c["outcome"] == "Failed")
+    # Kueue 0.17.0 can write an admission after it has preempted that Workload, and so exceed the cohort's 40 CPUs.
+    assert witness.peak_cpus() >= 20
+    assert check(run, "QuotaRespected")["outcome"] == ("Failed" if witness.peak_cpus() > 40 else "Passed")
+    (failure,) = (c for c in run["status"]["checks"] if c["outcome"] == "Failed" and c["name"] != "QuotaRespected")
     assert failure["name"] == "Threshold" and "class large" in failure["message"]
     for kind, sample_type in (("cpu", b"nanoseconds"), ("heap", b"inuse_space")):
         assert sample_type in gzip.decompress(

@@ -78,6 +78,16 @@ class Witness:
             found.append((_job(workload), names[re.search(r"UID: ([-0-9a-f]{36})", message)[1]]))
         return found
 
+    def peak_cpus(self):
+        """The most whole CPUs that Workloads held at once, not counting those that were told to leave."""
+        held, peak = {}, 0
+        for _, workload in self.objects("workloads"):
+            holds = _true(workload, "QuotaReserved") and not (_true(workload, "Evicted") or _true(workload, "Finished"))
+            pod_sets = workload["status"]["admission"]["podSetAssignments"] if holds else []
+            held[workload["metadata"]["uid"]] = sum(int(pod_set["resourceUsage"]["cpu"]) for pod_set in pod_sets)
+            peak = max(peak, sum(held.values()))
+        return peak
+
     def completions(self):
         return [job["metadata"]["name"] for _, job in self._rises("jobs", "Complete")]
 
