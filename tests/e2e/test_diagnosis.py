@@ -118,9 +118,22 @@ def test_evidence_names_nothing_of_others(failed):
     for name, (tenant, run) in failed.items():
         text = (tenant.folder(run) / "evidence.json").read_text()
         assert not [word for word in {"payroll", *namespaces} - {tenant.namespace} if word in text]
-        kinds = {seen["kind"] for seen in json.loads(text)["observations"]}
+        # How far back the tail of Kueue's log reaches depends on what else the sandbox does.
+        kinds = {seen["kind"] for seen in json.loads(text)["observations"] if seen.get("state") != "kueue_log"}
         assert {"Job", "Workload", "Event", "LocalQueue"} <= kinds and "Gap" not in kinds
         assert ("KueueLog" in kinds) == (name != "oom")
+
+
+@pytest.mark.parametrize("filler", [1, 40_000])
+def test_a_gap_says_when_others_have_filled_the_tail_of_kueues_log(cluster, tenant, tmp_path, filler):
+    log = tmp_path / "kueue.log"
+    line = '{"level":"info","ts":"%d-01-01T00:00:00Z","msg":"Attempting to schedule workload"}\n'
+    log.write_text(line % 2001 + line % 2201 * filler)
+    with cluster.settings(kueue={"logFile": str(log)}, namespaces={tenant.namespace: {"kueueLogs": True}}):
+        run = tenant.run(control(1), job={"memory": "4Mi"})
+    observations = json.loads((tenant.folder(run) / "evidence.json").read_text())["observations"]
+    gaps = [(seen["state"], "2201-01-01" in seen["message"]) for seen in observations if seen["kind"] == "Gap"]
+    assert gaps == ([("kueue_log", True)] if log.stat().st_size > 2 << 20 else [])
 
 
 def test_a_killed_kueue_is_named(cluster):

@@ -144,7 +144,9 @@ def diagnose(folder: Path) -> Diagnosis:
         raise UserError(f"{path} cannot be read ({str(error).splitlines()[0]}); fetch the run again") from None
     missing = [] if facts else [EVIDENCE]
     if facts and not any(fact.seen.kind == "KueueLog" for fact in facts):
-        missing.append("Kueue's log (the platform's limit kueueLogs)")
+        gaps = (fact.seen.message for fact in facts if (fact.seen.kind, fact.seen.state) == ("Gap", "kueue_log"))
+        why = next(gaps, "the platform's limit kueueLogs")
+        missing.append(f"Kueue's log ({why})")
     ending = record.ending
     if not facts and ending and ending.phase == "Failed" and record.attempts:
         seen = Observation(step=record.attempts[-1].step, kind="Ending", reason=ending.reason, message=ending.message)

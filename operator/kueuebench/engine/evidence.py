@@ -186,8 +186,13 @@ class _Witness:
         whole = log.decode(errors="replace").split("\n")[:-1]
         prefix = run_prefix(record.uid)
         own = await asyncio.to_thread(tenancy.own_lines, whole, self._namespace, prefix, self._step.local_queues)
+        now, began = clock.now() / SECOND, record.attempts[-1].started_at
+        oldest = next(filter(None, (lines.parse(line, now).at for line in whole)), None)
+        if len(own) < LOG_LINES and oldest and began and oldest > began / SECOND:
+            message = f"only its tail is read, which begins at {lines.stamp(oldest)}, after the step began"
+            self.note("Gap", "kueue_log", message=message)
         for line in own[-LOG_LINES:]:
-            at = lines.parse(line, clock.now() / SECOND).at
+            at = lines.parse(line, now).at
             self.note("KueueLog", None, message=line[: 2 * MAX_MESSAGE], at=lines.stamp(at) if at else None)
 
 

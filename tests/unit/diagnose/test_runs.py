@@ -93,6 +93,15 @@ def test_without_evidence_the_record_is_cited(tmp_path):
     assert (found["cause"], found["missing"]) == ("Undetermined", ["evidence.json"])
 
 
+@pytest.mark.parametrize(
+    ("seen", "why"),
+    [([], "the platform's limit kueueLogs"), ([{"kind": "Gap", "state": "kueue_log", "message": "cut"}], "cut")],
+)
+def test_it_says_why_kueues_log_is_missing(tmp_path, seen, why):
+    (found,) = diagnose(stored(tmp_path, *ended("Stalled", *seen)))["findings"]
+    assert found["missing"] == [f"Kueue's log ({why})"]
+
+
 def test_a_missed_threshold_is_named(tmp_path):
     record, _ = ended("Completed")
     record.checks.append(Check(name="Threshold", kind="Policy", scenario="s", outcome="Failed", message="p95 was 3 s"))
