@@ -1,8 +1,10 @@
 """The volume: <namespace>/<uid of a run or schedule>/. No path is ever made from an object's name or status."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +32,12 @@ class Volume:
         shutil.rmtree(self.folder(namespace, uid), ignore_errors=True)
 
     def used(self, namespace: str) -> int:
+        """Files and folders may go while they are counted. os.walk passes over such a folder; rglob raises."""
         total = 0
-        for path in (self.root / namespace).rglob("*"):
-            try:
-                total += path.stat().st_size if path.is_file() else 0
-            except OSError:  # a part that was merged away while we counted
-                continue
+        for folder, _, names in os.walk(self.root / namespace):
+            for name in names:
+                with suppress(OSError):
+                    total += Path(folder, name).stat().st_size
         return total
 
     def usage(self) -> Usage | None:
