@@ -14,15 +14,19 @@ from tests.e2e.witness import Witness
 
 
 @pytest.fixture(scope="module")
-def witnessed(cluster):
+def gpus(cluster):
+    status = "/api/v1/nodes/node-0/status"
+    cluster.admin.patch(status, {"status": {"allocatable": {"nvidia.com/gpu": "16"}}})
+    yield 16
+    cluster.admin.patch(status, {"status": {"allocatable": {"nvidia.com/gpu": None}}})
+
+
+@pytest.fixture(scope="module")
+def witnessed(cluster, gpus):
     """One run of all three basic scenarios, while somebody else works in the same namespace on another queue."""
-    quota = {"cpu": 4, "memory": "64Gi", "ephemeral-storage": "64Gi", "nvidia.com/gpu": 16}
+    quota = {"cpu": 4, "memory": "64Gi", "ephemeral-storage": "64Gi", "nvidia.com/gpu": gpus}
     tenant, other = cluster.tenant(quota=quota), cluster.tenant()
     cluster.admin.create(tenant.local_queues, "LocalQueue", "real", spec={"clusterQueue": other.namespace})
-    cluster.admin.patch(
-        "/api/v1/nodes/" + cluster.admin.items("/api/v1/nodes")[0]["metadata"]["name"] + "/status",
-        {"status": {"allocatable": {"nvidia.com/gpu": "16"}}},
-    )
     with Witness(tenant) as witness:
         job = {
             "cpu": "0.1",
