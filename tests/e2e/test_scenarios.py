@@ -20,14 +20,15 @@ MIX = {
     "workloadKind": "Workload",
     "queues": COHORT,
     "classes": [
-        {"name": "borrower", "count": 9, "queue": "a", "priority": 5, "job": {"cpu": 1, "duration": "3s"}},
+        {"name": "borrower", "count": 9, "queue": "a", "priority": 5, "job": {"cpu": 1, "duration": "6s"}},
+        # A closed loop pauses first, so the lender comes when the borrowers' admissions have all been written.
         {
             "name": "lender",
-            "count": 3,
+            "count": 1,
             "queue": "b",
             "priority": 1,
-            "job": {"cpu": 2, "duration": "3s"},
-            "arrivals": {"perSecond": 1},
+            "job": {"cpu": 4, "duration": "3s"},
+            "arrivals": {"perSecond": 0.25, "pattern": "ClosedLoop"},
         },
         {
             "name": "line",
@@ -55,7 +56,7 @@ def test_a_mix_of_bare_workloads_on_temporary_queues(cluster):
     assert not temporary_objects(cluster) and not platform.leftovers()
     assert {c["outcome"] for c in run["status"]["checks"]} == {"Passed"}
     figures, events = result(run), platform.rows(run, "events")
-    assert [(c["name"], c["completed"]) for c in figures["classes"]] == [("borrower", 9), ("lender", 3), ("line", 4)]
+    assert [(c["name"], c["completed"]) for c in figures["classes"]] == [("borrower", 9), ("lender", 1), ("line", 4)]
     preemptions = [row for row in events if row["event"] == "preempted"]
     assert [(row["job"], row["preemptor"]) for row in preemptions] == witness.preemptions()
     assert {row["reason"] for row in preemptions} == {"InCohortReclamation"}
