@@ -20,6 +20,12 @@ _SERVING = [f"--bind-address={LOOPBACK}", "--tls-cert-file=pki/tls.crt", "--tls-
 
 def prepare(name: str, folder: Folder, state: State) -> list[str]:
     """Writes the component's configuration file, if it has one, and returns its command line."""
+    flags = state.flags.get(name, {})
+    kept = [word for word in _stock(name, folder, state) if word.removeprefix("--").partition("=")[0] not in flags]
+    return kept + [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+
+
+def _stock(name: str, folder: Folder, state: State) -> list[str]:
     if name in state.extra_schedulers or name == "scheduler":
         return _scheduler(name, folder, state)
     if name in state.extra_apiservers or name == "apiserver":

@@ -13,7 +13,7 @@ from kueuebench.api.names import Json
 from kueuebench.sandbox import cache, components, credentials, install, operator_settings, ports
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError
-from kueuebench.sandbox.folder import COMPONENTS, PORTS, TENANTS, Folder, Options, State, write
+from kueuebench.sandbox.folder import COMPONENTS, PORTS, TENANTS, Flags, Folder, Options, State, write
 from kueuebench.sandbox.processes import GRACE_SECONDS, Processes
 from kueuebench.sandbox.startup import Startup
 
@@ -118,11 +118,12 @@ class Sandbox:
                 statuses.append(ComponentStatus(name, pid, ready, state.url(name), self._folder.log(name)))
         return statuses
 
-    def start_apiserver(self, name: str = "apiserver-2") -> str:
+    def start_apiserver(self, name: str = "apiserver-2", flags: Flags | None = None) -> str:
         """Starts one more apiserver on the same etcd, with the same CA and tokens, and returns its URL."""
         with self._running() as state:
             if name not in state.extra_apiservers:
                 state.extra_apiservers.append(_new_name(name, state))
+            state.flags[name] = flags or {}
             return self._start_extra(name, state)
 
     def start_scheduler(self, scheduler_name: str, profile: Json | None = None) -> str:

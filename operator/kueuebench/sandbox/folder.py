@@ -20,6 +20,9 @@ PORTS = (*COMPONENTS, "etcd-peer", "kueue-webhook", "kueue-metrics", "kueue-ppro
 MAX_NODES = 5000
 MAX_QPS = 1_000_000
 
+Flags = dict[str, str | None]
+"""Command-line flags by name, without the dashes. None takes away one of the sandbox's own."""
+
 
 @dataclass(frozen=True)
 class Options:
@@ -44,6 +47,8 @@ class State(BaseModel):
     extra_apiservers: list[str] = []
     extra_schedulers: dict[str, Json] = {}
     """Each one's profile, by component name."""
+    flags: dict[str, Flags] = {}
+    """By component name."""
 
     @property
     def components(self) -> list[str]:
