@@ -4,6 +4,7 @@ It is a process of its own so that it can be interrupted, and called from within
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -31,4 +32,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(_install(sys.argv[1], *map(Path, sys.argv[2:])))
     except Exception as error:  # rattler's errors share no narrower base
-        sys.exit(f"{type(error).__name__}: {error}")
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    # rattler's threads are still at work, and can crash an interpreter that shuts down in the ordinary way.
+    os._exit(0)
