@@ -41,6 +41,9 @@ def up(
     kueue_qps: Annotated[int, typer.Option(help="Kueue's client QPS. Its burst is twice that.")] = 1000,
     kueue_binary: Annotated[Path | None, typer.Option(help="Another build of Kueue to run.")] = None,
     operator: Annotated[bool, typer.Option(help="Whether to start the operator too.")] = True,
+    slow_nodes: Annotated[
+        bool, typer.Option(help="Nodes take seconds to start a pod, report its exit and stop it, as real ones do.")
+    ] = False,
 ) -> None:
     """Start the sandbox, and return when a run can start. The first time, install its programs."""
     from kueuebench.sandbox import Options
@@ -48,7 +51,7 @@ def up(
     _clean_up_when_ended()
     began = time.monotonic()
     sandbox = _sandbox(folder)
-    sandbox.up(Options(nodes=nodes, kueue_qps=kueue_qps, kueue_binary=kueue_binary, operator=operator), _say)
+    sandbox.up(Options(nodes, kueue_qps, kueue_binary, operator, slow_nodes), _say)
     _say(f"Ready in {time.monotonic() - began:.0f} s. To use it as its admin:")
     typer.echo(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
     typer.echo(f'export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"')
@@ -85,8 +88,9 @@ def restart(
     ],
     folder: Dir = DEFAULT_DIR,
     kueue_qps: Annotated[int | None, typer.Option(help="With kueue: its new client QPS.")] = None,
+    slow_nodes: Annotated[bool | None, typer.Option(help="With nodes: whether they are slow from now on.")] = None,
 ) -> None:
     """Start one component again, dead or alive, and return when it is ready."""
     _clean_up_when_ended()
-    _sandbox(folder).restart(component, kueue_qps=kueue_qps)
+    _sandbox(folder).restart(component, kueue_qps=kueue_qps, slow_nodes=slow_nodes)
     _say(f"{component} is ready.")

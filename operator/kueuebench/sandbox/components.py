@@ -162,7 +162,7 @@ def _nodes(folder: Folder, state: State) -> list[str]:
         "--cidr=127.20.0.0/16",
         "--node-lease-duration-seconds=0",
         f"--server-address={state.address('nodes')}",
-        _config("nodes", folder, *stages.documents()),
+        _config("nodes", folder, *stages.documents(slow=state.options.slow_nodes)),
     ]
 
 

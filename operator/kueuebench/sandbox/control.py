@@ -97,11 +97,16 @@ class Sandbox:
         with self._running(component):
             self._processes.stop([component])
 
-    def restart(self, component: str, kueue_qps: int | None = None) -> None:
+    def restart(self, component: str, kueue_qps: int | None = None, slow_nodes: bool | None = None) -> None:
         """Starts a component again, dead or alive, on the same ports, and returns when it is ready."""
         if kueue_qps is not None and component != "kueue":
             raise UserError(f"--kueue-qps goes with `restart kueue`, not with {component!r}")
+        if slow_nodes is not None and component != "nodes":
+            raise UserError(f"--slow-nodes goes with `restart nodes`, not with {component!r}")
         with self._running(component) as state:
+            if slow_nodes is not None:
+                state.options = replace(state.options, slow_nodes=slow_nodes)
+                self._folder.save(state)
             if kueue_qps is not None:
                 state.options = replace(state.options, kueue_qps=kueue_qps)
                 operator_settings.update(self._folder, {"kueue": {"clientQps": kueue_qps}})
@@ -167,9 +172,10 @@ class Sandbox:
         running = state.options
         if replace(options, operator=running.operator) != running:
             binary = f" --kueue-binary {running.kueue_binary}" if running.kueue_binary else ""
+            slow = " --slow-nodes" if running.slow_nodes else ""
             raise UserError(
                 f"the sandbox in {self.dir} is already up with --nodes {running.nodes} --kueue-qps {running.kueue_qps}"
-                f"{binary}. Give the same options, or run `kueuebench sandbox down` first."
+                f"{binary}{slow}. Give the same options, or run `kueuebench sandbox down` first."
             )
         say("The sandbox is already up")
         with self._starting(state) as startup:

@@ -30,6 +30,7 @@ class Options:
     kueue_qps: int = 1000
     kueue_binary: Path | None = None
     operator: bool = True
+    slow_nodes: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.nodes <= MAX_NODES:

@@ -10,6 +10,10 @@ SIMULATE_ANNOTATION = f"{GROUP}/simulate"
 MISSING_IMAGE = "does-not-exist"
 LEAST_MEMORY_BYTES = 8 * 2**20
 FAULT_DELAY_MS = 200
+# Slow nodes take as long as a kubelet did on two busy cores.
+START_MS = (1000, 2000)
+EXIT_REPORT_MS = 2500
+STOP_MS = 3000
 
 # Selectors are jq.
 _ASKED = f'.metadata.annotations["{SIMULATE_ANNOTATION}"]'
@@ -28,6 +32,8 @@ _BYTES = """(capture("^(?<n>[0-9.]+(e-?[0-9]+)?)(?<unit>.*)$") | (.n | tonumber)
 _STARVED = f"any(.spec.containers[].resources.limits.memory // empty | {_BYTES}; . > 0 and . < {LEAST_MEMORY_BYTES})"
 _ERROR = f'({_ASKED} == "Error")'
 _OOM = f'({_ASKED} == "OOMKilled" or {_STARVED})'
+_SUCCEEDS = f"{_DURATION} != null and ({_ERROR} or {_NO_IMAGE} or {_OOM} | not)"
+_STOPPING = f"({_LIVE} or {_ENDED}) | not"
 
 # Patches are Go templates of the status.
 _NODE_READY = f"""
@@ -60,6 +66,9 @@ containerStatuses:
   state: <state>
 {{ end }}
 """
+# Null for a container that never ran.
+_STARTED = """{{ $ran := "null" }}{{ range $.status.containerStatuses }}{{ with .state.running }}\
+{{ $ran = Quote .startedAt }}{{ end }}{{ end }}{{ $ran }}"""
 _ADDRESSES = f"""
 hostIP: {LOOPBACK}
 podIP: {{{{ PodIPWith .spec.nodeName false .metadata.uid .metadata.name .metadata.namespace | Quote }}}}
@@ -76,9 +85,17 @@ def _waiting(reason: str) -> str:
     return _status("Pending", f'{{waiting: {{reason: {reason}, message: "simulated: the image cannot be pulled"}} }}')
 
 
-def _ended(reason: str, code: int) -> str:
-    times = "startedAt: {{ $began }}, finishedAt: {{ $now }}"
-    state = f"{{terminated: {{reason: {reason}, exitCode: {code}, {times} }} }}"
+def _running() -> str:
+    return _status("Running", "{running: {startedAt: {{ $now }} } }") + _ADDRESSES
+
+
+def _ago(duration: str) -> str:
+    """`duration` is a template expression that gives a Go duration."""
+    return f'{{{{ dateInZone "2006-01-02T15:04:05Z" (now | dateModify (print "-" {duration})) "UTC" | Quote }}}}'
+
+
+def _ended(reason: str, code: int, started: str = _STARTED, finished: str = "{{ $now }}") -> str:
+    state = f"{{terminated: {{reason: {reason}, exitCode: {code}, startedAt: {started}, finishedAt: {finished} }} }}"
     return _status("Failed" if code else "Succeeded", state)
 
 
@@ -100,7 +117,69 @@ def _stage(name: str, when: str, *steps: Json, delay: Json | None = None, kind: 
     }
 
 
-def documents() -> list[Json]:
+def _after(expression: str) -> Json:
+    return {"jq": {"expression": expression}}
+
+
+def _prompt_life() -> list[Json]:
+    """A healthy pod on a node that does and reports everything at once."""
+    return [
+        _stage("pod-start", f"{_PENDING} and ({_NO_IMAGE} | not)", _patch(_running())),
+        _stage(
+            "pod-succeeds",
+            f"{_RUNNING} and {_SUCCEEDS}",
+            _patch(_ended("Completed", 0)),
+            delay={"durationFrom": _after(_DURATION)},
+        ),
+        # As under a kubelet, a deleted pod reaches a final phase before it goes. Some Jobs wait for that.
+        _stage("pod-is-stopped", _STOPPING, _patch(_ended("Error", 143))),
+    ]
+
+
+def _slow_life() -> list[Json]:
+    """A healthy pod under a kubelet. Go durations add up when they are joined, as in 100ms2500ms."""
+    starting = f"{_PENDING} and ({_NO_IMAGE} | not)"
+    is_brief = f'({_SUCCEEDS} and ({_DURATION} | test("^[0-9]{{1,3}}ms$")))'
+    exits_cleanly = '(.status.phase == "Running" and .spec.containers[0].command[0] == "stress-ng")'
+    exited = _ago(f'"{EXIT_REPORT_MS}ms"')
+    began_briefly = _ago(f'(index $.metadata.annotations "{DURATION_ANNOTATION}") "{EXIT_REPORT_MS}ms"')
+    soonest, latest = (_after(f'{_DURATION} + "{start + EXIT_REPORT_MS}ms"') for start in START_MS)
+    stopping = {"durationMilliseconds": STOP_MS}
+    return [
+        _stage(
+            "pod-start",
+            f"{starting} and ({is_brief} | not)",
+            _patch(_running()),
+            delay={"durationMilliseconds": START_MS[0], "jitterDurationMilliseconds": START_MS[1]},
+        ),
+        _stage(
+            "pod-succeeds-unseen",
+            f"{starting} and {is_brief}",
+            _patch(_ended("Completed", 0, began_briefly, exited) + _ADDRESSES),
+            delay={"durationFrom": soonest, "jitterDurationFrom": latest},
+        ),
+        _stage(
+            "pod-succeeds",
+            f"{_RUNNING} and {_SUCCEEDS}",
+            _patch(_ended("Completed", 0, finished=exited)),
+            delay={"durationFrom": _after(f'{_DURATION} + "{EXIT_REPORT_MS}ms"')},
+        ),
+        _stage(
+            "pod-is-stopped",
+            f"({_STOPPING}) and ({exits_cleanly} | not)",
+            _patch(_ended("Error", 137, finished=exited)),
+            delay=stopping,
+        ),
+        _stage(
+            "pod-stops-cleanly",
+            f"({_STOPPING}) and {exits_cleanly}",
+            _patch(_ended("Completed", 0, finished=exited)),
+            delay=stopping,
+        ),
+    ]
+
+
+def documents(*, slow: bool = False) -> list[Json]:
     """KWOK's whole configuration file."""
     shortly = {"durationMilliseconds": FAULT_DELAY_MS}
     failed_pull = {"event": {"type": "Warning", "reason": "Failed", "message": "Failed to pull image (simulated)"}}
@@ -116,11 +195,7 @@ def documents() -> list[Json]:
     return [
         {"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokConfiguration", "options": options},
         _stage("node-join", 'any(.status.conditions[]?; .type == "Ready") | not', _patch(_NODE_READY), kind="Node"),
-        _stage(
-            "pod-start",
-            f"{_PENDING} and ({_NO_IMAGE} | not)",
-            _patch(_status("Running", "{running: {startedAt: {{ $now }} } }") + _ADDRESSES),
-        ),
+        *(_slow_life() if slow else _prompt_life()),
         _stage(
             "pod-pull-fails",
             f"{_PENDING} and {_WAITING} == null and {_NO_IMAGE}",
@@ -140,14 +215,6 @@ def documents() -> list[Json]:
             _patch(_ended("OOMKilled", 137)),
             delay=shortly,
         ),
-        _stage(
-            "pod-succeeds",
-            f"{_RUNNING} and {_DURATION} != null and ({_ERROR} or {_NO_IMAGE} or {_OOM} | not)",
-            _patch(_ended("Completed", 0)),
-            delay={"durationFrom": {"jq": {"expression": _DURATION}}},
-        ),
-        # As under a kubelet, a deleted pod reaches a final phase before it goes. Some Jobs wait for that.
-        _stage("pod-is-stopped", f"({_LIVE} or {_ENDED}) | not", _patch(_ended("Error", 143))),
         _stage(
             "pod-goes",
             f"({_LIVE} | not) and {_ENDED} and .metadata.deletionGracePeriodSeconds != 0",
