@@ -865,12 +865,16 @@ spec:
                               - timeSplit.preemptedMilliseconds
                               - timeSplit.podCreation
                               - timeSplit.podCreationMilliseconds
+                              - timeSplit.victimStop
+                              - timeSplit.victimStopMilliseconds
                               - timeSplit.scheduling
                               - timeSplit.schedulingMilliseconds
                               - timeSplit.start
                               - timeSplit.startMilliseconds
                               - timeSplit.run
                               - timeSplit.runMilliseconds
+                              - timeSplit.exitReport
+                              - timeSplit.exitReportMilliseconds
                               - timeSplit.finish
                               - timeSplit.finishMilliseconds
                               - preemptionCost.timeToFreeQuota.p50
@@ -881,6 +885,14 @@ spec:
                               - preemptionCost.timeToFreeQuota.p99Milliseconds
                               - preemptionCost.timeToFreeQuota.max
                               - preemptionCost.timeToFreeQuota.maxMilliseconds
+                              - preemptionCost.timeToStop.p50
+                              - preemptionCost.timeToStop.p50Milliseconds
+                              - preemptionCost.timeToStop.p95
+                              - preemptionCost.timeToStop.p95Milliseconds
+                              - preemptionCost.timeToStop.p99
+                              - preemptionCost.timeToStop.p99Milliseconds
+                              - preemptionCost.timeToStop.max
+                              - preemptionCost.timeToStop.maxMilliseconds
                               - preemptionCost.timeToReadmit.p50
                               - preemptionCost.timeToReadmit.p50Milliseconds
                               - preemptionCost.timeToReadmit.p95
@@ -891,6 +903,7 @@ spec:
                               - preemptionCost.timeToReadmit.maxMilliseconds
                               - preemptionCost.lostCpu
                               - preemptionCost.lostCpuMilliseconds
+                              - preemptionCost.victimsNotStarted
                               - preemptionCost.loops
                               - versusDirect.throughput
                               - versusDirect.throughputBasisPoints
@@ -1025,8 +1038,10 @@ spec:
                               ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
                               ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
                               ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
-                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
+                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
                               ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
                               ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
                               ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
@@ -1051,8 +1066,10 @@ spec:
                               ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
                               ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
                               ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
-                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
+                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
                               ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
                               ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
                               ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
@@ -1080,7 +1097,8 @@ spec:
                             pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                             type: string
                           maxKueueMemory:
-                            description: The most memory that Kueue may use; 2Gi by default.
+                            description: The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of
+                              that limit fails already.
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$

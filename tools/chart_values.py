@@ -115,12 +115,16 @@ class Values(Group):
         "fsGroupChangePolicy": "OnRootMismatch",
         "seccompProfile": {"type": "RuntimeDefault"},
     }
+    """On OpenShift, set runAsUser, runAsGroup and fsGroup to null, so that the namespace's range applies."""
     pod_labels: Labels = {}
     pod_annotations: Labels = {}
     priority_class_name: str = ""
     node_selector: Labels = {}
     tolerations: list[Json] = []
     affinity: Json = {}
+    extra_env: list[Json] = []
+    """More of the container's `env`, such as HTTPS_PROXY and NO_PROXY."""
+    extra_env_from: list[Json] = []
     extra_volumes: list[Json] = []
     """For files that settings name, such as kueue.caFile."""
     extra_volume_mounts: list[Json] = []

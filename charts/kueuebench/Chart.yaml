@@ -3,5 +3,5 @@ apiVersion: v2
 name: kueuebench
 description: Runs Kueue benchmarks as custom resources
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -90,6 +90,7 @@ resources:
     cpu: '2'
     memory: 1Gi
 
+# On OpenShift, set runAsUser, runAsGroup and fsGroup to null, so that the namespace's range applies.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -110,6 +111,11 @@ nodeSelector: {}
 tolerations: []
 
 affinity: {}
+
+# More of the container's `env`, such as HTTPS_PROXY and NO_PROXY.
+extraEnv: []
+
+extraEnvFrom: []
 
 # For files that settings name, such as kueue.caFile.
 extraVolumes: []

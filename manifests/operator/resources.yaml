@@ -6,7 +6,17 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kueuebench-scraper
+  namespace: kueuebench-system
+  labels:
+    app.kubernetes.io/name: kueuebench
+    app.kubernetes.io/version: 0.2.0
+automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -15,7 +25,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   settings.yaml: |
     artifactsDir: /var/lib/kueuebench
@@ -32,7 +42,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: kueuebench-operator
 rules:
 - apiGroups:
@@ -101,6 +111,12 @@ rules:
 - apiGroups:
   - kueue.x-k8s.io
   resources:
+  - admissionchecks
+  verbs:
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
   - workloads
   verbs:
   - list
@@ -127,7 +143,20 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+  name: kueuebench-scraper
+rules:
+- nonResourceURLs:
+  - /metrics
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: kueuebench
+    app.kubernetes.io/version: 0.2.0
   name: kueuebench-runner
 rules:
 - apiGroups:
@@ -188,7 +217,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: kueuebench-platform-runner
 rules:
 - apiGroups:
@@ -263,7 +292,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: kueuebench-queue-manager
 rules:
 - apiGroups:
@@ -284,7 +313,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
   name: kueuebench-editor
@@ -309,7 +338,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
   name: kueuebench-viewer
 rules:
@@ -329,7 +358,7 @@ metadata:
   name: kueuebench-operator
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -340,13 +369,29 @@ subjects:
   namespace: kueuebench-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kueuebench-scraper
+  labels:
+    app.kubernetes.io/name: kueuebench
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kueuebench-scraper
+subjects:
+- kind: ServiceAccount
+  name: kueuebench-scraper
+  namespace: kueuebench-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kueuebench-lease
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -362,7 +407,17 @@ rules:
   - leases
   verbs:
   - get
+  - list
+  - watch
   - update
+- apiGroups:
+  - ''
+  resourceNames:
+  - kueuebench-scraper
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -371,7 +426,7 @@ metadata:
   namespace: kueue-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -387,7 +442,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -406,7 +461,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -423,7 +478,7 @@ metadata:
   namespace: kueue-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -440,7 +495,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -457,7 +512,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kueuebench
@@ -473,7 +528,7 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -485,7 +540,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: kueuebench
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: kueuebench
       enableServiceLinks: false
@@ -499,7 +554,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: operator
-        image: kueuebench:0.1.0
+        image: kueuebench:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - operator
@@ -573,4 +628,4 @@ metadata:
   namespace: kueuebench-system
   labels:
     app.kubernetes.io/name: kueuebench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0

@@ -1,3 +1,3 @@
 """Kueue benchmarks as Kubernetes custom resources."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

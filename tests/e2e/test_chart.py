@@ -36,6 +36,7 @@ def cluster(own_cluster):
         ["crd", *OUR_CRDS],
         ["clusterroles,clusterrolebindings", *roles],
         ["-n", "kueuebench-system", "sa,roles,rolebindings", "kueuebench"],
+        ["-n", "kueuebench-system", "sa", "kueuebench-scraper"],
         ["-n", "kueue-system", "roles,rolebindings", "kueuebench"],
     ):
         kubectl(own_cluster, "delete", "--ignore-not-found", *objects)

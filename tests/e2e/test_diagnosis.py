@@ -136,6 +136,16 @@ def test_a_gap_says_when_others_have_filled_the_tail_of_kueues_log(cluster, tena
     assert gaps == ([("kueue_log", True)] if log.stat().st_size > 2 << 20 else [])
 
 
+def test_lines_of_kueues_log_from_before_the_run_are_not_kept(cluster, tenant, tmp_path):
+    log = tmp_path / "kueue.log"
+    line = '{"level":"info","ts":"%d-01-01T00:00:00Z","msg":"Reconcile LocalQueue","localQueue":"%s/bench"}\n'
+    log.write_text(line % (2001, tenant.namespace) + line % (2201, tenant.namespace))
+    with cluster.settings(kueue={"logFile": str(log)}, namespaces={tenant.namespace: {"kueueLogs": True}}):
+        run = tenant.run(control(1), job={"memory": "4Mi"})
+    observations = json.loads((tenant.folder(run) / "evidence.json").read_text())["observations"]
+    assert [seen["at"][:4] for seen in observations if seen["kind"] == "KueueLog"] == ["2201"]
+
+
 def test_a_killed_kueue_is_named(cluster):
     """One run is still sending Jobs when Kueue dies. The other has sent them all, and merely stalls."""
     sending, waiting = cluster.tenant(), cluster.tenant()

@@ -177,6 +177,7 @@ def test_a_volume_that_refuses_writes_keeps_results_in_status(cluster, tenant):
 
 def test_a_volume_that_takes_nothing_at_all_still_gives_results(cluster, tenant):
     (cluster.sandbox.artifacts / tenant.namespace).write_text("a file where the namespace's folder should be")
+    assert "the artifact volume cannot be written" in tenant.cli("preflight", "--queue=bench").stdout
     assert_passed(run := tenant.run({"type": "control", "counts": [2]}))
     assert condition(run, "ArtifactsStored")["status"] == "False" and "admissionLatency" in result(run)
     fetched = tenant.cli("fetch", run["metadata"]["name"], "-o", "unused")

@@ -10,7 +10,7 @@ import yaml
 
 from kueuebench.api.schedule import spec_digest
 from kueuebench.sandbox import conda_tool
-from tests.e2e.harness import condition
+from tests.e2e.harness import condition, eventually
 from tests.e2e.scheduling import ENDLESS, REFUSED, Schedule, sweep
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -153,3 +153,28 @@ def test_the_upgrade_gate_runs_the_example_schedules_load(cluster):
     schedule, run = (yaml.safe_load(file.read_text()) for file in (EXAMPLE, gate))
     assert spec_digest(run["spec"]) == spec_digest(schedule["spec"]["runTemplate"]["spec"])
     assert run["spec"]["baseline"]["schedule"] == schedule["metadata"]["name"]
+
+
+def test_runs_of_one_sync_go_in_order_and_wait_for_their_baselines(cluster, tenant):
+    """`early` names a baseline that is created after it, in its own line. `far` names one in another queue."""
+    apart = cluster.tenant()
+    cluster.admin.create(tenant.local_queues, "LocalQueue", "apart", spec={"clusterQueue": apart.namespace})
+    eventually(lambda: condition(cluster.admin.get(f"{tenant.local_queues}/apart"), "Active").get("status") == "True")
+    specs = {
+        "early": sweep(1, baseline={"run": "c"}),
+        "c": sweep(1),
+        "b": sweep(1, baseline={"run": "c"}),
+        "a": sweep(1),
+        "far": sweep(1, baseline={"run": "b"}, queueName="apart"),
+        "hen": sweep(1, baseline={"run": "egg"}, queueName="apart"),
+        "egg": sweep(1, baseline={"run": "hen"}, queueName="apart"),
+    }
+    for name, spec in specs.items():
+        tenant.start(**spec, name=name)
+    ended = {name: tenant.wait(name) for name in specs}
+    circle = [condition(ended.pop(name), "PreflightPassed") for name in ("hen", "egg")]
+    assert {each["reason"] for each in circle} == {"BaselineMissing"} and "form a circle" in str(circle)
+    assert {run["status"]["phase"] for run in ended.values()} == {"Completed"}
+    began = {name: tenant.record(run)["attempts"][0]["startedAt"] for name, run in ended.items()}
+    assert began["c"] < began["b"] < began["a"] and began["c"] < began["early"] and began["b"] < began["far"]
+    assert tenant.record(ended["far"])["baseline"]["description"] == "run b"

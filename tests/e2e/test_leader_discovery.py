@@ -82,12 +82,19 @@ def pods_of(samples):
     return {sample["instance"].partition("@")[0] for sample in samples}
 
 
-def test_the_first_pod_that_leads_is_measured_over_verified_tls(measure, replica, tmp_path):
+def test_the_first_pod_that_leads_is_measured_over_verified_tls(cluster, measure, replica, tmp_path):
     replica.leads = True
     replica.ca.cert_pem.write_to_path(tmp_path / "ca.crt")
     figures, samples = measure(caFile=str(tmp_path / "ca.crt"), serverName=SERVER_NAME)
     assert pods_of(samples) == {"b-replica"} and figures["kueuePeakMemoryBytes"] == 4096
     assert all(header.startswith("Bearer ") for header in replica.asked)
+    cluster.write_kubeconfig(tmp_path / "stolen", replica.asked[0].removeprefix("Bearer "))
+
+    def may(*request):
+        return cluster.kubectl("auth", "can-i", *request, kubeconfig=tmp_path / "stolen").stdout.strip()
+
+    assert may("get", "/metrics") == "yes"
+    assert may("impersonate", "serviceaccounts/benchmark-runner") == may("list", "benchmarkruns", "-A") == "no"
 
 
 def test_when_it_becomes_a_follower_the_new_leader_is_found_and_remembered(measure, replica):

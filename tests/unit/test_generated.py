@@ -119,6 +119,15 @@ def test_parts_can_be_left_to_the_platform():
     assert {"name": "artifacts", "persistentVolumeClaim": {"claimName": "ours"}} in volumes
 
 
+def test_the_pod_takes_an_environment_and_can_leave_its_user_to_openshift():
+    proxy, secret = {"name": "HTTPS_PROXY", "value": "http://proxy.test"}, {"secretRef": {"name": "proxy"}}
+    unset = dict.fromkeys(["runAsUser", "runAsGroup", "fsGroup"])
+    deployment = rendered(extraEnv=[proxy], extraEnvFrom=[secret], podSecurityContext=unset)["Deployment", "kueuebench"]
+    pod = deployment["spec"]["template"]["spec"]
+    assert pod["containers"][0]["env"][1:] == [proxy] and pod["containers"][0]["envFrom"] == [secret]
+    assert pod["securityContext"]["runAsNonRoot"] and not pod["securityContext"].keys() & unset.keys()
+
+
 def test_dashboards_and_alerts_arrive_as_they_were_written():
     on, source = {"enabled": True}, chart.MANIFESTS / "dashboards"
     objects = rendered(dashboards=on, alerts=on, kubeStateMetrics=on)

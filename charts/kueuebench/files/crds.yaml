@@ -814,12 +814,16 @@ spec:
                       - timeSplit.preemptedMilliseconds
                       - timeSplit.podCreation
                       - timeSplit.podCreationMilliseconds
+                      - timeSplit.victimStop
+                      - timeSplit.victimStopMilliseconds
                       - timeSplit.scheduling
                       - timeSplit.schedulingMilliseconds
                       - timeSplit.start
                       - timeSplit.startMilliseconds
                       - timeSplit.run
                       - timeSplit.runMilliseconds
+                      - timeSplit.exitReport
+                      - timeSplit.exitReportMilliseconds
                       - timeSplit.finish
                       - timeSplit.finishMilliseconds
                       - preemptionCost.timeToFreeQuota.p50
@@ -830,6 +834,14 @@ spec:
                       - preemptionCost.timeToFreeQuota.p99Milliseconds
                       - preemptionCost.timeToFreeQuota.max
                       - preemptionCost.timeToFreeQuota.maxMilliseconds
+                      - preemptionCost.timeToStop.p50
+                      - preemptionCost.timeToStop.p50Milliseconds
+                      - preemptionCost.timeToStop.p95
+                      - preemptionCost.timeToStop.p95Milliseconds
+                      - preemptionCost.timeToStop.p99
+                      - preemptionCost.timeToStop.p99Milliseconds
+                      - preemptionCost.timeToStop.max
+                      - preemptionCost.timeToStop.maxMilliseconds
                       - preemptionCost.timeToReadmit.p50
                       - preemptionCost.timeToReadmit.p50Milliseconds
                       - preemptionCost.timeToReadmit.p95
@@ -840,6 +852,7 @@ spec:
                       - preemptionCost.timeToReadmit.maxMilliseconds
                       - preemptionCost.lostCpu
                       - preemptionCost.lostCpuMilliseconds
+                      - preemptionCost.victimsNotStarted
                       - preemptionCost.loops
                       - versusDirect.throughput
                       - versusDirect.throughputBasisPoints
@@ -971,9 +984,11 @@ spec:
                       ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'',
                       ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'',
                       ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'',
-                      ''timeSplit.podCreation'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'',
-                      ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'',
-                      ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
+                      ''timeSplit.podCreation'', ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'',
+                      ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
+                      ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                      ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'',
+                      ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
                       ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'',
                       ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
                       ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'',
@@ -995,9 +1010,11 @@ spec:
                       ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'',
                       ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'',
                       ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'',
-                      ''timeSplit.podCreation'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'',
-                      ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'',
-                      ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
+                      ''timeSplit.podCreation'', ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'',
+                      ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
+                      ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                      ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'',
+                      ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
                       ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'',
                       ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
                       ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'',
@@ -1023,7 +1040,8 @@ spec:
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                     type: string
                   maxKueueMemory:
-                    description: The most memory that Kueue may use; 2Gi by default.
+                    description: The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of that limit
+                      fails already.
                     maxLength: 32
                     minimum: 0
                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -1228,6 +1246,9 @@ spec:
                   kueueClientQps:
                     type: integer
                     description: Kueue's client QPS, where the platform states it.
+                  kueueMemoryLimitBytes:
+                    type: integer
+                    description: The memory limit of Kueue's pod, where it has one.
                   kueuebenchVersion:
                     type: string
                     description: The operator's version.
@@ -1426,15 +1447,21 @@ spec:
                         podCreationMilliseconds:
                           type: integer
                           description: Until the Job controller has created the pods.
+                        victimStopMilliseconds:
+                          type: integer
+                          description: Unschedulable while pods that the run had evicted were still on their nodes.
                         schedulingMilliseconds:
                           type: integer
-                          description: Until the pods are bound to nodes.
+                          description: The rest of the time until the pods are bound to nodes.
                         startMilliseconds:
                           type: integer
-                          description: Until the pods run.
+                          description: Until the containers have started.
                         runMilliseconds:
                           type: integer
-                          description: Until the pods have ended.
+                          description: Until the containers have exited.
+                        exitReportMilliseconds:
+                          type: integer
+                          description: Until the nodes have reported that.
                         finishMilliseconds:
                           type: integer
                           description: Until the Job is marked complete.
@@ -1463,8 +1490,29 @@ spec:
                           - p99Milliseconds
                           - maxMilliseconds
                           type: object
+                        timeToStop:
+                          description: From a preemption until the victim's last pod has ended and left room on its node.
+                          properties:
+                            p50Milliseconds:
+                              description: The median.
+                              type: integer
+                            p95Milliseconds:
+                              description: The 95th percentile.
+                              type: integer
+                            p99Milliseconds:
+                              description: The 99th percentile.
+                              type: integer
+                            maxMilliseconds:
+                              description: The largest value.
+                              type: integer
+                          required:
+                          - p50Milliseconds
+                          - p95Milliseconds
+                          - p99Milliseconds
+                          - maxMilliseconds
+                          type: object
                         timeToReadmit:
-                          description: From that release to the victim's next admission.
+                          description: From the quota's release to the victim's next admission.
                           properties:
                             p50Milliseconds:
                               description: The median.
@@ -1487,6 +1535,10 @@ spec:
                         lostCpuMilliseconds:
                           type: integer
                           description: Requested CPU times the time that victims had run. 1,000 is one CPU-second.
+                        victimsNotStarted:
+                          type: integer
+                          description: Preemptions of a Job none of whose containers had started. They lose no work, and end
+                            sooner.
                         loops:
                           type: integer
                           description: Jobs preempted more than once.
@@ -1542,7 +1594,7 @@ spec:
                           - maxMilliseconds
                           type: object
                         scheduleToRun:
-                          description: From its binding until the watch shows it running.
+                          description: From its binding until its container starts.
                           properties:
                             p50Milliseconds:
                               description: The median.
@@ -1563,7 +1615,7 @@ spec:
                           - maxMilliseconds
                           type: object
                         startup:
-                          description: From its creation until the watch shows it running.
+                          description: From its creation until its container starts.
                           properties:
                             p50Milliseconds:
                               description: The median.
@@ -1646,6 +1698,10 @@ spec:
                         apiserverRequests:
                           type: integer
                           description: Single-object requests behind the percentiles.
+                        apiserverSampled:
+                          type: boolean
+                          description: True if several apiservers answer at one address. Counts are then a sample of their
+                            requests, not the total.
                         apiserverPeakInflight:
                           type: integer
                           description: Most requests in flight, reads and writes together, at any scrape.
@@ -2763,12 +2819,16 @@ spec:
                               - timeSplit.preemptedMilliseconds
                               - timeSplit.podCreation
                               - timeSplit.podCreationMilliseconds
+                              - timeSplit.victimStop
+                              - timeSplit.victimStopMilliseconds
                               - timeSplit.scheduling
                               - timeSplit.schedulingMilliseconds
                               - timeSplit.start
                               - timeSplit.startMilliseconds
                               - timeSplit.run
                               - timeSplit.runMilliseconds
+                              - timeSplit.exitReport
+                              - timeSplit.exitReportMilliseconds
                               - timeSplit.finish
                               - timeSplit.finishMilliseconds
                               - preemptionCost.timeToFreeQuota.p50
@@ -2779,6 +2839,14 @@ spec:
                               - preemptionCost.timeToFreeQuota.p99Milliseconds
                               - preemptionCost.timeToFreeQuota.max
                               - preemptionCost.timeToFreeQuota.maxMilliseconds
+                              - preemptionCost.timeToStop.p50
+                              - preemptionCost.timeToStop.p50Milliseconds
+                              - preemptionCost.timeToStop.p95
+                              - preemptionCost.timeToStop.p95Milliseconds
+                              - preemptionCost.timeToStop.p99
+                              - preemptionCost.timeToStop.p99Milliseconds
+                              - preemptionCost.timeToStop.max
+                              - preemptionCost.timeToStop.maxMilliseconds
                               - preemptionCost.timeToReadmit.p50
                               - preemptionCost.timeToReadmit.p50Milliseconds
                               - preemptionCost.timeToReadmit.p95
@@ -2789,6 +2857,7 @@ spec:
                               - preemptionCost.timeToReadmit.maxMilliseconds
                               - preemptionCost.lostCpu
                               - preemptionCost.lostCpuMilliseconds
+                              - preemptionCost.victimsNotStarted
                               - preemptionCost.loops
                               - versusDirect.throughput
                               - versusDirect.throughputBasisPoints
@@ -2923,8 +2992,10 @@ spec:
                               ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
                               ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
                               ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
-                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
+                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
                               ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
                               ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
                               ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
@@ -2949,8 +3020,10 @@ spec:
                               ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
                               ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
                               ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
-                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
+                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
                               ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
                               ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
                               ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
@@ -2978,7 +3051,8 @@ spec:
                             pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                             type: string
                           maxKueueMemory:
-                            description: The most memory that Kueue may use; 2Gi by default.
+                            description: The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of
+                              that limit fails already.
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$

@@ -71,6 +71,12 @@ clusterRoles:
   - apiGroups:
     - kueue.x-k8s.io
     resources:
+    - admissionchecks
+    verbs:
+    - list
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
     - workloads
     verbs:
     - list
@@ -87,6 +93,15 @@ clusterRoles:
     - nodes
     verbs:
     - list
+  - nonResourceURLs:
+    - /metrics
+    verbs:
+    - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: kueuebench-scraper
+  rules:
   - nonResourceURLs:
     - /metrics
     verbs:
@@ -287,9 +302,19 @@ leaseRules:
   - leases
   verbs:
   - get
+  - list
+  - watch
   - update
   resourceNames:
   - kueuebench
+- apiGroups:
+  - ''
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
+  resourceNames:
+  - kueuebench-scraper
 downloadRules:
 - apiGroups:
   - ''

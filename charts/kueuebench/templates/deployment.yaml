@@ -42,6 +42,13 @@ spec:
         - name: POD_NAME
           valueFrom:
             fieldRef: {fieldPath: metadata.name}
+        {{- with .Values.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- with .Values.extraEnvFrom }}
+        envFrom:
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         ports:
         - {name: http, containerPort: {{ include "kueuebench.port" . }}}
         startupProbe:

@@ -21,6 +21,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueuebench-operator}
 subjects:
   {{- toYaml $operator | nindent 2 }}
+---
+{{- /* Kueue's metrics port cannot always be verified, so it gets a token that is good for nothing else. */}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "kueuebench.metadata" (list . "kueuebench-scraper" dict) | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kueuebench-scraper
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueuebench-scraper}
+subjects:
+- {kind: ServiceAccount, name: kueuebench-scraper, namespace: {{ .Release.Namespace | quote }}}
 
 {{- $settings := .Values.settings | default dict }}
 {{- $kueueRules := $package.kueueRules }}

@@ -18,7 +18,10 @@ _CAUSE_OF_PART = {
     "preempted": "Quota",
     "pod_creation": "JobController",
     "scheduling": "Scheduler",
+    "victim_stop": "Nodes",
     "start": "Nodes",
+    "exit_report": "Nodes",
+    split.ON_NODE: "Nodes",
 }
 _ADVICE = {
     "Generator": ("waiting to be sent", "The run's own rate of sending set the pace, not the cluster"),
@@ -39,19 +42,37 @@ _ADVICE = {
         "waiting for the scheduler",
         "Check that the nodes have room for what the quota admits, and the scheduler's client QPS",
     ),
-    "Nodes": ("waiting for their containers to start", "Look at image pulls and at the nodes' load"),
+    "Nodes": ("held up by the nodes", "Look at the nodes' load"),
+}
+# Nodes hold Jobs up in several ways, each with its own cure.
+_ON_NODES = {
+    "victim_stop": (
+        "waiting for preempted pods to leave their nodes",
+        "Kueue frees a victim's quota before its pods have stopped, so keep some room on the nodes beyond the quota",
+    ),
+    "start": ("waiting for their containers to start", "Look at image pulls and at the nodes' load"),
+    "exit_report": (
+        "waiting for the nodes to report that their containers had exited",
+        "A kubelet takes seconds for that, and longer under load; longer Jobs lose a smaller share to it",
+    ),
+    split.ON_NODE: ("on their nodes beyond their own duration", "Check the nodes' clocks, to learn on what"),
 }
 
 
-def _times(group: Group) -> dict[str, float]:
-    """Mean milliseconds per Job, by cause."""
+def _times(group: Group) -> tuple[dict[str, float], dict[str, float]]:
+    """Mean milliseconds per Job: by cause, and by each part that is the nodes' doing."""
     totals: Counter[str] = Counter()
+    on_nodes: Counter[str] = Counter()
     held = held_by_kueue = 0
     for data in group.steps:
         for job in data.jobs.values():
             until = job.finished_at or data.attempt.ended_at or job.submitted_at
             for part, time in split.parts(job, until, bare=data.step.bare).items():
+                if part == split.ON_NODE:
+                    time = max(0, time - job.shape.duration_milliseconds * 1000)
                 totals[_CAUSE_OF_PART.get(part, "")] += time
+                if part in _ON_NODES:
+                    on_nodes[part] += time
             totals["Sending"] += job.submitted_at - job.due_at
             if job.last_admitted_at and job.released_at and job.resumed_at and job.outcome == "completed":
                 held += job.released_at - job.last_admitted_at
@@ -60,7 +81,11 @@ def _times(group: Group) -> dict[str, float]:
     moved = round(totals["Quota"] * min(1, held_by_kueue / held)) if held > 0 else 0
     totals.update({"Quota": -moved, "KueueThroughput": moved})
     del totals[""]
-    return {cause: total / 1000 / group.result.submitted for cause, total in totals.items()}
+
+    def means(sums: Counter[str]) -> dict[str, float]:
+        return {name: total / 1000 / group.result.submitted for name, total in sums.most_common()}
+
+    return means(totals), means(on_nodes)
 
 
 def _sender(scenario: ScenarioData, group: Group) -> str:
@@ -75,16 +100,20 @@ def finding(scenario: ScenarioData) -> Finding | None:
     usable = [g for g in scenario.groups if g.result.submitted and not any(d.hole or d.step.direct for d in g.steps)]
     if not usable or not (group := max(usable, key=lambda group: group.result.count)).result.completed:
         return None
-    times = _times(group)
+    times, on_nodes = _times(group)
     sender = _sender(scenario, group)
     times[sender] = times.get(sender, 0) + times.pop("Sending")
     ranked = sorted(times.items(), key=lambda item: -item[1])
     evidence = [f"{cause}: {units.show_ms(time)} per Job ({group.title})" for cause, time in ranked if time >= 0.5]
     (cause, time), total = ranked[0], sum(times.values())
     if total < NOTICEABLE_MILLISECONDS:
-        message = f"Nothing limited it: from being due to running, a Job took {units.show_ms(total)} on average."
+        message = f"Nothing limited it: a Job was delayed by {units.show_ms(total)} on average."
         return Finding(cause="NoBottleneck", scenario=scenario.name, message=message, evidence=evidence)
     doing, advice = _ADVICE[cause]
+    if cause == "Nodes":
+        ways = [part for part, spent in on_nodes.items() if spent >= 0.1 * time]
+        doing += f" ({'; '.join(f'{units.show_ms(on_nodes[part])} {_ON_NODES[part][0]}' for part in ways)})"
+        advice = _ON_NODES[ways[0]][1]
     qps, limit = scenario.record.environment.kueue_client_qps, scenario.record.jobs_per_second
     if cause == "KueueThroughput" and qps:
         evidence.append(f"Kueue's client QPS is {qps}")

@@ -47,6 +47,7 @@ def figures(steps: list[StepData], direct: list[StepData]) -> tuple[ControlPlane
         apiserver_list_p95_milliseconds=pooled(t.lists for t in seen).quantile_ms(0.95),
         apiserver_reference_p95_milliseconds=usual.quantile_ms(0.95) if usual else None,
         apiserver_requests=requests.count or None,
+        apiserver_sampled=any(t.is_sample for t in seen) or None,
         apiserver_peak_inflight=_of_all(max, (t.peak_inflight for t in seen)),
         apiserver_rejections=_of_all(sum, (t.rejections for t in seen)),
         webhook_p95_milliseconds=pooled(t.webhooks for t in seen).quantile_ms(0.95),

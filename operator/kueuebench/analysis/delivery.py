@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kueuebench.analysis.spans import merged
 from kueuebench.analysis.timeline import Timeline
 from kueuebench.api.log import SECOND
 
@@ -39,13 +40,7 @@ def _spells(gaps: list[int], delays: list[tuple[int, float]]) -> list[tuple[int,
         start = at - round((delay + DELAY_PRECISION_SECONDS) * SECOND)
         if delay > MAX_DELAY_SECONDS or any(start <= gap <= at for gap in gaps):
             spans.append((start, at))
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return merged
+    return merged(spans)
 
 
 def judge(timeline: Timeline, delays: list[tuple[int, float]], *, may_be_late: bool) -> Delivery:

@@ -11,6 +11,10 @@ from kueuebench.api.log import SECOND
 from kueuebench.api.results import ClassResult, Omission, Pods, PreemptionCost, Result, VersusDirect
 
 BASIS = 10_000
+OF_CONTAINERS = (
+    "containers' times: timeSplit.start, run and exitReport; pods.scheduleToRun, startup and gangStart; "
+    "preemptionCost.lostCpu and victimsNotStarted"
+)
 
 
 def _between(pairs: Iterable[tuple[int | None, int | None]]) -> Iterator[int]:
@@ -47,13 +51,26 @@ def _class_result(name: str, jobs: list[JobTimes], timed: bool) -> ClassResult:
     return result
 
 
+def _untimed(steps: list[StepData]) -> str | None:
+    return next((data.timeline.untimed for data in steps if data.timeline.untimed), None)
+
+
 def _preemption_cost(steps: list[StepData], jobs: list[JobTimes]) -> PreemptionCost:
-    return PreemptionCost(
+    cost = PreemptionCost(
         time_to_free_quota=percentiles(time for data in steps for time in data.timeline.times_to_free),
+        time_to_stop=percentiles(time for data in steps for time in data.timeline.times_to_stop),
         time_to_readmit=percentiles(time for data in steps for time in data.timeline.times_to_readmit),
-        lost_cpu_milliseconds=round(sum(data.timeline.lost_cpu for data in steps) / SECOND),
         loops=sum(job.preemptions > 1 for job in jobs),
     )
+    if not _untimed(steps):
+        cost.lost_cpu_milliseconds = round(sum(data.timeline.lost_cpu for data in steps) / SECOND)
+        if not steps[0].step.bare:
+            cost.victims_not_started = sum(data.timeline.victims_not_started for data in steps)
+    return cost
+
+
+def _has_unclear_gang(steps: list[StepData]) -> bool:
+    return steps[0].step.type == "gang" and any(job.ran_together is None for job in _jobs(steps))
 
 
 def _scheduling_times(steps: list[StepData]) -> list[int]:
@@ -70,14 +87,16 @@ def _pods(steps: list[StepData], jobs: list[JobTimes], plain: list[StepData]) ->
     result = Pods(
         scheduled_per_minute=round(len(own) * 60 * SECOND / took) if took else None,
         create_to_schedule=percentiles(own),
-        schedule_to_run=percentiles(_between((pod.scheduled_at, pod.running_at) for pod in pods)),
-        startup=percentiles(_between((pod.created_at, pod.running_at) for pod in pods)),
     )
+    if not _untimed(steps):
+        result.schedule_to_run = percentiles(_between((pod.scheduled_at, pod.started_at) for pod in pods))
+        result.startup = percentiles(_between((pod.created_at, pod.started_at) for pod in pods))
     if own and sum(usual) and not any(data.hole for data in plain):
         result.versus_plain_basis_points = round(BASIS * (sum(own) / len(own)) / (sum(usual) / len(usual)))
-    if steps[0].step.type == "gang":
-        result.gang_start = percentiles(_between((job.submitted_at, job.all_running_at) for job in jobs))
-        result.partly_started_gangs = sum(job.ever_ran and job.all_running_at is None for job in jobs)
+    if steps[0].step.type == "gang" and not _has_unclear_gang(steps):
+        result.partly_started_gangs = sum(job.ever_ran and not job.ran_together for job in jobs)
+        if not _untimed(steps):
+            result.gang_start = percentiles(_between((job.submitted_at, job.all_running_at) for job in jobs))
     return result
 
 
@@ -179,6 +198,11 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
         if late := next((data.late for data in steps if data.late), None):
             result.preemption_cost = result.reaction_p95_milliseconds = None
             omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
+        if untimed := _untimed(steps):
+            omitted.append(Omission(figures=OF_CONTAINERS, reason=untimed))
+        if _has_unclear_gang(steps):
+            why = "the containers' times, in whole seconds, do not tell whether a gang's pods ran together"
+            omitted.append(Omission(figures="pods.gangStart, pods.partlyStartedGangs", reason=why))
         if result.partial:
             omitted.append(
                 Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short")

@@ -7,6 +7,10 @@ from kueuebench.analysis.stats import to_ms
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.results import TimeSplit
 
+ON_NODE = "on_node"
+"""From the binding to the report of the exit. It stands for three parts where the containers' times are not known."""
+_OF_CONTAINERS = ("start", "run", "exit_report")
+
 
 def parts(job: JobTimes, until: int, *, bare: bool) -> dict[str, int]:
     """Microseconds by part, up to `until`. The watches are independent, so each mark is kept after the one before it.
@@ -21,12 +25,11 @@ def parts(job: JobTimes, until: int, *, bare: bool) -> dict[str, int]:
     if queued:
         marks.append(("admission", job.last_admitted_at if bare else job.resumed_at))
     if done and not bare:
-        marks += [
-            ("pod_creation", job.pods_created_at),
-            ("scheduling", job.pods_scheduled_at),
-            ("start", job.pods_running_at),
-            ("run", job.pods_finished_at),
-        ]
+        marks += [("pod_creation", job.pods_created_at), ("scheduling", job.pods_scheduled_at)]
+        if job.pods_started_at:
+            marks += zip(_OF_CONTAINERS, (job.pods_started_at, job.pods_exited_at, job.pods_finished_at), strict=True)
+        else:
+            marks.append((ON_NODE, job.pods_finished_at))
     marks.append(("finish" if done and not bare else "run", until))
     found: dict[str, int] = {}
     reached = job.submitted_at
@@ -37,6 +40,9 @@ def parts(job: JobTimes, until: int, *, bare: bool) -> dict[str, int]:
         for name, known in (("preempted", job.lost_hold), ("quota_wait", job.quota_wait)):
             found[name] = min(known, found["admission"])
             found["admission"] -= found[name]
+    if job.victim_wait and "scheduling" in found:
+        found["victim_stop"] = min(job.victim_wait, found["scheduling"])
+        found["scheduling"] -= found["victim_stop"]
     return found
 
 
@@ -45,8 +51,8 @@ def mean_split(jobs: Iterable[JobTimes], *, bare: bool) -> TimeSplit | None:
     completed = [job for job in jobs if job.outcome == "completed"]
     for job in completed:
         totals.update(parts(job, job.finished_at or 0, bare=bare))
-    return (
-        TimeSplit(**{f"{name}_milliseconds": to_ms(total / len(completed)) for name, total in totals.items()})
-        if completed
-        else None
-    )
+    if not completed:
+        return None
+    unknown = (ON_NODE, *_OF_CONTAINERS) if ON_NODE in totals else ()
+    means = {name: to_ms(total / len(completed)) for name, total in totals.items() if name not in unknown}
+    return TimeSplit(**{f"{name}_milliseconds": mean for name, mean in means.items()})

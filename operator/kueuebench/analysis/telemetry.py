@@ -18,6 +18,7 @@ WATCH_DELAY = "watch_delay_seconds"
 REACTION = "reaction_seconds"
 OTHERS_HOLDING = "other_workloads_holding"
 OTHERS_WAITING = "other_workloads_waiting"
+SEVERAL_APISERVERS = "several_apiservers"
 
 # Scrapes must span this much of a step for a figure to stand for it. Any part that Kueue's miss could hide a restart,
 # while behind a load balancer the same apiserver cannot always be reached at the very end.
@@ -120,6 +121,7 @@ class Telemetry:
     quiet_seconds: float = 0
     lists: Histogram | None = None
     webhooks: Histogram | None = None
+    is_sample: bool = False
     rejections: int | None = None
     peak_inflight: int | None = None
     scheduling: Histogram | None = None
@@ -155,6 +157,7 @@ def _apiserver(result: Telemetry, scraped: list[Page]) -> None:
     if any(_growth([span], REQUESTS).went_backwards for span in found):
         result.missing["apiserver"] = "its counters went backwards"
         return
+    result.is_sample = len({page.instance for page in scraped}) > 1 or bool(result.most(SEVERAL_APISERVERS))
     result.requests = _growth(found, REQUESTS, is_single_object)
     result.lists = _growth(found, REQUESTS, lambda labels: ("verb", "LIST") in labels)
     result.webhooks = _growth(found, WEBHOOKS)

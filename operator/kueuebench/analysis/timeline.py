@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from kueuebench.analysis import pods
+from kueuebench.analysis.pods import PodTimes
+from kueuebench.analysis.spans import covered, first_overlap, merged
 from kueuebench.api.log import TEARDOWN, Event
 from kueuebench.api.plan import Shape, Step
 
@@ -28,10 +31,14 @@ class JobTimes:
     first_pod_at: int | None = None
     pods_created_at: int | None = None
     pods_scheduled_at: int | None = None
-    pods_running_at: int | None = None
+    pods_started_at: int | None = None
+    pods_exited_at: int | None = None
+    """These two are the containers' own, and None if a node did not tell them."""
     pods_finished_at: int | None = None
+    ran_together: bool | None = False
+    """Whether all its containers ran at once. None if their times are too coarse to tell."""
     all_running_at: int | None = None
-    """When all its pods first ran at once."""
+    """When they first did."""
     finished_at: int | None = None
     outcome: str = "unfinished"
     reason: str | None = None
@@ -42,6 +49,8 @@ class JobTimes:
     scheduling_latency: int | None = None
     lost_hold: int = 0
     """Time holding quota that an eviction took away."""
+    victim_wait: int = 0
+    """Time that its last pod was unschedulable while evicted pods were still on their nodes."""
     quota_wait: int = 0
     """Set by the replay."""
 
@@ -53,13 +62,6 @@ class JobTimes:
         return self.since_submit(self.finished_at) if self.outcome == "completed" else None
 
 
-@dataclass(slots=True)
-class PodTimes:
-    created_at: int
-    scheduled_at: int | None = None
-    running_at: int | None = None
-
-
 @dataclass
 class Timeline:
     jobs: dict[str, JobTimes] = field(default_factory=dict)
@@ -67,8 +69,12 @@ class Timeline:
     gaps: list[Event] = field(default_factory=list)
     times_to_free: list[int] = field(default_factory=list)
     times_to_readmit: list[int] = field(default_factory=list)
+    times_to_stop: list[int] = field(default_factory=list)
     lost_cpu: int = 0
     """Millicores times microseconds."""
+    victims_not_started: int = 0
+    untimed: str | None = None
+    """Why the times of some containers are not known."""
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -86,6 +92,8 @@ class _Folder:
         self.timeline = Timeline()
         self._step = step
         self._live_pods: dict[str, dict[str, PodTimes]] = {}
+        self._victims: list[tuple[JobTimes, int, list[PodTimes]]] = []
+        """For each preemption: the Job, the time, and the pods that it had."""
         self._holding_since: dict[str, int] = {}
         self._preempted_at: dict[str, int] = {}
         self._freed_at: dict[str, int] = {}
@@ -133,10 +141,14 @@ class _Folder:
             case "preempted":
                 job.preemptions += 1
                 self._preempted_at[job.name] = at
-                starts = [pod.running_at for pod in self._live_pods.get(job.name, {}).values()]
                 if self._step.bare:
-                    starts = [self._holding_since.get(job.name)] * job.shape.pods
-                timeline.lost_cpu += job.shape.requests.get("cpu", 0) * sum(at - start for start in starts if start)
+                    timeline.lost_cpu += job.shape.demand.get("cpu", 0) * (at - self._holding_since.get(job.name, at))
+                else:
+                    live = self._live_pods.get(job.name, {}).values()
+                    self._victims.append((job, at, [pod for pod in live if pod.evicted_at is None]))
+            case "evicted":
+                for pod in self._live_pods.get(job.name, {}).values():
+                    pod.evicted_at = pod.evicted_at or at
             case "quota_released":
                 job.released_at, held_since = at, self._holding_since.pop(job.name, at)
                 if event.reason == "Evicted":
@@ -148,33 +160,70 @@ class _Folder:
     def _pod(self, job: JobTimes, name: str, event: Event) -> None:
         at, live = event.observed_at, self._live_pods.setdefault(job.name, {})
         if name not in live:
-            live[name] = PodTimes(at)
+            live[name] = PodTimes(job.name, job.shape.duration_milliseconds * 1000, at)
             self.timeline.pods.append(live[name])
             job.first_pod_at = job.first_pod_at or at
         pod = live[name]
-        match event.event:
-            case "pod_scheduled":
-                pod.scheduled_at = at
-                job.scheduling_latency = _later(job.scheduling_latency, at - pod.created_at)
-            case "pod_running":
-                pod.running_at, job.ever_ran = at, True
-                if (
-                    len(live) >= job.shape.pods
-                    and sum(other.running_at is not None for other in live.values()) >= job.shape.pods
-                ):
-                    job.all_running_at = job.all_running_at or at
-            case "pod_finished":
-                del live[name]
-                job.oom_killed = job.oom_killed or event.reason == "OOMKilled"
-                if event.reason == "Succeeded":
-                    job.pods_created_at = _later(job.pods_created_at, pod.created_at)
-                    job.pods_scheduled_at = _later(job.pods_scheduled_at, pod.scheduled_at)
-                    job.pods_running_at = _later(job.pods_running_at, pod.running_at)
-                    job.pods_finished_at = at
+        pod.take(event.event, at, event.reported_at, event.reason, event.node)
+        if event.event == "pod_scheduled":
+            job.scheduling_latency = _later(job.scheduling_latency, at - pod.created_at)
+        elif event.event == "pod_finished":
+            del live[name]
+            job.oom_killed = job.oom_killed or event.reason == "OOMKilled"
+
+    def finish(self, end: int) -> Timeline:
+        """A container's times are known only once its pod has ended, so all that rests on them comes last."""
+        timeline = self.timeline
+        timeline.untimed = pods.settle(timeline.pods, end)
+        stopping = _stopping(timeline.pods, end)
+        by_job: dict[str, list[PodTimes]] = {}
+        for pod in timeline.pods:
+            by_job.setdefault(pod.job, []).append(pod)
+        for name, own in by_job.items():
+            _note_running(timeline.jobs[name], own)
+            _note_succeeded(timeline.jobs[name], [pod for pod in own if pod.succeeded], stopping)
+        for job, at, victims in self._victims:
+            lifetimes = [pod.lifetime for pod in victims if pod.lifetime and pod.lifetime.started_at < at]
+            ran = sum(min(at, lifetime.exited_at) - lifetime.started_at for lifetime in lifetimes)
+            timeline.lost_cpu += job.shape.requests.get("cpu", 0) * ran
+            timeline.victims_not_started += not lifetimes
+            ends = [pod.finished_at for pod in victims if pod.scheduled_at]
+            if ends and None not in ends:
+                timeline.times_to_stop.append(max(filter(None, ends)) - at)
+        return timeline
 
 
-def fold(step: Step, events: Iterable[Event]) -> Timeline:
+def _stopping(all_pods: list[PodTimes], end: int) -> list[tuple[int, int]]:
+    """The times during which an evicted pod still took up room on a node, in order and merged."""
+    return merged((pod.evicted_at, pod.finished_at or end) for pod in all_pods if pod.evicted_at and pod.scheduled_at)
+
+
+def _note_running(job: JobTimes, own: list[PodTimes]) -> None:
+    lifetimes = [pod.lifetime for pod in own if pod.lifetime]
+    job.ever_ran, size = bool(lifetimes), job.shape.pods
+    if surely := first_overlap(((each.start.latest, each.exit.earliest) for each in lifetimes), size):
+        job.ran_together = True
+        job.all_running_at = max(each.started_at for each in lifetimes if each.start.latest <= surely)
+    elif first_overlap(((each.start.earliest, each.exit.latest) for each in lifetimes), size):
+        job.ran_together = None
+
+
+def _note_succeeded(job: JobTimes, succeeded: list[PodTimes], stopping: list[tuple[int, int]]) -> None:
+    if not succeeded:
+        return
+    last = max(succeeded, key=lambda pod: pod.scheduled_at or 0)
+    job.pods_created_at, job.pods_scheduled_at = max(pod.created_at for pod in succeeded), last.scheduled_at
+    job.pods_finished_at = max(pod.finished_at or 0 for pod in succeeded)
+    lifetimes = [pod.lifetime for pod in succeeded if pod.lifetime and pod.is_timed]
+    if len(lifetimes) == len(succeeded):
+        job.pods_started_at = max(lifetime.started_at for lifetime in lifetimes)
+        job.pods_exited_at = max(lifetime.exited_at for lifetime in lifetimes)
+    if last.was_unschedulable and last.scheduled_at:
+        job.victim_wait = covered(stopping, job.pods_created_at, last.scheduled_at)
+
+
+def fold(step: Step, events: Iterable[Event], end: int) -> Timeline:
     folder = _Folder(step)
     for event in events:
         folder.take(event)
-    return folder.timeline
+    return folder.finish(end)

@@ -19,6 +19,7 @@ EventKind = Literal[
     "pod_blocked",
     "pod_scheduled",
     "pod_running",
+    "pod_ran",
     "pod_finished",
     "preempted",
     "evicted",

@@ -18,6 +18,8 @@ SCHEDULE_LABEL = f"{GROUP}/schedule"
 RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
 # A schedule ends its own run with this, since the operator never writes to a spec.
 REPLACED_ANNOTATION = f"{GROUP}/replaced"
+# On the operator's Lease. No webhook of Kueue's covers a Lease, so it works while Kueue is down.
+PAUSED_ANNOTATION = f"{GROUP}/paused"
 DURATION_ANNOTATION = f"{GROUP}/duration"
 # On a namespace's runner, these tell the command line where the operator's server is.
 URL_ANNOTATION = f"{GROUP}/url"
@@ -29,6 +31,10 @@ AUDIENCE = "kueuebench"
 TOKEN_HEADER = "X-Kueuebench-Token"
 SYSTEM_NAMESPACE = "kueuebench-system"
 OPERATOR = "kueuebench"
+# An account beside the operator's own. Its token is the one that goes to metrics ports.
+SCRAPER = "kueuebench-scraper"
+# In a Job's pod. Others may be injected beside it.
+LOAD_CONTAINER = "load"
 
 KUEUE_GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = f"{KUEUE_GROUP}/queue-name"

@@ -7,6 +7,7 @@ from pydantic import Field
 from kueuebench.api.base import Model
 from kueuebench.api.job import Toleration
 from kueuebench.api.scenario import Arrivals, Placement, ScenarioType
+from kueuebench.api.settings import PodSettings
 
 KUEUE = "kueue"
 DIRECT = "direct"
@@ -76,6 +77,10 @@ class Step(Model):
     pod_group_api: str | None = None
     max_unfinished: int | None = None
     """Sending waits while this many Jobs are unfinished, to stay within the run's share of a shared quota."""
+    pod_settings: PodSettings | None = None
+    """The platform's, where they are not the defaults."""
+    warm_up: "Step | None" = None
+    """What is sent before it, unmeasured, to pull the scenario's images."""
 
     @property
     def jobs(self) -> int:

@@ -105,7 +105,7 @@ class Policy(Input):
     min_completion: Percent = "100%"
     """The share of Jobs that must complete; 100% by default."""
     max_kueue_memory: Quantity = "2Gi"
-    """The most memory that Kueue may use; 2Gi by default."""
+    """The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of that limit fails already."""
     max_kueue_restarts: Annotated[int, Field(ge=0)] = 0
     """0 by default. A restart that is allowed here still makes the run Inconclusive."""
     max_oom_kills: Annotated[int, Field(ge=0)] = 0

@@ -36,6 +36,8 @@ class ClusterQueue(Model):
     stopped: bool = False
     namespace_selector: Json | None = Field(None, exclude=True)
     """For preflight alone. It names other tenants, so it is never stored."""
+    admission_check_names: set[str] = Field(default_factory=set, exclude=True)
+    """For preflight alone."""
     admission_checks: bool = False
     usage_based_order: bool = False
     topology_aware: bool = False

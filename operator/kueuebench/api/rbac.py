@@ -1,8 +1,9 @@
 """The roles, defined once for the sandbox and the chart."""
 
-from kueuebench.api.names import GROUP, KUEUE_GROUP, OPERATOR, RUNNER, RUNS, SCHEDULES, Json
+from kueuebench.api.names import GROUP, KUEUE_GROUP, OPERATOR, RUNNER, RUNS, SCHEDULES, SCRAPER, Json
 
 OPERATOR_ROLE = "kueuebench-operator"
+SCRAPER_ROLE = "kueuebench-scraper"
 RUNNER_ROLE = "kueuebench-runner"
 PLATFORM_RUNNER_ROLE = "kueuebench-platform-runner"
 QUEUE_MANAGER_ROLE = "kueuebench-queue-manager"
@@ -55,6 +56,7 @@ def _operator_rules() -> list[Json]:
         _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
         _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         _rule(KUEUE_GROUP, queue_policy, ["get", "list"]),
+        _rule(KUEUE_GROUP, ["admissionchecks"], ["list"]),
         _rule(KUEUE_GROUP, ["workloads"], ["list", "watch"]),
         _rule("scheduling.k8s.io", ["priorityclasses"], ["list"]),
         _rule("", ["nodes"], ["list"]),
@@ -69,6 +71,7 @@ def cluster_roles() -> list[Json]:
     ]
     return [
         _cluster_role(OPERATOR_ROLE, _operator_rules()),
+        _cluster_role(SCRAPER_ROLE, [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]),
         _cluster_role(RUNNER_ROLE, _runner_rules()),
         _cluster_role(PLATFORM_RUNNER_ROLE, _runner_rules() + platform),
         _cluster_role(QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "cohorts", "resourceflavors"], OWN)]),
@@ -82,10 +85,11 @@ def cluster_roles() -> list[Json]:
 
 
 def lease_rules() -> list[Json]:
-    """For a Role in the operator's namespace. RBAC cannot limit `create` by name."""
+    """For a Role in the operator's namespace: its Lease, whose creation RBAC cannot limit by name, and a token."""
     return [
         _rule("coordination.k8s.io", ["leases"], ["create"]),
-        _rule("coordination.k8s.io", ["leases"], ["get", "update"], OPERATOR),
+        _rule("coordination.k8s.io", ["leases"], [*READ, "update"], OPERATOR),
+        _rule("", ["serviceaccounts/token"], ["create"], SCRAPER),
     ]
 
 

@@ -4,13 +4,18 @@ from typing import Literal
 
 from pydantic import Field
 
+from kueuebench.api import units
 from kueuebench.api.base import Model
 from kueuebench.api.plan import Step
+from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.run import Artifact, Environment, Phase, RunSpec
 
 FORMAT_VERSION = 1
+WARM_UP = 0
+SAFE_SHARE = 0.8
+"""Of Kueue's memory limit."""
 
 State = Literal["Running", "Finished", "CutShort", "Interrupted", "Crashed"]
 
@@ -21,6 +26,7 @@ class Attempt(Model):
     step: int
     """The step's index."""
     attempt: int = 1
+    """WARM_UP for the step's warm-up, which never counts."""
     state: State = "Running"
     """Only Finished and CutShort attempts count. Interrupted is by a pause or shutdown, Crashed by a kill."""
     started_at: int | None = None
@@ -35,7 +41,7 @@ class Attempt(Model):
 
     @property
     def counts(self) -> bool:
-        return self.state in ("Finished", "CutShort")
+        return self.state in ("Finished", "CutShort") and self.attempt != WARM_UP
 
 
 class Ending(Model):
@@ -101,6 +107,13 @@ class RunRecord(Conclusion):
 
     def step(self, attempt: Attempt) -> Step:
         return next(step for step in self.steps if step.index == attempt.step)
+
+    def kueue_memory_bound(self) -> tuple[float, str]:
+        """The policy's, in bytes and in words. Kueue is killed before it can be seen over its limit, so less fails."""
+        stated, limit = (self.spec.policy or Policy()).max_kueue_memory, self.environment.kueue_memory_limit_bytes
+        if limit is None or units.quantity(stated) < limit:
+            return float(units.quantity(stated)), str(stated)
+        return limit * SAFE_SHARE, f"{SAFE_SHARE:.0%} of its limit of {units.spell_amount('memory', limit)}"
 
     def counted(self) -> list[tuple[Step, Attempt]]:
         return [(self.step(attempt), attempt) for attempt in self.attempts if attempt.counts]

@@ -46,6 +46,8 @@ class ControlPlane(Model):
     """The p95 that the policy compares with: the direct arm's, else the quiet time's before the steps."""
     apiserver_requests: int | None = None
     """Single-object requests behind the percentiles."""
+    apiserver_sampled: bool | None = None
+    """True if several apiservers answer at one address. Counts are then a sample of their requests, not the total."""
     apiserver_peak_inflight: int | None = None
     """Most requests in flight, reads and writes together, at any scrape."""
     apiserver_rejections: int | None = None
@@ -77,12 +79,16 @@ class TimeSplit(Model):
     """Holding quota that an eviction then took away."""
     pod_creation_milliseconds: int | None = None
     """Until the Job controller has created the pods."""
+    victim_stop_milliseconds: int | None = None
+    """Unschedulable while pods that the run had evicted were still on their nodes."""
     scheduling_milliseconds: int | None = None
-    """Until the pods are bound to nodes."""
+    """The rest of the time until the pods are bound to nodes."""
     start_milliseconds: int | None = None
-    """Until the pods run."""
+    """Until the containers have started."""
     run_milliseconds: int | None = None
-    """Until the pods have ended."""
+    """Until the containers have exited."""
+    exit_report_milliseconds: int | None = None
+    """Until the nodes have reported that."""
     finish_milliseconds: int | None = None
     """Until the Job is marked complete."""
 
@@ -92,10 +98,14 @@ class PreemptionCost(Model):
 
     time_to_free_quota: Percentiles | None = None
     """From a preemption to the release of the victim's quota, over preemptions."""
+    time_to_stop: Percentiles | None = None
+    """From a preemption until the victim's last pod has ended and left room on its node."""
     time_to_readmit: Percentiles | None = None
-    """From that release to the victim's next admission."""
+    """From the quota's release to the victim's next admission."""
     lost_cpu_milliseconds: int | None = None
     """Requested CPU times the time that victims had run. 1,000 is one CPU-second."""
+    victims_not_started: int | None = None
+    """Preemptions of a Job none of whose containers had started. They lose no work, and end sooner."""
     loops: int | None = None
     """Jobs preempted more than once."""
 
@@ -125,9 +135,9 @@ class Pods(Model):
     create_to_schedule: Percentiles | None = None
     """From a pod's creation to its binding."""
     schedule_to_run: Percentiles | None = None
-    """From its binding until the watch shows it running."""
+    """From its binding until its container starts."""
     startup: Percentiles | None = None
-    """From its creation until the watch shows it running."""
+    """From its creation until its container starts."""
     versus_plain_basis_points: int | None = None
     """Mean createToSchedule as a ratio to the variant `none`. 10,000 is no cost."""
     gang_start: Percentiles | None = None

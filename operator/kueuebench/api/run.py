@@ -107,6 +107,8 @@ class Environment(Model):
     """The version of Kueue's API that the run used."""
     kueue_client_qps: int | None = None
     """Kueue's client QPS, where the platform states it."""
+    kueue_memory_limit_bytes: int | None = None
+    """The memory limit of Kueue's pod, where it has one."""
     kueuebench_version: str | None = None
     """The operator's version."""
     nodes: int | None = None

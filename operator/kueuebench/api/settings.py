@@ -4,8 +4,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from kueuebench.api import loading
 from kueuebench.api.base import Duration, Input, PositiveDuration, Quantity
-from kueuebench.api.names import SYSTEM_NAMESPACE, Json
+from kueuebench.api.errors import UserError
+from kueuebench.api.metadata import Metadata
+from kueuebench.api.names import GROUP, KUEUE_GROUP, SYSTEM_NAMESPACE, Json
 from kueuebench.api.policy import Percent
 
 Positive = Annotated[int, Field(ge=1)]
@@ -13,7 +16,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 
 
 class Brake(Input):
-    """Ends a run, with its partial results, when the apiserver suffers."""
+    """Ends a run, with its partial results, when the apiserver suffers or Kueue runs short of memory."""
 
     enabled: bool = True
     """Whether the brake is on."""
@@ -21,6 +24,8 @@ class Brake(Input):
     """The apiserver p95 that counts as suffering. So does a 429 answer to the run's own requests."""
     sustained_for: PositiveDuration = "30s"
     """How long the suffering must last."""
+    kueue_memory: Percent = "80%"
+    """The share of its memory limit at which Kueue counts as short. Preflight refuses a step that would pass it."""
 
 
 class Limits(Input):
@@ -67,10 +72,34 @@ class Limits(Input):
 class Images(Input):
     """The image of each load."""
 
-    sleep: str = "busybox:1.37"
+    sleep: str = "docker.io/library/busybox:1.37.0"
     """Holds `sleep`, which must take fractions of a second."""
-    stress: str = "colinianking/stress-ng:latest"
+    stress: str = "ghcr.io/colinianking/stress-ng:409201de7458c639c68088d28ec8270ef599fe47"
     """Holds `stress-ng`."""
+
+
+class PodSettings(Input):
+    """What the cluster demands of the Jobs' pods."""
+
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Added to each pod, such as sidecar.istio.io/inject: "false"."""
+    annotations: dict[str, str] = Field(default_factory=dict)
+    """Added to each pod, such as karpenter.sh/do-not-disrupt: "true"."""
+    run_as_user: Annotated[int, Field(ge=1, le=2**31 - 1)] = 65534
+    """The pods' user and group."""
+    assigned_user: bool = False
+    """Names no user or group, for a cluster that assigns them from the namespace's range, as OpenShift does."""
+
+    @model_validator(mode="after")
+    def _check_metadata(self) -> Self:
+        try:
+            loading.validate(Metadata, {"labels": self.labels, "annotations": self.annotations})
+        except UserError as error:
+            raise ValueError(str(error)) from None
+        for key in (*self.labels, *self.annotations):
+            if key.partition("/")[0] in (GROUP, KUEUE_GROUP):
+                raise ValueError(f"{key} would change what a run measures; remove it")
+        return self
 
 
 class Listen(Input):
@@ -97,6 +126,8 @@ class KueueSettings(Input):
     """The name in that certificate."""
     client_qps: int | None = None
     """Its clientConnection.qps, which it does not export, to be stored with each result."""
+    memory_limit: Quantity | None = None
+    """Its memory limit, where that cannot be read from its pods."""
     wait_for_pods_ready: bool | None = None
     """Whether it has waitForPodsReady, so that bare Workloads must be marked ready. By default, from Kueue 0.19."""
     pprof_url: str | None = None
@@ -120,7 +151,7 @@ class Settings(Input):
     listen: Listen = Field(default_factory=Listen)
     """The operator's server."""
     lease_namespace: str = SYSTEM_NAMESPACE
-    """Where the Lease is."""
+    """Where the Lease and the account kueuebench-scraper are."""
     lease_duration: PositiveDuration = "60s"
     """How long a dead operator's Lease blocks the next."""
     paused: bool = False
@@ -139,6 +170,8 @@ class Settings(Input):
     """How long a failing request is tried again."""
     images: Images = Field(default_factory=Images)
     """The default images."""
+    pods: PodSettings = Field(default_factory=PodSettings)
+    """The Jobs' pods."""
     kueue: KueueSettings = Field(default_factory=KueueSettings)
     """Kueue."""
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)

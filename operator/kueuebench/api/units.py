@@ -10,6 +10,9 @@ QUANTITY = rf"\+?{_NUMBER}([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{{1,2}})?"
 DURATION = rf"({_NUMBER}(ms|s|m|h))+"
 PERCENT = rf"{_NUMBER}%"
 
+MAX_STORED = 2**61
+"""More than any Job can ask for, and still within a 64-bit integer."""
+
 _SUFFIXES: dict[str, Fraction] = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
     **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", start=1)},
@@ -33,6 +36,16 @@ def amount(resource: str, text: str | int) -> int:
 
 def amounts(resources: dict[str, str | int] | None) -> dict[str, int]:
     return {name: amount(name, text) for name, text in (resources or {}).items()}
+
+
+def stored_amount(resource: str, text: str | int) -> int:
+    """`amount` of a quantity in someone's object. The apiserver takes negative ones, and exponents of any size."""
+    number, _, exponent = str(text).lower().partition("e")
+    if number.startswith("-") or not number.strip("+0."):
+        return 0
+    if re.fullmatch(r"[+-]?[0-9]{3,}", exponent):
+        return 1 if exponent.startswith("-") else MAX_STORED
+    return min(amount(resource, text), MAX_STORED)
 
 
 def spell_amount(resource: str, value: int) -> str:

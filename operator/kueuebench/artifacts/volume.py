@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,16 @@ class Volume:
                 with suppress(OSError):
                     total += Path(folder, name).stat().st_size
         return total
+
+    def trouble(self, namespace: str = "") -> str | None:
+        """Why no file can be stored, found by trying: a mode or an owner does not tell of a full or read-only disk."""
+        try:
+            (self.root / namespace).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self.root / namespace, buffering=0) as probe:
+                probe.write(b"probe")
+        except OSError as error:
+            return error.strerror
+        return None
 
     def usage(self) -> Usage | None:
         """None while the volume cannot be read."""

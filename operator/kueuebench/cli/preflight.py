@@ -22,6 +22,7 @@ async def _inspect(client: "Client", document: "Document", namespace: str, url: 
     from kueuebench.cli.remote import Remote, UnreachableError
     from kueuebench.engine import preflight
     from kueuebench.kube.errors import ApiError
+    from kueuebench.scenarios.kueue_memory import KueueMemory
     from kueuebench.scenarios.manifests import Owner
 
     try:
@@ -29,9 +30,8 @@ async def _inspect(client: "Client", document: "Document", namespace: str, url: 
     except UnreachableError as unreachable:
         assert isinstance(document.spec, RunSpec)
         try:
-            inspection = await preflight.inspect(
-                client, Settings(), namespace, Owner("preflight", str(uuid.uuid4())), document.spec, 0
-            )
+            owner = Owner("preflight", str(uuid.uuid4()))
+            inspection = await preflight.inspect(client, Settings(), namespace, owner, document.spec, 0, KueueMemory())
         except ApiError as error:
             raise UserError(f"{unreachable}\nNor can the run be checked without the operator: {error}") from None
         inspection.plan.notes.append(f"checked with your own rights and the default limits, since {unreachable}")
@@ -58,6 +58,8 @@ def _show(name: str, answer: "Json") -> None:
             )
     if rows:
         terminal.show(summary.table(["Scenario", "Variant", "Class", "Each Job", "Jobs", "Repeats"], rows, 4))
+    if warm_ups := sum(step.warm_up.jobs for step in steps if step.warm_up):
+        terminal.show(f"note: {warm_ups} further Jobs pull the images first, and are not measured")
     for note in answer["notes"]:
         terminal.show(f"note: {note}")
     for problem in answer["problems"]:

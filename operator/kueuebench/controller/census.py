@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from kueuebench.api import schedule, units
-from kueuebench.api.names import API_VERSION, Json
+from kueuebench.api.names import Json
 from kueuebench.api.run import TERMINAL_PHASES, is_cancelled
-from kueuebench.engine.services import Services
-from kueuebench.kube.client import path
+from kueuebench.api.settings import Settings
+from kueuebench.kube.client import Client, Params
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Listener, Watch
 
@@ -25,9 +25,18 @@ Key = tuple[str, str]
 class Feed:
     """A watch that starts over whatever ends it: single runs must go on working while schedules cannot."""
 
-    def __init__(self, services: Services, plural: str, listener: Listener) -> None:
-        self._services = services
-        self._plural = plural
+    def __init__(
+        self,
+        client: Client,
+        settings: Callable[[], Settings],
+        url: str,
+        listener: Listener,
+        params: Params | None = None,
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._url = url
+        self._params = params or {}
         self._listener = listener
         self._watch: Watch | None = None
 
@@ -37,8 +46,8 @@ class Feed:
 
     async def keep(self) -> None:
         while True:
-            idle = units.seconds(self._services.settings().watch_idle_timeout)
-            watch = Watch(self._services.client, path(API_VERSION, self._plural), {}, self._listener, idle_timeout=idle)
+            idle = units.seconds(self._settings().watch_idle_timeout)
+            watch = Watch(self._client, self._url, self._params, self._listener, idle_timeout=idle)
             try:
                 await watch.start()
                 self._watch = watch
@@ -46,7 +55,7 @@ class Feed:
                     await asyncio.sleep(1)
                     watch.check()
             except ApiError as error:
-                logger.warning("Cannot watch %s (%s); check that crds/ and the roles are applied", self._plural, error)
+                logger.warning("Cannot watch %s (%s); check that crds/ and the roles are applied", self._url, error)
             finally:
                 self._watch = None
                 await watch.stop()

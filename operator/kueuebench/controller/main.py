@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ from typing import Any, cast
 import kopf
 from aiohttp import web
 
+from kueuebench import __version__
 from kueuebench.api import units
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION
@@ -23,6 +25,7 @@ from kueuebench.controller.monitoring import Monitoring
 from kueuebench.controller.runs import Runs
 from kueuebench.controller.schedules import Schedules
 from kueuebench.controller.settings import LiveSettings
+from kueuebench.controller.switch import PauseSwitch
 from kueuebench.controller.tenants import Tenants
 from kueuebench.engine.neighbours import Neighbours
 from kueuebench.engine.services import Services
@@ -101,6 +104,21 @@ async def _run_kopf(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+def _log_the_start(services: Services, identity: str) -> None:
+    root = services.volume.root
+    logger.info("kueuebench %s has the Lease as %s, and keeps its files in %s", __version__, identity, root)
+    if services.is_paused():
+        logger.warning("All runs are paused")
+    if trouble := services.volume.trouble():
+        logger.error(
+            "The artifact volume %s cannot be written by user %d (%s), so runs will keep no files. "
+            "Free it, or give it to that user: fsGroup does not apply to a hostPath or to NFS",
+            root,
+            os.getuid(),
+            trouble,
+        )
+
+
 async def serve(kubeconfig: Path | None, context: str | None, config: Path | None, identity: str) -> bool:
     """Whether it ended because it was told to."""
     settings = LiveSettings(config)
@@ -108,13 +126,14 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
     async with connect(kubeconfig, context, retry_for=units.seconds(first.retry_for)) as client:
         if await client.get(f"/apis/{API_VERSION}") is None:
             raise UserError(f"the cluster does not serve {API_VERSION}; apply crds/ or install the chart first")
-        instruments = Instruments()
+        instruments, switch = Instruments(), PauseSwitch(client, settings)
         services = Services(
             client,
             settings,
             Volume(Path(first.artifacts_dir)),
             Telemetry(client, settings, on_scrape=instruments.on_scrape),
             Neighbours(client),
+            switch.is_paused,
             on_gap=instruments.on_gap,
             on_lag=instruments.on_lag,
         )
@@ -129,10 +148,13 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
             if not await _acquire(lease):
                 return True
             try:
+                await switch.read()
                 await runs.reserve_turns()
+                _log_the_start(services, identity)
                 pauses.make_rare()
                 background = {
                     "holding the Lease": lease.hold(),
+                    "the pause switch": switch.feed.keep(),
                     "the sweeper": sweeper.keep_sweeping(services),
                     "the scheduling of runs": schedules.keep(),
                 }

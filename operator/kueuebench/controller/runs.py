@@ -21,7 +21,6 @@ from kueuebench.engine.board import Board
 from kueuebench.engine.halt import TICK_SECONDS, ShutdownError
 from kueuebench.engine.run import Run, Signals
 from kueuebench.engine.services import Services
-from kueuebench.engine.turns import Turn
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
 
@@ -56,22 +55,24 @@ class Runs:
         kopf.on.event(GROUP, VERSION, RUNS, id="seen", registry=registry)(self._seen)
 
     async def reserve_turns(self) -> None:
-        """Runs that were measuring when the last operator stopped still have Jobs in their queues, so they go first."""
+        """Lines up the unfinished runs. Those that were measuring still have Jobs in their queues, so they go first."""
         services = self._services
         for run in await services.client.items(path(API_VERSION, RUNS)):
             metadata = run["metadata"]
             if is_finished(run) or "deletionTimestamp" in metadata:
                 continue
+            turn = services.turns.join(metadata)
             with suppress(UserError, OSError):
                 if record := RunStore(services.volume.folder(metadata["namespace"], metadata["uid"])).resumed():
-                    services.turns.reserved[record.uid] = Turn(
-                        record.namespace, record.name, "", record.queues.pools, held=True
-                    )
+                    turn.pools, turn.held = record.queues.pools, True
 
     async def _seen(self, type: str | None, body: kopf.Body, **_: Any) -> None:
         metadata = dict(body["metadata"])
+        if metadata["uid"] not in self._active and (type == "DELETED" or is_finished(body)):
+            self._services.turns.leave(metadata["uid"])
+        elif type == "ADDED":  # daemons start in no fixed order, so the place in line is taken here
+            self._services.turns.join(metadata)
         if type == "DELETED":
-            self._services.turns.reserved.pop(metadata["uid"], None)
             if metadata["uid"] in self._active:  # someone took the finalizer off
                 self._gone.add(metadata["uid"])
             else:

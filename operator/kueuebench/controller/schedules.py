@@ -9,13 +9,14 @@ from typing import Any
 
 import kopf
 
-from kueuebench.api.names import RUNS, SCHEDULES, Json
+from kueuebench.api.names import API_VERSION, RUNS, SCHEDULES, Json
 from kueuebench.api.schedule import zone_names
 from kueuebench.controller.census import Feed, Key, RunCensus
 from kueuebench.controller.events import Events
 from kueuebench.controller.schedule import RETRY, Schedule
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS
 from kueuebench.engine.services import Services
+from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
 
 # Slots are on the wall clock, which may be set while we sleep.
@@ -41,7 +42,10 @@ class _Worker:
 class Schedules:
     def __init__(self, services: Services, events: Events) -> None:
         self.census = RunCensus(self._wake)
-        self.feeds = {RUNS: Feed(services, RUNS, self.census), SCHEDULES: Feed(services, SCHEDULES, self)}
+        self.feeds = {
+            RUNS: Feed(services.client, services.settings, path(API_VERSION, RUNS), self.census),
+            SCHEDULES: Feed(services.client, services.settings, path(API_VERSION, SCHEDULES), self),
+        }
         self._services = services
         self._events = events
         self._workers: dict[Key, _Worker] = {}

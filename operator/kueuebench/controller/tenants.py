@@ -10,15 +10,17 @@ from aiohttp import web
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, TOKEN_HEADER
+from kueuebench.api.policy import Baseline
 from kueuebench.api.run import RunSpec
 from kueuebench.artifacts import server
-from kueuebench.engine import baseline, preflight
-from kueuebench.engine.admission import RefusalError
+from kueuebench.engine import baseline
+from kueuebench.engine.halt import RefusalError
 from kueuebench.engine.services import Services
 from kueuebench.kube import access
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
 from kueuebench.scenarios.manifests import Owner
+from kueuebench.scenarios.planner import Plan
 from kueuebench.scenarios.site import Problem
 
 
@@ -57,20 +59,28 @@ class Tenants:
             raise web.HTTPNotFound(text=f"{plural} {name} not found in namespace {namespace}")
         return self._services.volume.folder(namespace, obj["metadata"]["uid"])
 
+    async def _check_baseline(self, namespace: str, wanted: Baseline, plan: Plan) -> None:
+        refusal = None
+        try:
+            await baseline.resolve(self._services, namespace, wanted, None)
+        except RefusalError as error:
+            refusal = error
+        except baseline.BaselinePendingError as pending:
+            refusal = pending.if_not_created
+            if refusal is None:
+                plan.notes.append(f"the run will wait for {pending}")
+        if refusal:
+            plan.problems.append(Problem(refusal.ending.reason, refusal.ending.message))
+
     async def _preflight(self, request: web.Request) -> web.Response:
         namespace, services = request.match_info["namespace"], self._services
         try:
             await self._authorise(request, access.Right("create", "batch", "jobs", namespace))
             spec = loading.validate(RunSpec, orjson.loads(await request.read()), "spec")
             async with self._inspecting:
-                stored = await asyncio.to_thread(services.volume.used, namespace)
-                owner = Owner("preflight", str(uuid.uuid4()))
-                inspection = await preflight.inspect(self._client, services.settings(), namespace, owner, spec, stored)
+                inspection = await services.inspect(namespace, Owner("preflight", str(uuid.uuid4())), spec)
             if spec.baseline:
-                try:
-                    await baseline.resolve(services, namespace, spec.baseline, None)
-                except RefusalError as refusal:
-                    inspection.plan.problems.append(Problem(refusal.ending.reason, refusal.ending.message))
+                await self._check_baseline(namespace, spec.baseline, inspection.plan)
         except (UserError, orjson.JSONDecodeError) as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except ApiError as error:

@@ -65,7 +65,7 @@ class RunCase:
         """Whether what its Jobs were waiting for is why it ended. In a healthy run, Jobs wait too."""
         if self.ending == "Cancelled":
             return self.is_idle and self.idle_seconds >= IDLE_SECONDS
-        return self.ending in ("Stalled", "TimedOut")
+        return self.ending in ("Stalled", "TimedOut", "ImageUnavailable", "ContainerRefused")
 
     def stuck(self, kind: str, state: str | None = None, saying: Signature | None = None) -> list[Fact]:
         return self.of(kind, state, saying) if self.is_stuck else []

@@ -1,72 +1,104 @@
-"""Gets a run from its creation to the start of measuring: preflight, then its turn."""
+"""Gets a run from its creation to the start of measuring: preflight, its turn, and its baseline."""
 
 import asyncio
 import time
 from collections.abc import Callable
 
 from kueuebench.api import units
+from kueuebench.api.record import Reference
 from kueuebench.api.run import RunSpec
-from kueuebench.engine import preflight
-from kueuebench.engine.halt import Halt, RunEndedError
+from kueuebench.api.schedule import Maker
+from kueuebench.engine import baseline
+from kueuebench.engine.baseline import BaselinePendingError
+from kueuebench.engine.halt import Halt, RefusalError, RunEndedError
 from kueuebench.engine.preflight import Inspection
 from kueuebench.engine.services import Services
 from kueuebench.engine.turns import Turn
 from kueuebench.scenarios import limits
 from kueuebench.scenarios.manifests import Owner
-from kueuebench.scenarios.site import Problem
 
-MAX_PROBLEMS_TOLD = 6
+BASELINE_LOOK_SECONDS = 2
+# A GitOps sync creates its objects one after another, so a baseline may appear a little after the run that names it.
+SYNC_SECONDS = 5
+
+Say = Callable[[str, str], None]
+"""Tells why the run waits: a reason and a message."""
 
 
-class RefusalError(RunEndedError):
-    def __init__(self, problems: list[Problem]) -> None:
-        super().__init__(problems[0].reason, ".\n".join(problem.message for problem in problems[:MAX_PROBLEMS_TOLD]))
-
-
-async def wait_for_turn(services: Services, turn: Turn, halt: Halt, say: Callable[[str, str], None]) -> bool:
-    """Returns when the run is first in line and nothing is paused. Tells whether it had to wait."""
+def _patience(services: Services, turn: Turn, say: Say) -> Say:
+    """Tells why the run waits, and ends it once it has waited for too long."""
     limit = services.settings().limits_for(turn.namespace).wait_duration
-    give_up, waited = time.monotonic() + units.seconds(limit), False
+    give_up = time.monotonic() + units.seconds(limit)
+
+    def still_waiting(reason: str, message: str) -> None:
+        if time.monotonic() > give_up:
+            raise RunEndedError("WaitedTooLong", f"{message}, for longer than the limit waitDuration of {limit}")
+        say(reason, message)
+
+    return still_waiting
+
+
+async def wait_for_turn(services: Services, turn: Turn, halt: Halt, say: Say) -> bool:
+    """Returns when the run is first in line and nothing is paused. Tells whether it had to wait."""
+    still_waiting, waited = _patience(services, turn, say), False
 
     def is_free() -> bool:
         nonlocal waited
-        if services.settings().paused:
-            reason, message = "Paused", "The platform has paused all runs"
+        if services.is_paused():
+            still_waiting("Paused", "The platform has paused all runs")
         elif not turn.held and (ahead := services.turns.ahead_of(turn)):
             # A run's name is its tenant's business.
             who = f"BenchmarkRun {ahead.name}" if ahead.namespace == turn.namespace else "a run of another namespace"
-            reason, message = "WaitingForTurn", f"Waiting for {who}, which uses the same ClusterQueue or cohort"
+            still_waiting("WaitingForTurn", f"Waiting for {who}, which uses the same ClusterQueue or cohort")
         else:
             return True
-        if time.monotonic() > give_up:
-            raise RunEndedError("WaitedTooLong", f"{message}, for longer than the limit waitDuration of {limit}")
         waited = True
-        say(reason, message)
         return False
 
     await halt.until(is_free)
     return waited
 
 
+async def _baseline(
+    services: Services, turn: Turn, spec: RunSpec, maker: Maker | None, halt: Halt, say: Say
+) -> tuple[Reference | None, bool]:
+    """The baseline's figures, and whether the run had to wait for them."""
+    still_waiting, waited = _patience(services, turn, say), False
+    while spec.baseline:
+        try:
+            return await halt.during(baseline.resolve(services, turn.namespace, spec.baseline, maker)), waited
+        except BaselinePendingError as pending:
+            if pending.if_not_created and time.monotonic() > turn.joined_at + SYNC_SECONDS:
+                raise pending.if_not_created from None
+            still_waiting("WaitingForBaseline", f"Waiting for {pending}")
+        # The baseline may be behind this run in the same line, so this run stands aside.
+        turn.pools, waited = frozenset(), True
+        await halt.during(asyncio.sleep(BASELINE_LOOK_SECONDS))
+    return None, False
+
+
 async def admit(
-    services: Services, turn: Turn, owner: Owner, spec: RunSpec, halt: Halt, say: Callable[[str, str], None]
-) -> Inspection:
+    services: Services, turn: Turn, owner: Owner, spec: RunSpec, maker: Maker | None, halt: Halt, say: Say
+) -> tuple[Inspection, Reference | None]:
     """After a wait the cluster is inspected again: the run ahead may have been in the way."""
-    namespace = turn.namespace
+    namespace, turns = turn.namespace, services.turns
     while True:
-        stored = await asyncio.to_thread(services.volume.used, namespace)
-        inspection = await halt.during(
-            preflight.inspect(services.client, services.settings(), namespace, owner, spec, stored)
-        )
+        inspection = await halt.during(services.inspect(namespace, owner, spec))
         problems = inspection.plan.problems
-        turn.pools = inspection.plan.queues.pools
-        if problems and not (all(problem.transient for problem in problems) and services.turns.ahead_of(turn)):
+        if not all(problem.transient for problem in problems):
             raise RefusalError(problems)
-        if not await wait_for_turn(services, turn, halt, say):
+        turn.pools = inspection.plan.queues.pools
+        await halt.until(lambda: turns.knows_all_ahead_of(turn))
+        if problems and not turns.ahead_of(turn):
+            raise RefusalError(problems)
+        if await wait_for_turn(services, turn, halt, say):
+            continue
+        reference, waited = await _baseline(services, turn, spec, maker, halt, say)
+        if not waited and not turns.ahead_of(turn):
             break
     most = services.settings().limits_for(namespace).concurrent_runs
-    if (running := sum(holder.namespace == namespace for holder in services.turns.holders())) >= most:
+    if (running := sum(holder.namespace == namespace for holder in turns.holders())) >= most:
         asked = f"{running + 1} runs of namespace {namespace} would measure at once"
         raise RefusalError([limits.over("concurrentRuns", most, asked, "apply it again when one has ended")])
-    services.turns.take(turn)
-    return inspection
+    turns.take(turn)
+    return inspection, reference

@@ -1,13 +1,14 @@
-"""Ends a run when the apiserver has suffered for too long."""
+"""Ends a run when the apiserver has suffered for too long, or before Kueue is killed for lack of memory."""
 
 import re
 
 from kueuebench.analysis.histogram import Histogram
-from kueuebench.analysis.telemetry import REQUESTS, is_single_object
+from kueuebench.analysis.telemetry import MEMORY, REQUESTS, is_single_object
 from kueuebench.api import units
 from kueuebench.api.log import SECOND, Sample
 from kueuebench.api.settings import Brake as Settings
 from kueuebench.engine.halt import RunEndedError
+from kueuebench.scenarios import kueue_memory
 
 # 429s count as sustained while no more than this passes between two of them.
 THROTTLE_PAUSE = 6 * SECOND
@@ -16,8 +17,10 @@ _OVERLOADED = re.compile(r"timed out|HTTP (429|5\d\d)", re.IGNORECASE)
 
 
 class Brake:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, kueue_limit: int | None = None) -> None:
         self._settings = settings
+        self._kueue_limit = kueue_limit
+        self._kueue_memory = 0.0
         self._previous: dict[str, tuple[int, Histogram]] = {}
         self._slow: tuple[int, int] | None = None
         self._throttled: tuple[int, int] | None = None
@@ -25,6 +28,8 @@ class Brake:
 
     def scraped(self, samples: list[Sample]) -> None:
         first = samples[0]
+        if first.source == "kueue":
+            self._kueue_memory = next((s.value for s in samples if s.name == MEMORY), self._kueue_memory)
         if first.source != "apiserver":
             return
         if not first.value:
@@ -37,6 +42,17 @@ class Brake:
         if before and (p95 := (total - before).quantile(0.95)) is not None:
             slow = p95 > units.seconds(self._settings.apiserver_p95)
             self._slow = (self._slow[0] if self._slow else since, first.observed_at) if slow else None
+
+    def check_kueue(self) -> None:
+        """One scrape is enough: the kernel does not wait for a second."""
+        settings, limit = self._settings, self._kueue_limit
+        if settings.enabled and limit and self._kueue_memory >= kueue_memory.ceiling(limit, settings):
+            raise RunEndedError(
+                "Braked",
+                f"the brake stopped the run to protect Kueue: it used {units.show_bytes(self._kueue_memory)}, over "
+                f"{settings.kueue_memory} of its memory limit of {units.spell_amount('memory', limit)}; "
+                "send fewer Jobs in a step, or have the platform team raise that limit",
+            )
 
     def check(self, throttled: int, now: int) -> None:
         """`throttled` counts the 429 answers so far."""

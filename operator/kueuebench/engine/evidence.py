@@ -5,6 +5,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
+from datetime import datetime
 from pathlib import Path
 
 from kueuebench.api import units
@@ -138,7 +139,8 @@ class _Witness:
         for queue in await self._operator.items(self._bench.kueue.path("clusterqueues")):
             for flavor in queue.get("status", {}).get("flavorsReservation") or ():
                 used = [
-                    (flavor["name"], r["name"], units.amount(r["name"], r.get("total", 0))) for r in flavor["resources"]
+                    (flavor["name"], entry["name"], units.stored_amount(entry["name"], entry.get("total", 0)))
+                    for entry in flavor["resources"]
                 ]
                 ledger.add(queue["metadata"]["name"], used)
         for (name, job_class), count in waiting.most_common(observing.MAX_GROUPS):
@@ -187,6 +189,9 @@ class _Witness:
         prefix = run_prefix(record.uid)
         own = await asyncio.to_thread(tenancy.own_lines, whole, self._namespace, prefix, self._step.local_queues)
         now, began = clock.now() / SECOND, record.attempts[-1].started_at
+        # The queues are older than the run, and so are some of the lines that name them.
+        run_began = datetime.fromisoformat(record.started_at or "").timestamp()
+        own = [line for line in own if (lines.parse(line, now).at or now) >= run_began]
         oldest = next(filter(None, (lines.parse(line, now).at for line in whole)), None)
         if len(own) < LOG_LINES and oldest and began and oldest > began / SECOND:
             message = f"only its tail is read, which begins at {lines.stamp(oldest)}, after the step began"

@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 from kueuebench.api.record import Ending
 from kueuebench.api.run import Phase
 from kueuebench.kube.errors import ApiError
+from kueuebench.scenarios.site import Problem
 
 T = TypeVar("T")
 TICK_SECONDS = 0.05
+MAX_PROBLEMS_TOLD = 6
 logger = logging.getLogger(__name__)
 
 
@@ -21,6 +23,11 @@ class RunEndedError(Exception):
     def __init__(self, reason: str, message: str, phase: Phase = "Failed") -> None:
         super().__init__(message)
         self.ending = Ending(phase=phase, reason=reason, message=message)
+
+
+class RefusalError(RunEndedError):
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__(problems[0].reason, ".\n".join(problem.message for problem in problems[:MAX_PROBLEMS_TOLD]))
 
 
 class PausedError(Exception):

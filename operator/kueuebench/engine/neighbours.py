@@ -68,9 +68,10 @@ class Neighbours:
             for outlook in self._outlooks:
                 if outlook.run_uid != run:
                     outlook.preemptors.add(preemptor)
-        if not gone and not objects.is_true(found, "Finished") and obj["spec"].get("active", True):
+        spec = obj.get("spec", {})
+        if not gone and not objects.is_true(found, "Finished") and spec.get("active", True):
             holding = (obj.get("status", {}).get("admission") or {}).get("clusterQueue")
-            place = _Place(metadata["namespace"], obj["spec"].get("queueName", ""), holding, run)
+            place = _Place(metadata["namespace"], spec.get("queueName", ""), holding, run)
             self._place_of[metadata["uid"]] = place
             self.places[place] += 1
 
@@ -90,7 +91,7 @@ class Neighbours:
         feeding = {
             (item["metadata"]["namespace"], item["metadata"]["name"])
             for item in await self._client.items(kueue.path("localqueues"))
-            if item["spec"].get("clusterQueue") in cluster_queues
+            if item.get("spec", {}).get("clusterQueue") in cluster_queues
         }
         outlook = Outlook(self, run_uid, cluster_queues, feeding, set())
         self._outlooks.append(outlook)

@@ -7,13 +7,14 @@ from kueuebench.api import units
 from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
 from kueuebench.api.plan import Step
 from kueuebench.api.run import Environment, RunSpec
-from kueuebench.api.settings import Limits, Settings
+from kueuebench.api.settings import Brake, Limits, Settings
 from kueuebench.engine import rights
 from kueuebench.engine.survey import survey
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.kueue import Kueue
-from kueuebench.scenarios import limits, planner
+from kueuebench.scenarios import kueue_memory, limits, planner
+from kueuebench.scenarios.kueue_memory import KueueMemory
 from kueuebench.scenarios.manifests import Manifests, Owner
 from kueuebench.scenarios.planner import Plan
 from kueuebench.scenarios.site import Problem
@@ -28,6 +29,7 @@ TRIAL_SECONDS = 2
 class Inspection:
     plan: Plan
     environment: Environment = field(default_factory=Environment)
+    volume_trouble: str | None = None
 
     def wire(self) -> Json:
         """What `kueuebench preflight` prints."""
@@ -91,8 +93,26 @@ def _volume_problems(steps: list[Step], allowed: Limits, used: int) -> list[Prob
     return [limits.over("artifactBytes", allowed.artifact_bytes, asked, "delete old BenchmarkRuns")]
 
 
+def _guard_kueue(plan: Plan, memory: KueueMemory, brake: Brake) -> None:
+    plan.notes += kueue_memory.unguarded(plan.steps, memory)
+    for problem in kueue_memory.check(plan.steps, memory, brake):
+        if brake.enabled:
+            plan.problems.append(problem)
+        else:
+            plan.notes.append(f"the brake is off, so Kueue may be killed: {problem.message}")
+    policy = plan.spec.policy
+    if memory.limit and policy and "max_kueue_memory" not in policy.model_fields_set:
+        plan.spec.policy = policy.model_copy(update={"max_kueue_memory": units.spell_amount("memory", memory.limit)})
+
+
 async def inspect(
-    operator: Client, settings: Settings, namespace: str, owner: Owner, spec: RunSpec, stored_bytes: int
+    operator: Client,
+    settings: Settings,
+    namespace: str,
+    owner: Owner,
+    spec: RunSpec,
+    stored_bytes: int,
+    memory: KueueMemory,
 ) -> Inspection:
     kueue = await Kueue.discover(operator)
     if kueue is None:
@@ -103,7 +123,7 @@ async def inspect(
     runner = operator.acting_as(runner_user(namespace))
     if problems := await rights.check(runner, namespace, rights.needed(spec, namespace)):
         return _refused(spec, problems)
-    site, simulated = await survey(operator, runner, kueue, namespace, settings)
+    site = await survey(operator, runner, kueue, namespace, settings)
     plan = planner.plan(spec, site, owner.uid)
     for api in {step.pod_group_api for step in plan.steps if step.pod_group_api}:
         plan.problems += await rights.check(runner, namespace, rights.for_pod_groups(api, namespace))
@@ -112,6 +132,7 @@ async def inspect(
             "pprof needs kueue.pprofUrl in the operator's settings; have the platform team set it, or remove pprof"
         )
         plan.problems.append(Problem("InvalidSpec", message))
+    _guard_kueue(plan, memory, site.limits.brake)
     if not plan.problems:
         plan.problems += _volume_problems(plan.steps, site.limits, stored_bytes)
         hasty = runner.retrying_for(TRIAL_SECONDS)
@@ -120,8 +141,9 @@ async def inspect(
         kubernetes_version=(await operator.request("GET", "/version"))["gitVersion"],
         kueue_api_version=kueue.version,
         kueue_client_qps=settings.kueue.client_qps,
+        kueue_memory_limit_bytes=memory.limit,
         kueuebench_version=__version__,
         nodes=len(site.nodes),
-        simulated_nodes=settings.simulated_nodes or simulated,
+        simulated_nodes=site.simulated_nodes,
     )
     return Inspection(plan, environment)

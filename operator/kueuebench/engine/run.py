@@ -15,16 +15,14 @@ from kueuebench.api.record import Ending, RunRecord
 from kueuebench.api.run import RunSpec
 from kueuebench.api.schedule import maker
 from kueuebench.artifacts.store import RunStore
-from kueuebench.engine import admission, baseline, finishing
-from kueuebench.engine.admission import RefusalError
+from kueuebench.engine import admission, finishing
 from kueuebench.engine.board import Board
 from kueuebench.engine.brake import Brake
-from kueuebench.engine.halt import Halt, PausedError, RunEndedError, ShutdownError, ending_for
+from kueuebench.engine.halt import Halt, PausedError, RefusalError, RunEndedError, ShutdownError, ending_for
 from kueuebench.engine.queues import TemporaryQueues
 from kueuebench.engine.recorder import Recorder
 from kueuebench.engine.services import Bench, Services
 from kueuebench.engine.steps import Steps
-from kueuebench.engine.turns import Turn
 from kueuebench.kube.kueue import Kueue
 from kueuebench.scenarios.manifests import Owner
 from kueuebench.scenarios.site import Problem
@@ -46,7 +44,7 @@ class Run:
         self._signals = signals
         self._owner = Owner(metadata["name"], metadata["uid"])
         self._namespace: str = metadata["namespace"]
-        self._turn = Turn(self._namespace, metadata["name"], metadata["creationTimestamp"])
+        self._turn = services.turns.join(metadata)
         self._store = RunStore(services.volume.folder(self._namespace, metadata["uid"]))
         self._patient = Halt(self._check_exit)
         self._halt = self._patient.also(self._check_user)
@@ -63,25 +61,27 @@ class Run:
 
     async def execute(self) -> None:
         """Leaves a terminal status on the board, unless it raises ShutdownError."""
-        turns = self._services.turns
-        with turns.line(self._turn):
-            try:
-                finished = await asyncio.to_thread(self._store.finished)
-                record = finished or await asyncio.to_thread(self._store.resumed)
-                turns.reserved.pop(self._owner.uid, None)
-                if finished:
-                    return self._board.ended(finished, await asyncio.to_thread(self._store.listing, finished), None)
-                record = self._resume(record) if record else await self._begin()
-            except ShutdownError:
-                raise
-            except Exception as error:
-                turns.reserved.pop(self._owner.uid, None)
-                ending = ending_for(error)
-                if ending.phase == "Failed":
-                    self._board.refused(ending)
-                return self._board.ended_early(ending)
-            analysis = Analysis(record, self._store)
-            await self._measure_and_clean(record, analysis)
+        try:
+            await self._execute()
+        finally:
+            # Only now, so that the next run finds this one's files if they are its baseline.
+            self._services.turns.leave(self._owner.uid)
+
+    async def _execute(self) -> None:
+        try:
+            if finished := await asyncio.to_thread(self._store.finished):
+                return self._board.ended(finished, await asyncio.to_thread(self._store.listing, finished), None)
+            resumed = await asyncio.to_thread(self._store.resumed)
+            record = self._resume(resumed) if resumed else await self._begin()
+        except ShutdownError:
+            raise
+        except Exception as error:
+            ending = ending_for(error)
+            if ending.phase == "Failed":
+                self._board.refused(ending)
+            return self._board.ended_early(ending)
+        analysis = Analysis(record, self._store)
+        await self._measure_and_clean(record, analysis)
         if self._signals.deleted():
             return await asyncio.to_thread(self._services.volume.remove, self._namespace, self._owner.uid)
         self._board.working("Collecting", "Analysing the tables and writing the final files", announce=False)
@@ -98,22 +98,22 @@ class Run:
             spec = loading.validate(RunSpec, self._body["spec"], "spec")
         except UserError as error:
             raise RefusalError([Problem("InvalidSpec", str(error))]) from None
-        schedule, schedule_uid = maker(self._body["metadata"]) or (None, None)
-        inspection = await admission.admit(services, self._turn, self._owner, spec, self._halt, self._board.working)
+        made_by = maker(self._body["metadata"])
+        inspection, baseline = await admission.admit(
+            services, self._turn, self._owner, spec, made_by, self._halt, self._board.working
+        )
         plan = inspection.plan
         record = RunRecord(
             name=self._owner.name,
             namespace=namespace,
             uid=self._owner.uid,
-            schedule=schedule,
+            schedule=made_by.name if made_by else None,
             spec=plan.spec,
             environment=inspection.environment,
             queues=plan.queues,
             jobs_per_second=services.settings().limits_for(namespace).jobs_per_second or None,
             steps=plan.steps,
-            baseline=await baseline.resolve(services, namespace, spec.baseline, schedule, schedule_uid)
-            if spec.baseline
-            else None,
+            baseline=baseline,
             started_at=timestamp(),
         )
         if lost:
@@ -124,6 +124,8 @@ class Run:
             record.ending = Ending(phase="Failed", reason="CheckpointLost", message=message)
         await asyncio.to_thread(self._store.checkpoint, record)
         self._board.started(record, plan.notes)
+        if inspection.volume_trouble:
+            self._board.warn("VolumeUnwritable", inspection.volume_trouble)
         return record
 
     def _resume(self, record: RunRecord) -> RunRecord:
@@ -150,7 +152,7 @@ class Run:
                 await self._patient.during(recorder.start())
                 sharing = services.neighbours.watching(kueue, record.uid, record.queues, idle)
                 outlook = await self._patient.during(stack.enter_async_context(sharing))
-                brake = Brake(settings.limits_for(self._namespace).brake)
+                brake = Brake(settings.limits_for(self._namespace).brake, record.environment.kueue_memory_limit_bytes)
                 bench = Bench(services, record, self._store, runner, kueue, recorder, outlook, brake)
                 steps = Steps(bench, analysis, self._turn, queues, self._patient, self._board)
                 if record.ending is None:
@@ -185,7 +187,7 @@ class Run:
                         "TimedOut",
                         f"The run did not finish within its timeout of {timeout}; raise spec.timeout, or run less",
                     )
-                if self._services.settings().paused:
+                if self._services.is_paused():
                     raise PausedError
 
             try:

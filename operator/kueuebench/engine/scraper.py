@@ -8,7 +8,8 @@ from kueuebench.engine.telemetry import Telemetry
 from kueuebench.kube import clock
 from kueuebench.record.metrics import Scrape
 
-MAX_INSTANCE_TRIES = 4
+# Behind a balancer that picks one of three at random, a given apiserver is missed this often once in 17,000 times.
+MAX_INSTANCE_TRIES = 24
 
 
 class Scraper:
@@ -25,7 +26,8 @@ class Scraper:
         self._sink = sink
         self._sources = [source for source in telemetry.sources if scheduler or source != "scheduler"]
         self._last: dict[Source, Scrape] = {}
-        self._first_apiserver = ""
+        self._apiservers: set[str] = set()
+        """Those that were reached before the step."""
         self.kueue_version: str | None = None
 
     async def _take(self, source: Source, window: Window, not_before: int) -> Scrape:
@@ -38,11 +40,13 @@ class Scraper:
         return scrape
 
     async def _apiserver(self, window: Window) -> None:
-        """Behind a load balancer, tries a few times to reach the instance that the step began with."""
+        """Counters are subtracted within one process, so this asks until it meets one that it has met before."""
         for _ in range(MAX_INSTANCE_TRIES):
             scrape = await self._take("apiserver", window, clock.now())
-            self._first_apiserver = self._first_apiserver or scrape.instance
-            if scrape.error or scrape.instance == self._first_apiserver:
+            is_enough = scrape.error or not self._apiservers or scrape.instance in self._apiservers
+            if window != "after" and not scrape.error:
+                self._apiservers.add(scrape.instance)
+            if is_enough:
                 return
 
     async def quiet(self, seconds: float) -> None:

@@ -9,7 +9,7 @@ from kueuebench.api import units
 from kueuebench.api.log import SECOND, Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.policy import Policy
-from kueuebench.api.record import Attempt
+from kueuebench.api.record import WARM_UP, Attempt
 from kueuebench.engine import watchdog
 from kueuebench.engine.bare import BareDriver
 from kueuebench.engine.halt import TICK_SECONDS, Halt, RunEndedError
@@ -71,9 +71,10 @@ class Measurement:
     async def run(self, halt: Halt) -> None:
         bench, recorder = self._bench, self._bench.recorder
         has_direct_arm = any(other.direct and other.scenario == self._step.scenario for other in bench.record.steps)
-        if not has_direct_arm:
+        if not has_direct_arm and self._attempt.attempt != WARM_UP:
             await halt.during(self._scraper.quiet(units.seconds(self._settings.quiet_period)))
         await halt.during(self._scraper.boundary("before"))
+        bench.brake.check_kueue()
         await halt.also(recorder.check).until(lambda: recorder.is_open)
         environment = bench.record.environment
         environment.kueue_version = environment.kueue_version or self._scraper.kueue_version
@@ -133,6 +134,7 @@ class Measurement:
             if failure := self._submitter.failure or (self._driver and self._driver.error):
                 raise failure
             self._check_others()
+            self._bench.brake.check_kueue()
             for helper in helpers:
                 if helper.done():
                     helper.result()
@@ -147,11 +149,14 @@ class Measurement:
         journal.gauge(now, gauges.WATCH_DELAY, max(self.tracker.watch_delay, bench.recorder.down_for(now)) / SECOND)
         journal.gauge(now, gauges.OTHERS_HOLDING, holding)
         journal.gauge(now, gauges.OTHERS_WAITING, waiting)
+        if bench.services.telemetry.has_several_apiservers:
+            journal.gauge(now, gauges.SEVERAL_APISERVERS, 1)
         self.tracker.watch_delay = 0
         bench.services.on_lag(lag / SECOND)
         bench.services.neighbours.check()
         self._bench.brake.check(bench.runner.counters.throttled, now)
         policy = bench.record.spec.policy or Policy()
+        watchdog.check_containers(self._step, self.tracker, now)
         watchdog.check_progress(self._step, self.tracker, policy.stall_timeout, self._submitter.next_due)
 
     def _check_others(self) -> None:

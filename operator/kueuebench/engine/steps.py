@@ -8,7 +8,7 @@ from kueuebench.analysis import capacity
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api import units
 from kueuebench.api.plan import Step
-from kueuebench.api.record import Attempt, State
+from kueuebench.api.record import WARM_UP, Attempt, State
 from kueuebench.api.scenario import Scenario
 from kueuebench.engine import evidence, holdings, profiles
 from kueuebench.engine.board import Board
@@ -20,7 +20,7 @@ from kueuebench.engine.step import Measurement
 from kueuebench.engine.survey import read_policy
 from kueuebench.engine.turns import Turn
 from kueuebench.kube.errors import ApiError
-from kueuebench.scenarios import planner, temporary
+from kueuebench.scenarios import kueue_memory, planner, temporary
 from kueuebench.scenarios.types import capacity as search
 
 MAX_CRASHES = 5
@@ -72,6 +72,10 @@ class Steps:
             return
         more = planner.repeated([search.probe(data.steps[0].step, scenario, rate)], scenario.repeats or 1)
         limits, planned = self._bench.services.settings().limits_for(record.namespace), record.steps + more
+        if limits.brake.enabled and record.environment.kueue_memory_limit_bytes:
+            memory = await self._bench.services.telemetry.kueue_memory()
+            if any(kueue_memory.check(more, memory, limits.brake)):
+                return
         if (
             sum(step.jobs for step in planned) <= limits.jobs_per_run
             and sum(step.pods for step in planned) <= limits.pods_per_run
@@ -96,40 +100,48 @@ class Steps:
                     self._require_clean(await self._queues.remove(self._patient))
                     await self._queues.create(temporary.queues(self._record.uid, scenario), halt)
                     has_queues = True
-                left = await self._attempt(step, halt)
+                left = await self._attempt(*self._begin(step), halt)
             if has_queues and not left:
                 await self._queues.remove(self._patient)
         self._record.left_behind = left
 
-    def _begin(self, step: Step) -> Attempt:
+    def _begin(self, step: Step) -> tuple[Step, Attempt]:
+        """What to send next for this step. A warm-up that was interrupted has begun its pulls, and is not repeated."""
         earlier = [attempt for attempt in self._record.attempts if attempt.step == step.index]
         if sum(attempt.state == "Crashed" for attempt in earlier) >= MAX_CRASHES:
             raise RunEndedError(
                 "OperatorCrashed",
                 f"the operator was killed {MAX_CRASHES} times during {step.title}; check its memory limit and its log",
             )
-        attempt = Attempt(step=step.index, attempt=len(earlier) + 1)
+        if step.warm_up and not earlier:
+            step, number = step.warm_up, WARM_UP
+        else:
+            number = earlier[-1].attempt + 1 if earlier else 1
+        attempt = Attempt(step=step.index, attempt=number)
         self._record.attempts.append(attempt)
-        return attempt
+        return step, attempt
 
     async def _queues_changed(self, step: Step) -> bool:
         now, _ = await read_policy(self._bench.services.client, self._bench.kueue)
         now.local_queues = self._record.queues.local_queues
         return not self._record.queues.around(step.local_queues).has_policy_of(now.around(step.local_queues))
 
-    async def _attempt(self, step: Step, halt: Halt) -> str | None:
+    async def _attempt(self, step: Step, attempt: Attempt, halt: Halt) -> str | None:
         """Gives what its clean-up left behind."""
-        bench, attempt = self._bench, self._begin(step)
+        bench, is_measured = self._bench, attempt.attempt != WARM_UP
         await self._checkpoint()
         counters, journal = bench.runner.counters, Journal(bench.store, step, attempt)
         before = replace(counters)
         measurement = Measurement(bench, step, attempt, journal)
         bench.services.turns.begin_step(self._turn)
-        self._board.measuring(step, measurement.tracker)
+        if is_measured:
+            self._board.measuring(step, measurement.tracker)
+        else:
+            self._board.working("WarmingUp", f"Pulling the images of scenario {step.scenario}, unmeasured")
         state: State = "Interrupted"
         stop = None
         profiling = None
-        if profiles.is_wanted(bench, step):
+        if is_measured and profiles.is_wanted(bench, step):
             profiling = asyncio.create_task(profiles.take(bench, step, attempt, self._board.warn))
         try:
             try:
@@ -158,7 +170,7 @@ class Steps:
             if stop:
                 self._record.ending = ending_for(stop)
             await self._checkpoint()
-        if attempt.started_at and (stop or measurement.tracker.has_failures):
+        if attempt.started_at and (stop or (is_measured and measurement.tracker.has_failures)):
             await self._patient.during(evidence.collect(bench, step, measurement.tracker))
         began = time.monotonic()
         left = await self.drain()

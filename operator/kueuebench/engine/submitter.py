@@ -21,8 +21,8 @@ from kueuebench.scenarios.arrivals import schedule
 from kueuebench.scenarios.manifests import Manifests
 
 PACED_IN_FLIGHT = 128
-# Once a wave holds the quota, its pods get this long to start, so that a preemption stops work that runs.
-START_GRACE_SECONDS = 2
+# How long a wave that holds the quota may go without any pod running, before the next is sent all the same.
+FIRST_START_SECONDS = 60
 LAST_REPLIES_SECONDS = 3
 # A timer this late, in microseconds, is made up for, so that a limited burst reaches its limit.
 TIMER_SLACK = 5000
@@ -113,7 +113,8 @@ class Submitter:
     def _answered(self, request: asyncio.Task[None]) -> None:
         self._requests.discard(request)
         if not request.cancelled():
-            self.failure = self.failure or request.exception()
+            error = request.exception()  # asked of each, or asyncio logs those that follow the first
+            self.failure = self.failure or error
 
     def _is_ours(self, obj: Json) -> bool:
         return objects.owned_by_run(obj, self._record.uid)
@@ -155,6 +156,16 @@ class Submitter:
         await _until(
             lambda: all(job.workload and job.workload.admitted for job in holders) or any(job.ended for job in holders)
         )
-        shortest = min(shape.duration_milliseconds for shape in self._step.shapes.values()) / 1000
-        give_up = time.monotonic() + (0 if self._step.bare else min(START_GRACE_SECONDS, shortest / 5))
-        await _until(lambda: all(job.running_pods for job in holders) or time.monotonic() > give_up)
+        if holders and not self._step.bare:
+            await self._wait_until_running(holders)
+
+    async def _wait_until_running(self, holders: list[JobState]) -> None:
+        """A preemption should stop work that runs, so the first to start may wait for the rest for half its time."""
+        shape = self._step.shapes[holders[0].job_class]
+
+        async def until(running: Callable[[], bool], seconds: float) -> None:
+            give_up = time.monotonic() + seconds
+            await _until(lambda: running() or any(job.ended for job in holders) or time.monotonic() > give_up)
+
+        await until(lambda: any(job.running_pods for job in holders), FIRST_START_SECONDS)
+        await until(lambda: all(job.running_pods >= shape.pods for job in holders), shape.duration_milliseconds / 2000)

@@ -1,10 +1,13 @@
-"""Reads what planning needs from the cluster. It changes nothing."""
+"""Reads what planning needs from the cluster. It changes nothing.
+
+The objects are other people's, and lack any field that their schema lets them lack, the whole spec included.
+"""
 
 import asyncio
 
 from kueuebench.api import units
 from kueuebench.api.job import Toleration
-from kueuebench.api.names import Json
+from kueuebench.api.names import KUEUE_GROUP, Json
 from kueuebench.api.queues import Queues
 from kueuebench.api.settings import Settings
 from kueuebench.kube.client import Client, path
@@ -15,6 +18,7 @@ from kueuebench.scenarios.site import Flavor, Node, Site
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 KWOK_ANNOTATION = "kwok.x-k8s.io/node"
+MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
 
 
 def _by_name(items: list[Json]) -> dict[str, Json]:
@@ -50,7 +54,8 @@ async def _nodes(operator: Client) -> tuple[list[Node], bool]:
         for item in page["items"]:
             metadata, spec = item["metadata"], item.get("spec", {})
             simulated = simulated or KWOK_ANNOTATION in metadata.get("annotations", {})
-            allocatable = {} if spec.get("unschedulable") else units.amounts(item.get("status", {}).get("allocatable"))
+            offered = {} if spec.get("unschedulable") else item.get("status", {}).get("allocatable", {})
+            allocatable = {name: units.stored_amount(name, text) for name, text in offered.items()}
             nodes.append(Node(metadata["name"], metadata.get("labels", {}), allocatable, spec.get("taints", [])))
     return nodes, simulated
 
@@ -78,15 +83,18 @@ def _excludes(selector: Json | None, namespace: str) -> bool:
     return any((namespace in values) != (operator == "In") for operator, values in terms if operator in ("In", "NotIn"))
 
 
-async def survey(
-    operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
-) -> tuple[Site, bool]:
-    """The site, and whether it has simulated nodes."""
+def _dispatching(queues: Queues, checks: list[Json]) -> frozenset[str]:
+    remote = {name for name, spec in _by_name(checks).items() if spec.get("controllerName") == MULTIKUEUE}
+    return frozenset(name for name, queue in queues.cluster_queues.items() if queue.admission_check_names & remote)
+
+
+async def survey(operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings) -> Site:
     (queues, flavors), (nodes, simulated), pod_group_apis = await asyncio.gather(
         read_policy(operator, kueue), _nodes(operator), _pod_group_apis(operator)
     )
-    local_queues, classes, pod_classes, quotas, ranges = await asyncio.gather(
+    local_queues, checks, classes, pod_classes, quotas, ranges = await asyncio.gather(
         operator.items(kueue.path("localqueues")),
+        operator.items(kueue.path("admissionchecks")),
         operator.items(kueue.path("workloadpriorityclasses")),
         operator.items(path("scheduling.k8s.io/v1", "priorityclasses")),
         runner.items(path("v1", "resourcequotas", namespace)),
@@ -94,7 +102,7 @@ async def survey(
     )
     inactive, used_by_others = {}, set()
     for item in local_queues:
-        name, target = item["metadata"]["name"], item["spec"].get("clusterQueue", "")
+        name, target = item["metadata"]["name"], item.get("spec", {}).get("clusterQueue", "")
         if item["metadata"]["namespace"] != namespace:
             used_by_others.add(target)
             continue
@@ -106,19 +114,21 @@ async def survey(
             inactive[name] = "its ClusterQueue is stopped"
         elif target in queues.cluster_queues and _excludes(queues.cluster_queues[target].namespace_selector, namespace):
             inactive[name] = "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
-    site = Site(
+    return Site(
         namespace=namespace,
         queues=queues,
         limits=settings.limits_for(namespace),
         images=settings.images,
+        pod_settings=settings.pods,
+        simulated_nodes=settings.simulated_nodes or simulated,
+        dispatching=_dispatching(queues, checks),
         inactive=inactive,
         used_by_others=frozenset(used_by_others),
         flavors=flavors,
-        priority_classes={item["metadata"]["name"]: item["value"] for item in classes},
+        priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in classes},
         default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
         nodes=nodes,
         pod_group_apis=pod_group_apis,
         resource_quotas=quotas,
         limit_ranges=ranges,
     )
-    return site, simulated

@@ -3,23 +3,30 @@
 import asyncio
 import gzip
 import ssl
+import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import aiohttp
 
-from kueuebench.api.log import Source
-from kueuebench.api.names import Json
+from kueuebench.api import units
+from kueuebench.api.log import SECOND, Source
+from kueuebench.api.names import SCRAPER, Json
 from kueuebench.api.settings import Settings
-from kueuebench.kube import clock
+from kueuebench.kube import access, clock
 from kueuebench.kube.client import NETWORK_ERRORS, Client, path
 from kueuebench.kube.errors import ApiError
 from kueuebench.record.metrics import Scrape
+from kueuebench.scenarios.kueue_memory import KueueMemory
 
 # Kueue's token review waits in its own rate limiter for up to 10 s.
 TIMEOUT = aiohttp.ClientTimeout(total=12)
+PREFLIGHT_SCRAPE_SECONDS = 5
+# How long after two apiservers have taken turns their address is still taken to lead to several.
+BALANCED_SECONDS = 3600
 _HEADERS = {"Accept": "text/plain", "Accept-Encoding": "gzip"}
 
 
@@ -34,6 +41,14 @@ def _metrics_url(pod: Json) -> str:
     return f"https://{f'[{address}]' if ':' in address else address}:{port}/metrics"
 
 
+def _memory_limit(pod: Json) -> int | None:
+    """Of Kueue's own container, or of the whole pod."""
+    containers = pod["spec"]["containers"]
+    manager = next((container for container in containers if container["name"] == "manager"), containers[0])
+    stated = [owner.get("resources", {}).get("limits", {}).get("memory", 0) for owner in (manager, pod["spec"])]
+    return min(filter(None, (units.stored_amount("memory", text) for text in stated)), default=None)
+
+
 class Telemetry:
     def __init__(
         self,
@@ -42,11 +57,16 @@ class Telemetry:
         on_scrape: Callable[[Scrape], None] = lambda scrape: None,
     ) -> None:
         self._client = client.retrying_for(0)
+        self._patient_client = client
         self._settings = settings
         self._on_scrape = on_scrape
         self._latest: dict[Source, tuple[int, asyncio.Task[Scrape]]] = {}
         self._leader: tuple[str, str] | None = None
         self._instances: deque[str] = deque(maxlen=32)
+        self._last_apiserver = ""
+        self._balanced_until = 0.0
+        self._token = ""
+        self._token_good_until = 0.0
 
     @property
     def sources(self) -> list[Source]:
@@ -55,6 +75,30 @@ class Telemetry:
     @property
     def leader_pod(self) -> str | None:
         return self._leader and self._leader[0]
+
+    @property
+    def has_several_apiservers(self) -> bool:
+        return time.monotonic() < self._balanced_until
+
+    async def _kueue_memory_limit(self) -> int | None:
+        """Every replica caches the same objects and may come to lead, so the lowest limit counts."""
+        if (stated := self._settings().kueue.memory_limit) is not None:
+            return units.stored_amount("memory", stated) or None
+        try:
+            pods = await self._pods(self._patient_client)
+        except ApiError as error:
+            if error.transient:
+                raise
+            return None
+        return min(filter(None, map(_memory_limit, pods)), default=None)
+
+    async def kueue_memory(self) -> KueueMemory:
+        limit = await self._kueue_memory_limit()
+        if limit:
+            with suppress(TimeoutError):
+                scrape = await asyncio.wait_for(self.scrape("kueue", clock.now() - SECOND), PREFLIGHT_SCRAPE_SECONDS)
+                return KueueMemory(limit, scrape.memory_in_use)
+        return KueueMemory(limit)
 
     async def scrape(self, source: Source, not_before: int) -> Scrape:
         """A scrape that began at that time or later. One that fails is returned as such."""
@@ -80,7 +124,16 @@ class Telemetry:
         except (*NETWORK_ERRORS, ApiError, ValueError, EOFError, IndexError) as error:
             scrape = Scrape.failed(source, clock.now(), (str(error) or "timed out")[:200])
         self._on_scrape(scrape)
-        return scrape if scrape.error else self._steadied(scrape)
+        if scrape.error:
+            return scrape
+        known = set(self._instances)
+        scrape = self._steadied(scrape)
+        if source == "apiserver":
+            # One that has merely restarted never comes back.
+            if scrape.instance != self._last_apiserver and scrape.instance in known:
+                self._balanced_until = time.monotonic() + BALANCED_SECONDS
+            self._last_apiserver = scrape.instance
+        return scrape
 
     def _steadied(self, scrape: Scrape) -> Scrape:
         """A process's start time is reckoned from the kernel's boot time, which can move by exactly a second."""
@@ -100,18 +153,30 @@ class Telemetry:
             raise ApiError(response.status, f"HTTP {response.status}")
         return await asyncio.to_thread(_parse, source, at, body, target)
 
+    async def _scraper_token(self) -> str:
+        """Never the operator's own, which can act as every runner: the other end may not be verified."""
+        if time.monotonic() > self._token_good_until:
+            try:
+                self._token = await access.scraper_token(self._client, self._settings().lease_namespace)
+            except ApiError as error:
+                raise ApiError(error.status, f"no token of the account {SCRAPER} could be had: {error}") from None
+            self._token_good_until = time.monotonic() + access.TOKEN_SECONDS / 2
+        return self._token
+
     async def _direct(self, source: Source, url: str, target: str) -> Scrape:
         kueue = self._settings().kueue
         tls: dict[str, Any] = {"ssl": False}
         if source == "kueue" and kueue.ca_file:
             tls = {"ssl": ssl.create_default_context(cafile=kueue.ca_file), "server_hostname": kueue.server_name}
         headers = dict(_HEADERS)
-        if url.startswith("https:") and (authorization := await self._client.credentials.authorization()):
-            headers["Authorization"] = authorization
+        if url.startswith("https:"):
+            headers["Authorization"] = f"Bearer {await self._scraper_token()}"
         asked = clock.now()
         response = await self._client.session.get(
             url, headers=headers, timeout=TIMEOUT, auto_decompress=False, allow_redirects=False, **tls
         )
+        if response.status == 401:  # its account was made anew
+            self._token_good_until = 0
         return await self._read(source, response, asked, target)
 
     async def _kueue(self) -> Scrape:
@@ -123,7 +188,7 @@ class Telemetry:
             return scrape
         trouble = f"no running pod in namespace {settings.namespace} has the labels {settings.pod_selector}"
         for known in (True, False):
-            for name, url in ([self._leader] if self._leader else []) if known else await self._pods():
+            for name, url in ([self._leader] if self._leader else []) if known else await self._candidates():
                 try:
                     scrape = await self._direct("kueue", url, name)
                 except (*NETWORK_ERRORS, ApiError) as error:
@@ -136,9 +201,12 @@ class Telemetry:
             self._leader = None
         raise ApiError(0, trouble)
 
-    async def _pods(self) -> list[tuple[str, str]]:
+    async def _pods(self, client: Client) -> list[Json]:
+        """Kueue's that have not ended."""
         settings = self._settings().kueue
-        pods = await self._client.items(
-            path("v1", "pods", settings.namespace), {"labelSelector": settings.pod_selector}
-        )
+        pods = await client.items(path("v1", "pods", settings.namespace), {"labelSelector": settings.pod_selector})
+        return [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
+
+    async def _candidates(self) -> list[tuple[str, str]]:
+        pods = await self._pods(self._client)
         return [(pod["metadata"]["name"], _metrics_url(pod)) for pod in pods if pod.get("status", {}).get("podIP")]

@@ -1,41 +1,55 @@
 """Runs that share quota take turns, in order of creation."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+
+from kueuebench.api.names import Json
+
+# How long later runs wait for an earlier one's preflight to say which quota it needs.
+PREFLIGHT_SECONDS = 10
 
 
 @dataclass(eq=False)
 class Turn:
     namespace: str
     name: str
-    created: str
-    pools: frozenset[str] = frozenset()
+    place: tuple[str, int]
+    """Creation times are whole seconds. Within one, the resourceVersion at first sight gives the order."""
+    pools: frozenset[str] | None = None
+    """None until its preflight has found them."""
     held: bool = False
     overlapped: bool = False
     """Set while another run holds a turn too."""
+    joined_at: float = field(default_factory=time.monotonic)
 
 
 class Turns:
     def __init__(self) -> None:
-        self._turns: list[Turn] = []
-        self.reserved: dict[str, Turn] = {}
-        """By run UID: the turns of runs that were measuring when the last operator stopped, until they resume."""
+        self._line: dict[str, Turn] = {}
 
-    @contextmanager
-    def line(self, turn: Turn) -> Iterator[None]:
-        self._turns.append(turn)
-        try:
-            yield
-        finally:
-            self._turns.remove(turn)
+    def join(self, metadata: Json) -> Turn:
+        """The run's turn. It keeps the place that it got when it was first seen."""
+        place = (metadata["creationTimestamp"], int(metadata["resourceVersion"]))
+        return self._line.setdefault(metadata["uid"], Turn(metadata["namespace"], metadata["name"], place))
+
+    def leave(self, uid: str) -> None:
+        self._line.pop(uid, None)
+
+    def _before(self, turn: Turn) -> list[Turn]:
+        line = sorted(self._line.values(), key=lambda other: (not other.held, other.place))
+        return line[: line.index(turn)]
+
+    def knows_all_ahead_of(self, turn: Turn) -> bool:
+        """Preflights take unequal time, and the quickest must not overtake."""
+        recently = time.monotonic() - PREFLIGHT_SECONDS
+        return not any(other.pools is None and other.joined_at > recently for other in self._before(turn))
 
     def ahead_of(self, turn: Turn) -> Turn | None:
-        line = sorted([*self.reserved.values(), *self._turns], key=lambda other: (not other.held, other.created))
-        return next((other for other in line[: line.index(turn)] if other.pools & turn.pools), None)
+        pools = turn.pools or frozenset()
+        return next((other for other in self._before(turn) if not pools.isdisjoint(other.pools or ())), None)
 
     def holders(self) -> list[Turn]:
-        return [turn for turn in self._turns if turn.held]
+        return [turn for turn in self._line.values() if turn.held]
 
     def take(self, turn: Turn) -> None:
         turn.held = True

@@ -17,6 +17,11 @@ LOOK_EVERY_SECONDS = 5
 # Not a conflict or a time-out, which the Job controller's next try may get past.
 _REFUSAL = re.compile(r"is forbidden|is invalid|denied")
 
+# The kubelet tries again after 10, 20 and 40 s, so a registry that was only busy has had its chances by then.
+CONTAINER_PATIENCE = 60 * SECOND
+_NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError")
+
 
 def _lacks_pods(job: JobState) -> bool:
     return job.uid is not None and not job.suspended and not job.ended and not job.pods
@@ -39,6 +44,29 @@ def check_progress(step: Step, tracker: Tracker, stall_timeout: str, next_due: i
         )
 
 
+def check_containers(step: Step, tracker: Tracker, now: int) -> None:
+    """A pod whose container cannot be made holds its quota, and the kubelet would try for ever."""
+    for job in tracker.blocked.values():
+        for pod in (job.pods or {}).values():
+            if pod.obstacle is None or now - pod.obstacle.since < CONTAINER_PATIENCE:
+                continue
+            lasted = f"for {CONTAINER_PATIENCE // SECOND} s"
+            said = f"{pod.obstacle.reason}: {pod.obstacle.message}"
+            if pod.obstacle.reason in _NO_IMAGE:
+                raise RunEndedError(
+                    "ImageUnavailable",
+                    f"{step.title}: a pod could not get the image {step.shapes[job.job_class].image} {lasted} "
+                    f"({said}); check job.image, or have the platform team point the setting images at a registry "
+                    "that the nodes can reach",
+                )
+            if pod.obstacle.reason in _NO_CONTAINER:
+                raise RunEndedError(
+                    "ContainerRefused",
+                    f"{step.title}: a node refused a pod's container {lasted} ({said}); "
+                    "have the platform team check the setting pods",
+                )
+
+
 async def watch_for_rejected_pods(runner: Client, namespace: str, step: Step, tracker: Tracker) -> None:
     """A policy that refuses pods does so only after admission, and the Job then holds quota for nothing.
 
@@ -59,7 +87,7 @@ async def watch_for_rejected_pods(runner: Client, namespace: str, step: Step, tr
         except ApiError:
             continue
         for event in events:
-            if event["involvedObject"].get("uid") in stuck and _REFUSAL.search(event["message"]):
+            if event["involvedObject"].get("uid") in stuck and _REFUSAL.search(event.get("message", "")):
                 raise RunEndedError(
                     "PodsRejected", f"{step.title}: its Jobs may not create their pods: {event['message']}"
                 )

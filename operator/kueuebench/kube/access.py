@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from kueuebench.api.names import AUDIENCE, RUNNER, Json
+from kueuebench.api.names import AUDIENCE, RUNNER, SCRAPER, Json
 from kueuebench.kube.client import Client, path
 
+TOKEN_SECONDS = 600
 _AUTHORIZATION = "authorization.k8s.io/v1"
 
 
@@ -43,12 +44,21 @@ async def token_owner(client: Client, token: str) -> Json | None:
     return status["user"] if status.get("authenticated") and AUDIENCE in status.get("audiences", []) else None
 
 
-async def runner_token(client: Client, namespace: str) -> str:
-    """A ten-minute token of the namespace's runner that only the operator's server accepts."""
+async def _token(client: Client, namespace: str, account: str, audiences: list[str]) -> str:
     request = {
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
-        "spec": {"audiences": [AUDIENCE], "expirationSeconds": 600},
+        "spec": {"audiences": audiences, "expirationSeconds": TOKEN_SECONDS},
     }
-    reply = await client.request("POST", path("v1", "serviceaccounts", namespace, RUNNER) + "/token", request)
+    reply = await client.request("POST", path("v1", "serviceaccounts", namespace, account) + "/token", request)
     return str(reply["status"]["token"])
+
+
+async def runner_token(client: Client, namespace: str) -> str:
+    """A token of the namespace's runner that only the operator's server accepts."""
+    return await _token(client, namespace, RUNNER, [AUDIENCE])
+
+
+async def scraper_token(client: Client, namespace: str) -> str:
+    """A token that may read metrics and nothing else. Kueue takes only the apiserver's own audience."""
+    return await _token(client, namespace, SCRAPER, [])

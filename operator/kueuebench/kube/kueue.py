@@ -15,7 +15,7 @@ VERSIONS = ("v1beta2", "v1beta1")
 
 def _quotas(spec: Json) -> list[Quota]:
     def limit(entry: Json, key: str) -> int | None:
-        return units.amount(entry["name"], entry[key]) if entry.get(key) is not None else None
+        return units.stored_amount(entry["name"], entry[key]) if entry.get(key) is not None else None
 
     return [
         Quota(
@@ -49,10 +49,17 @@ def read_cluster_queue(spec: Json, topology_flavors: set[str]) -> ClusterQueue:
         max_priority_threshold=borrowing.get("maxPriorityThreshold"),
         stopped=spec.get("stopPolicy", "None") != "None",
         namespace_selector=spec.get("namespaceSelector"),
+        admission_check_names=admission_checks(spec),
         admission_checks=bool(spec.get("admissionChecks") or spec.get("admissionChecksStrategy")),
         usage_based_order=(spec.get("admissionScope") or {}).get("admissionMode") == "UsageBasedAdmissionFairSharing",
         topology_aware=any(flavor in topology_flavors for group in groups for flavor in group.flavors),
     )
+
+
+def admission_checks(spec: Json) -> set[str]:
+    """The names of a ClusterQueue's."""
+    rules = (spec.get("admissionChecksStrategy") or {}).get("admissionChecks") or []
+    return {*(spec.get("admissionChecks") or []), *(rule["name"] for rule in rules)}
 
 
 def read_cohort(spec: Json) -> Cohort:

@@ -21,6 +21,8 @@ FAMILIES: dict[Source, list[Family]] = {
         Family(_START),
         Family("process_cpu_seconds_total"),
         Family("process_resident_memory_bytes"),
+        Family("go_memstats_heap_idle_bytes"),
+        Family("go_memstats_heap_released_bytes"),
         Family("leader_election_master_status"),
         Family("kueue_build_info", ("git_version",)),
         Family("kueue_admission_attempts_total", ("result",)),
@@ -77,6 +79,13 @@ class Scrape:
     @property
     def is_follower(self) -> bool:
         return self.series.get(("leader_election_master_status", ())) == 0
+
+    @property
+    def memory_in_use(self) -> int | None:
+        """Resident memory, less the free heap that Go has yet to hand back and would use first."""
+        resident = self.series.get(("process_resident_memory_bytes", ()))
+        idle, released = (self.series.get((f"go_memstats_heap_{name}_bytes", ()), 0) for name in ("idle", "released"))
+        return round(resident - (idle - released)) if resident else None
 
     @property
     def version(self) -> str | None:

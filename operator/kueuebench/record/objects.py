@@ -32,7 +32,7 @@ def owned_by_run(obj: Json, run_uid: str) -> bool:
 
 def workload_run(workload: Json) -> str | None:
     """The run that a Workload is labelled with. A Job's labels reach its Workload only through the pod template."""
-    template = (workload["spec"].get("podSets") or [ABSENT])[0].get("template", ABSENT)
+    template = (workload.get("spec", ABSENT).get("podSets") or [ABSENT])[0].get("template", ABSENT)
     labels = (template.get("metadata", ABSENT).get("labels") or ABSENT, workload["metadata"].get("labels") or ABSENT)
     return next((str(found[RUN_LABEL]) for found in labels if RUN_LABEL in found), None)
 

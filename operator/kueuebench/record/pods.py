@@ -1,38 +1,58 @@
-"""A pod's transitions."""
+"""A pod's transitions. Its times are those of the load's container, whatever has been injected beside it."""
 
-from kueuebench.api.names import Json
-from kueuebench.record.objects import ABSENT, conditions
-from kueuebench.record.state import Change, PodState
+from kueuebench.api.names import LOAD_CONTAINER, Json
+from kueuebench.record.objects import ABSENT, conditions, reported
+from kueuebench.record.state import MAX_MESSAGE, Change, Obstacle, PodState
 
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+_ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
-def _container(pod: Json, state: str) -> Json:
+def _load_state(pod: Json) -> Json:
     statuses = pod.get("status", ABSENT).get("containerStatuses") or ()
-    return next((status["state"][state] for status in statuses if state in status.get("state", ABSENT)), ABSENT)
+    return next((each.get("state", ABSENT) for each in statuses if each.get("name") == LOAD_CONTAINER), ABSENT)
 
 
 def _obstacle(pod: Json) -> Json:
     scheduled = conditions(pod).get("PodScheduled", ABSENT)
     if scheduled.get("status") == "False":
         return scheduled
-    waiting = _container(pod, "waiting")
-    return ABSENT if waiting.get("reason") in (None, *_ORDINARY_WAITS) else waiting
-
-
-def _ending(pod: Json, gone: bool) -> str | None:
     status = pod.get("status", ABSENT)
-    phase, reason = status.get("phase"), _container(pod, "terminated").get("reason")
-    if phase == "Succeeded" or reason == "OOMKilled":
-        return "OOMKilled" if reason == "OOMKilled" else "Succeeded"
-    if gone or (phase == "Failed" and "deletionTimestamp" in pod["metadata"]):
-        return "Deleted"
-    return str(status.get("reason") or reason or "Failed") if phase == "Failed" else None
+    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    waits = (container.get("state", ABSENT).get("waiting", ABSENT) for container in containers)
+    return next((wait for wait in waits if wait.get("reason") not in _ORDINARY_WAITS), ABSENT)
+
+
+def _ending(change: Change, state: PodState, terminated: Json) -> str | None:
+    """A container that is told to stop may well exit with 0, as stress-ng does. Its work is lost all the same."""
+    status = change.obj.get("status", ABSENT)
+    phase, is_deleted = status.get("phase"), change.gone or "deletionTimestamp" in change.obj["metadata"]
+    if terminated.get("reason") == "OOMKilled":
+        return "OOMKilled"
+    if phase not in ("Succeeded", "Failed") and not change.gone:
+        return None
+    if is_deleted:
+        return "Evicted" if state.evicted or change.job.is_evicted else "Deleted"
+    return "Succeeded" if phase == "Succeeded" else str(status.get("reason") or terminated.get("reason") or "Failed")
+
+
+def _note_obstacle(change: Change, state: PodState, where: Json) -> None:
+    found = _obstacle(change.obj)
+    if not found:
+        state.obstacle = None
+        return
+    reason, before = found.get("reason"), state.obstacle
+    # ErrImagePull and ImagePullBackOff take turns, and are one wait.
+    since = before.since if before and before.is_on_node == state.scheduled else change.at
+    state.obstacle = Obstacle(reason or "", found.get("message", "")[:MAX_MESSAGE], since, state.scheduled)
+    if reason != state.blocked:
+        state.blocked = reason
+        change.emit("pod_blocked", found, explain=True, **where)
 
 
 def track(change: Change) -> None:
     job, pod = change.job, change.obj
     name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
+    where = {"pod": name, "node": node}
     if job.pods is None:
         job.pods = {}
     if name not in job.pods:
@@ -43,17 +63,19 @@ def track(change: Change) -> None:
         return
     if node and not state.scheduled:
         state.scheduled = True
-        change.emit("pod_scheduled", conditions(pod).get("PodScheduled", ABSENT), pod=name, node=node)
-    obstacle = _obstacle(pod)
-    if obstacle and obstacle.get("reason") != state.blocked:
-        state.blocked = obstacle.get("reason")
-        change.emit("pod_blocked", obstacle, explain=True, pod=name, node=node)
-    if pod.get("status", ABSENT).get("phase") == "Running" and not state.running:
+        change.emit("pod_scheduled", conditions(pod).get("PodScheduled", ABSENT), **where)
+    _note_obstacle(change, state, where)
+    container = _load_state(pod)
+    # The phase stays Running for a while after the exit. It counts only where the node tells nothing of containers.
+    is_running = "running" in container if container else pod.get("status", ABSENT).get("phase") == "Running"
+    if is_running and not state.running:
         state.running = True
-        change.emit("pod_running", when=_container(pod, "running").get("startedAt"), pod=name, node=node)
-    if reason := _ending(pod, change.gone):
-        state.finished = True
+        change.emit("pod_running", when=container.get("running", ABSENT).get("startedAt"), **where)
+    terminated = container.get("terminated", ABSENT)
+    if reason := _ending(change, state, terminated):
+        state.finished, state.obstacle = True, None
         job.oom_killed = job.oom_killed or reason == "OOMKilled"
-        change.emit(
-            "pod_finished", when=_container(pod, "terminated").get("finishedAt"), reason=reason, pod=name, node=node
-        )
+        # A container that could not be started has no start time, or the epoch.
+        if not state.running and reported(terminated.get("startedAt")):
+            change.emit("pod_ran", when=terminated["startedAt"], **where)
+        change.emit("pod_finished", when=terminated.get("finishedAt"), reason=reason, **where)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from kueuebench.api.log import Event, EventKind, Usage
 from kueuebench.api.names import Json
@@ -26,11 +26,23 @@ class WorkloadState:
     over: bool = False
 
 
+class Obstacle(NamedTuple):
+    reason: str
+    message: str
+    since: int
+    is_on_node: bool
+
+
 @dataclass(slots=True)
 class PodState:
     scheduled: bool = False
     running: bool = False
     blocked: str | None = None
+    """The last reason recorded for its not starting."""
+    obstacle: Obstacle | None = None
+    """What keeps it from starting now."""
+    evicted: bool = False
+    """Set when its Job loses its quota. The Job may be running again before this pod has stopped."""
     finished: bool = False
 
 
@@ -53,6 +65,10 @@ class JobState:
     @property
     def running_pods(self) -> int:
         return sum(pod.running and not pod.finished for pod in (self.pods or {}).values())
+
+    @property
+    def is_evicted(self) -> bool:
+        return self.suspended or bool(self.workload and self.workload.evicted)
 
     def unheard(self, *, bare: bool) -> str | None:
         """The watch that has yet to tell of something that this Job's completion implies."""

@@ -17,6 +17,8 @@ _FRESH = ("workload_created", "admitted", "completed", "pod_created", "pod_runni
 class Tracker:
     def __init__(self, run_uid: str, sink: Callable[[Event], None], *, bare: bool = False) -> None:
         self.jobs: dict[str, JobState] = {}
+        self.blocked: dict[str, JobState] = {}
+        """The Jobs of which a pod has met an obstacle on its node."""
         self.job_of_workload: dict[str, str] = {}
         self.admitted = self.ended = 0
         self.has_failures = False
@@ -39,6 +41,11 @@ class Tracker:
             job.ended, job.completed = True, event.event == "completed"
             self.ended += not self._closed
             self.has_failures |= event.event != "completed" and not self._closed
+        elif event.event == "pod_blocked" and event.node:
+            self.blocked[job.name] = job
+        elif event.event == "job_suspended":
+            for pod in (job.pods or {}).values():
+                pod.evicted = True
         if event.event not in ("pending", "pod_blocked"):
             self.last_progress = event.observed_at
         if (

@@ -4,8 +4,11 @@ from collections import defaultdict
 
 import pyarrow as pa
 
+from kueuebench.analysis import pods
+from kueuebench.analysis.pods import PodTimes
 from kueuebench.report.source import Source, rows
 
+_POD_COLUMNS = ["pod", "reported_at", "reason", "node"]
 Latencies = dict[tuple[str, str, int], dict[str, list[int]]]
 """By result, then by the figure's name. One class's values are under NAME/CLASS."""
 
@@ -26,28 +29,31 @@ def _of_jobs(found: dict[str, list[int]], jobs: pa.Table | None) -> None:
             found["overhead"].append(ended - sent - duration * 1000)
 
 
-def _of_pods(found: dict[str, list[int]], events: pa.Table | None) -> None:
-    created: dict[str, int] = {}
-    bound: dict[str, int] = {}
+def _of_pods(found: dict[str, list[int]], events: pa.Table | None, jobs: pa.Table | None, end: int) -> None:
+    durations = dict(rows(jobs, "job", "duration_milliseconds"))
+    seen: dict[str, PodTimes] = {}
+    for event, at, job, name, *more in rows(events, "event", "observed_at", "job", *_POD_COLUMNS):
+        if name not in seen:
+            seen[name] = PodTimes(job, durations.get(job, 0) * 1000, at)
+        seen[name].take(event, at, *more)
+    is_timed = not pods.settle(list(seen.values()), end)
     slowest: dict[str, int] = {}
-    for event, at, job, pod in rows(events, "event", "observed_at", "job", "pod"):
-        age = at - created.setdefault(pod, at)
-        if event == "pod_scheduled":
-            bound[pod], slowest[job] = at, max(age, slowest.get(job, 0))
-            found["pods.createToSchedule"].append(age)
-        elif event == "pod_running":
-            found["pods.startup"].append(age)
-            if pod in bound:
-                found["pods.scheduleToRun"].append(at - bound[pod])
+    for pod in seen.values():
+        if pod.scheduled_at:
+            found["pods.createToSchedule"].append(pod.scheduled_at - pod.created_at)
+            slowest[pod.job] = max(pod.scheduled_at - pod.created_at, slowest.get(pod.job, 0))
+        if is_timed and pod.scheduled_at and pod.started_at:
+            found["pods.startup"].append(pod.started_at - pod.created_at)
+            found["pods.scheduleToRun"].append(pod.started_at - pod.scheduled_at)
     found["schedulingLatency"] += slowest.values()
 
 
 def of(source: Source) -> Latencies:
     found: Latencies = defaultdict(lambda: defaultdict(list))
-    pods = source.events(["pod_created", "pod_scheduled", "pod_running"], ["pod"])
+    events = source.events(["pod_created", "pod_scheduled", "pod_running", "pod_ran", "pod_finished"], _POD_COLUMNS)
     for counted in source.timed:
         _of_jobs(found[counted.step.group], source.jobs.get(counted.key))
-        _of_pods(found[counted.step.group], pods.get(counted.key))
+        _of_pods(found[counted.step.group], events.get(counted.key), source.jobs.get(counted.key), counted.end)
     for figures in found.values():
         for values in figures.values():
             values.sort()

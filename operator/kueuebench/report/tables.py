@@ -39,9 +39,11 @@ _CLASSES = {
 _PREEMPTION = {
     "preemptions": "Preemptions",
     "preemptionCost.timeToFreeQuota.p95": "Time to free quota p95",
+    "preemptionCost.timeToStop.p95": "Time to stop p95",
     "preemptionCost.timeToReadmit.p50": "Time to re-admit p50",
     "preemptionCost.timeToReadmit.p95": "Time to re-admit p95",
     "preemptionCost.lostCpu": "CPU time lost",
+    "preemptionCost.victimsNotStarted": "Victims not started",
     "preemptionCost.loops": "Preempted again",
 }
 _PODS = {

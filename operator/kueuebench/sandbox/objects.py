@@ -47,6 +47,8 @@ def access(artifacts_url: str) -> list[Json]:
         *rbac.cluster_roles(),
         _object("v1", "ServiceAccount", names.OPERATOR, names.SYSTEM_NAMESPACE),
         _binding(rbac.OPERATOR_ROLE, operator, None),
+        _object("v1", "ServiceAccount", names.SCRAPER, names.SYSTEM_NAMESPACE),
+        _binding(rbac.SCRAPER_ROLE, _account(names.SCRAPER, names.SYSTEM_NAMESPACE), None),
         _binding(rbac.PLATFORM_RUNNER_ROLE, _account(names.RUNNER, PLATFORM), PLATFORM),
         _binding(rbac.QUEUE_MANAGER_ROLE, _account(names.RUNNER, PLATFORM), None),
     ]

@@ -10,6 +10,7 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.quota import UNLIMITED, Ledger
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
+from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import temporary
 from kueuebench.scenarios.profiles import PROFILES
 from kueuebench.scenarios.site import RefusedError, Site
@@ -48,6 +49,13 @@ class Context:
             )
             raise RefusedError("LocalQueueMissing", f"LocalQueue {name} does not exist in {where}; {mend}")
         cluster_queue = self.queues.local_queues[name]
+        if cluster_queue in self.site.dispatching:
+            raise RefusedError(
+                "MultiKueueUnsupported",
+                f"LocalQueue {name} in {where} leads to ClusterQueue {cluster_queue}, which sends its Jobs to other "
+                "clusters by MultiKueue, where their pods cannot be watched; use a queue that runs them here, "
+                "or run the benchmark in a worker cluster",
+            )
         if name in self.site.inactive or cluster_queue not in self.queues.cluster_queues:
             raise RefusedError(
                 "LocalQueueInactive",
@@ -165,6 +173,7 @@ class Context:
             shapes=shapes,
             batches=batches,
             bare=scenario.bare,
+            pod_settings=None if self.site.pod_settings == PodSettings() else self.site.pod_settings,
             **more,
         )
 

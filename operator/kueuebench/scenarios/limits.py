@@ -7,7 +7,11 @@ from fnmatch import fnmatchcase
 from kueuebench.api import units
 from kueuebench.api.plan import Shape, Step
 from kueuebench.api.run import RunSpec
+from kueuebench.api.settings import Images
 from kueuebench.scenarios.site import Problem, Site
+
+# Manifests may name the defaults of release 0.1.0, which stay allowed wherever their successors are.
+_EARLIER_IMAGES = {"busybox:1.37": Images().sleep, "colinianking/stress-ng:latest": Images().stress}
 
 
 def over(limit: str, allowed: object, asked: str, mend: str) -> Problem:
@@ -38,7 +42,8 @@ def _of_shape(site: Site, shape: Shape) -> Iterator[Problem]:
             "shorten job.duration",
         )
     defaults = [site.images.sleep, site.images.stress]
-    if shape.image not in defaults and not _allowed(shape.image, limits.allowed_images):
+    earlier = [name for name, successor in _EARLIER_IMAGES.items() if successor in defaults]
+    if shape.image not in defaults + earlier and not _allowed(shape.image, limits.allowed_images):
         allowed = ", ".join(defaults + limits.allowed_images)
         yield Problem("LimitExceeded", f"the image {shape.image} is not in allowedImages; use one of: {allowed}")
     name = shape.priority_class_name

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from kueuebench.api import names, units
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Batch, Shape, Spread, Step
+from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import podgroups
-
-NOBODY = 65534
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,14 @@ class Manifests:
         self._owner = owner
         self._step = step
         self._keep_seconds = keep_seconds
+        self._platform = step.pod_settings or PodSettings()
         self.prefix = f"{names.run_prefix(owner.uid)}-{step.index}-{attempt}"
         self._labels = {names.RUN_LABEL: owner.uid, names.SCENARIO_LABEL: step.scenario, names.STEP_LABEL: self.prefix}
         self._pod_specs = {name: self._pod_spec(shape) for name, shape in step.shapes.items()}
 
     def _pod_spec(self, shape: Shape) -> Json:
         resources = {name: units.spell_amount(name, amount) for name, amount in shape.requests.items()}
-        container: Json = {"name": "load", "image": shape.image, "resources": {"requests": resources}}
+        container: Json = {"name": names.LOAD_CONTAINER, "image": shape.image, "resources": {"requests": resources}}
         spec: Json = {"restartPolicy": "Never", "containers": [container]}
         if shape.node_selector:
             spec["nodeSelector"] = shape.node_selector
@@ -82,13 +82,10 @@ class Manifests:
             "enableServiceLinks": False,
             # `sleep` as process 1 ignores SIGTERM, so a longer grace would only delay a preemption.
             "terminationGracePeriodSeconds": 1,
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": NOBODY,
-                "runAsGroup": NOBODY,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         }
+        if not self._platform.assigned_user:
+            spec["securityContext"] |= dict.fromkeys(("runAsUser", "runAsGroup"), self._platform.run_as_user)
         if shape.scheduler_name:
             spec["schedulerName"] = shape.scheduler_name
         return spec | (_placement(self._step.spread, self.prefix) if self._step.spread else {})
@@ -103,7 +100,11 @@ class Manifests:
         api = self._step.pod_group_api
         labels, annotations = podgroups.membership(api, name) if api else ({}, {})
         annotations[names.DURATION_ANNOTATION] = f"{self._step.shapes[batch.job_class].duration_milliseconds}ms"
-        return {"metadata": {"labels": self._labels | labels, "annotations": annotations}, "spec": spec}
+        metadata = {
+            "labels": self._platform.labels | self._labels | labels,
+            "annotations": self._platform.annotations | annotations,
+        }
+        return {"metadata": metadata, "spec": spec}
 
     def job(self, name: str, batch: Batch) -> Json:
         shape = self._step.shapes[batch.job_class]

@@ -38,16 +38,14 @@ def _needs(context: Context, step: Step) -> Counter[str]:
 def _resource_quotas(context: Context, step: Step) -> Iterator[Problem]:
     needs = _needs(context, step)
     for quota in context.site.resource_quotas:
+        spec = quota.get("spec", {})
         # Our pods have a request but no deadline or PriorityClass of their own; other scopes are left to the apiserver.
-        if quota["spec"].get("scopeSelector") or set(quota["spec"].get("scopes", [])) - {
-            "NotTerminating",
-            "NotBestEffort",
-        }:
+        if spec.get("scopeSelector") or set(spec.get("scopes", [])) - {"NotTerminating", "NotBestEffort"}:
             continue
-        for key, text in quota["spec"].get("hard", {}).items():
+        for key, text in spec.get("hard", {}).items():
             resource = key.removeprefix("requests.").removeprefix("limits.")
-            hard = units.amount(resource, text)
-            used = units.amount(resource, quota.get("status", {}).get("used", {}).get(key, 0))
+            hard = units.stored_amount(resource, text)
+            used = units.stored_amount(resource, quota.get("status", {}).get("used", {}).get(key, 0))
             if needs[key] and needs[key] > hard - used:
                 yield Problem(
                     "ResourceQuotaExceeded",
@@ -64,7 +62,7 @@ def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
     for limit_range in context.site.limit_ranges:
         bounds = [
             (side, resource, text)
-            for item in limit_range["spec"].get("limits", [])
+            for item in limit_range.get("spec", {}).get("limits") or []
             if item.get("type") in ("Container", "Pod")
             for side in ("min", "max")
             for resource, text in item.get(side, {}).items()
@@ -72,7 +70,7 @@ def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
         ]
         for shape in step.shapes.values():
             for side, resource, text in bounds:
-                asked, bound = shape.requests.get(resource), units.amount(resource, text)
+                asked, bound = shape.requests.get(resource), units.stored_amount(resource, text)
                 if asked and (asked < bound if side == "min" else asked > bound):
                     yield Problem(
                         "LimitRangeViolated",

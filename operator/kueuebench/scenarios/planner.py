@@ -10,7 +10,7 @@ from kueuebench.api.policy import Policy, Threshold
 from kueuebench.api.queues import Queues
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
-from kueuebench.scenarios import limits, namespace, sharing
+from kueuebench.scenarios import limits, namespace, sharing, warm_up
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.nodes import room_by_node
 from kueuebench.scenarios.profiles import PROFILES
@@ -113,15 +113,20 @@ def plan(spec: RunSpec, site: Site, run_uid: str) -> Plan:
         "cancel": None,
     }
     result, queues = Plan(spec.model_copy(update=resolved), notes=notes), site.queues
+    warmed: set[str] = set()
     for scenario in scenarios:
         context = Context(spec, scenario, site, run_uid)
         steps, problems = _plan_scenario(context)
+        if steps:
+            steps[0].warm_up = warm_up.plan(context, steps, warmed)
         result.steps += steps
         result.problems += problems
         result.notes += dict.fromkeys(context.notes)
         queues = queues.merged(context.queues)
     for index, step in enumerate(result.steps):
         step.index = index
+        if step.warm_up:
+            step.warm_up.index = index
     result.problems += limits.check(result.spec, result.steps, site)
     result.problems = list(dict.fromkeys(result.problems)) or _threshold_problems(spec, result.steps)
     result.queues = queues.around({name for step in result.steps for name in step.local_queues})

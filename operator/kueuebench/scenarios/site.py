@@ -6,7 +6,7 @@ from kueuebench.api.job import Toleration
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Shape
 from kueuebench.api.queues import Queues
-from kueuebench.api.settings import Images, Limits
+from kueuebench.api.settings import Images, Limits, PodSettings
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ class Site:
     queues: Queues
     limits: Limits = field(default_factory=Limits)
     images: Images = field(default_factory=Images)
+    pod_settings: PodSettings = field(default_factory=PodSettings)
+    simulated_nodes: bool = False
+    dispatching: frozenset[str] = frozenset()
+    """ClusterQueues that send their Workloads to other clusters, by MultiKueue."""
     inactive: dict[str, str] = field(default_factory=dict)
     """Why each inactive LocalQueue of the namespace is so."""
     used_by_others: frozenset[str] = frozenset()

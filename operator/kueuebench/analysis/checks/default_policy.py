@@ -55,12 +55,14 @@ def no_oom_kill(scenario: ScenarioData) -> Iterator[Answer]:
 
 @scenario_check("KueueMemory", "Policy")
 def kueue_memory(scenario: ScenarioData) -> Iterator[Answer]:
-    peaks, most = [plane.kueue_peak_memory_bytes for plane in _planes(scenario)], scenario.policy.max_kueue_memory
-    peak = max(filter(None, peaks), default=0)
-    if peak > units.quantity(most):
-        yield failed(f"Kueue used {units.show_bytes(peak)}, over {most}")
+    peaks = [plane.kueue_peak_memory_bytes for plane in _planes(scenario)]
+    peak, (most, spelled) = max(filter(None, peaks), default=0), scenario.record.kueue_memory_bound()
+    if peak > most:
+        yield failed(f"Kueue used {units.show_bytes(peak)}, over {spelled}")
+    elif None in peaks:
+        yield _unmeasured(scenario)
     else:
-        yield _unmeasured(scenario) if None in peaks else passed(f"Kueue used {units.show_bytes(peak)}, within {most}")
+        yield passed(f"Kueue used {units.show_bytes(peak)}, within {spelled}")
 
 
 @scenario_check("NoKueueRestart", "Policy")

@@ -37,7 +37,9 @@ def _backlog(data: StepData) -> Answer:
 def _preemption(data: StepData) -> Answer:
     victims = {event.job for event in data.events() if event.event == "preempted" and event.preemptor}
     if victims:
-        return passed(f"{len(victims)} Jobs were evicted by higher ones")
+        idle = 0 if data.timeline.untimed else data.timeline.victims_not_started
+        remark = f", but {idle} preemptions took a Job that had not started to run" if idle else ""
+        return passed(f"{len(victims)} Jobs were evicted by higher ones{remark}")
     return failed(
         "no Job was preempted; lengthen job.duration, so that the quota is still full when the next class arrives"
     )
@@ -85,10 +87,15 @@ def _affinity(data: StepData) -> Answer:
 def _gang(data: StepData) -> Answer:
     if (arms := _arms(data)).outcome == "Failed":
         return arms
-    if apart := [job.name for job in data.jobs.values() if job.all_running_at is None]:
+    if apart := [job.name for job in data.jobs.values() if job.ran_together is False]:
         return failed(
             f"the pods of {len(apart)} gangs never all ran together, {apart[0]} for one; "
             "lengthen job.duration, or check the nodes' room"
+        )
+    if unclear := [job.name for job in data.jobs.values() if job.ran_together is None]:
+        return failed(
+            f"the pods of {len(unclear)} gangs are not proven to have run together, {unclear[0]} for one: nodes give "
+            "containers' times in whole seconds; lengthen job.duration"
         )
     return passed("all pods of every gang ran together")
 

@@ -23,9 +23,11 @@ _PARTS = {
     "admission": ("admission", "#2563c9"),
     "preempted": ("preempted", canvas.RED),
     "podCreation": ("pod creation", "#8b55c9"),
+    "victimStop": ("victims stop", "#e9a3a3"),
     "scheduling": ("scheduling", "#1a9673"),
     "start": ("start", "#8fd3b6"),
     "run": ("run", "#dfe3ea"),
+    "exitReport": ("exit report", "#7d8696"),
     "finish": ("finish", "#b4bbc6"),
 }
 

@@ -7,9 +7,7 @@ from itertools import groupby
 
 from matplotlib.axes import Axes
 
-from kueuebench.api import units
 from kueuebench.api.log import SECOND
-from kueuebench.api.policy import Policy
 from kueuebench.report import queueing, scrapes
 from kueuebench.report.charts import canvas
 from kueuebench.report.pictures import Chart, Panel
@@ -83,7 +81,7 @@ def charts(source: Source, steps: list[queueing.Queueing]) -> list[Chart]:
         return [canvas.panel(title, subtitle, partial(_draw, source, lines, show, limit))]
 
     scraped, waits = scrapes.lines(source), [queueing.waits(source, one.counted) for one in steps]
-    limit = float(units.quantity((source.record.spec.policy or Policy()).max_kueue_memory)) / 2**20
+    limit = source.record.kueue_memory_bound()[0] / 2**20
     mebibytes = [(at, value / 2**20) for at, value in scraped["memory"]]
     memory = panel("Kueue's memory, MiB", "resident, at each scrape", {"memory": mebibytes}, _whole, limit)
     cpu = panel("Kueue's CPU, cores", "mean between scrapes", {"CPU": scraped["cpu"]}, canvas.number)

@@ -18,7 +18,7 @@ def probe(like: Step, scenario: Scenario, rate: float) -> Step:
     """The step that offers this rate for the search's window."""
     count = max(2, math.ceil(rate * units.seconds((scenario.search or Search()).window or "30s")))
     batch = like.batches[0].model_copy(update={"count": count, "arrivals": Arrivals(per_second=rate)})
-    return like.model_copy(update={"variant": f"rate-{rate:g}", "count": count, "batches": [batch]})
+    return like.model_copy(update={"variant": f"rate-{rate:g}", "count": count, "batches": [batch], "warm_up": None})
 
 
 def next_rate(scenario: Scenario, limit: float | None, kept: dict[float, bool]) -> float | None:
