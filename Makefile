@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each worker starts a sandbox of its own.
 WORKERS ?= 3
 
-.PHONY: setup demo lint test test-faults test-image bench generate
+.PHONY: setup demo lint test test-faults test-image test-cluster bench generate
 
 setup: $(VENV)/.installed
 
@@ -35,6 +35,9 @@ test-faults: setup
 
 test-image: setup
 	$(BIN)/pytest -m image
+
+test-cluster: setup
+	$(BIN)/python -m tests.cluster $(ARGS)
 
 bench: setup
 	$(BIN)/python -m tests.perf $(BENCH)

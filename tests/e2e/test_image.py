@@ -3,17 +3,15 @@
 import json
 import os
 import shutil
-import ssl
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 import yaml
 
 from kueuebench import __version__
-from kueuebench.sandbox import cache
 from tests.e2e.harness import assert_passed, result
 from tests.e2e.installation import CHART, ROOT, Pod, kueue_metrics_url, output
+from tests.images import Builder
 from tools.chart import helm
 
 pytestmark = pytest.mark.image
@@ -21,46 +19,28 @@ IMAGE = "localhost/kueuebench:test"
 USER = 65532
 
 
-def debootstrap(folder):
-    output("debootstrap", "--variant=minbase", "--include=python3,python3-venv", "bookworm", folder)
-    for package in (folder / "var/cache/apt/archives").glob("*.deb"):
-        package.unlink()
-
-
 @pytest.fixture(scope="module")
-def buildah(tmp_path_factory):
-    """The start of a command line, on a store of its own that holds the image."""
-    assert os.geteuid() == 0, "debootstrap and buildah's chroot isolation need root"
-    assert shutil.which("buildah") and shutil.which("debootstrap"), "run: apt-get install buildah debootstrap"
-    store = tmp_path_factory.mktemp("buildah")
-    command = ["buildah", "--storage-driver=vfs", f"--root={store}/root", f"--runroot={store}/run"]
-    base = output(*command, "from", "scratch").strip()
-    output(*command, "copy", base, cache.entry("bookworm-python3", debootstrap, print), "/")
-    # The base gets this machine's way to its package index.
-    output(*command, "copy", base, Path(ssl.get_default_verify_paths().cafile).resolve(), "/etc/ssl/build-ca.crt")
-    variables = ["PATH=/usr/bin:/bin:/usr/sbin:/sbin", "PIP_CERT=/etc/ssl/build-ca.crt"]
-    variables += [f"{name}={os.environ[name]}" for name in ("PIP_INDEX_URL",) if name in os.environ]
-    output(*command, "config", *(f"--env={variable}" for variable in variables), base)
-    output(*command, "commit", "--rm", base, "localhost/base")
-    options = ["--isolation=chroot", "--pull-never", "--build-arg=BASE_IMAGE=localhost/base"]
-    output(*command, "build", *options, f"--tag={IMAGE}", ROOT)
-    yield command
-    shutil.rmtree(store)
+def buildah():
+    build = Builder()
+    build.of_dockerfile(IMAGE, ROOT)
+    return build
 
 
 @pytest.fixture(scope="module")
 def container(buildah):
-    return output(*buildah, "from", "--pull-never", IMAGE).strip()
+    name = buildah("from", "--pull-never", IMAGE)
+    yield name
+    buildah("rm", name)
 
 
 @pytest.fixture(scope="module")
 def config(buildah):
-    return json.loads(output(*buildah, "inspect", "--type=image", IMAGE))["OCIv1"]["config"]
+    return json.loads(buildah("inspect", "--type=image", IMAGE))["OCIv1"]["config"]
 
 
 def test_it_holds_the_pinned_packages_and_no_others_and_its_user_can_change_none(buildah, container, config):
     def inside(*command):
-        return output(*buildah, "run", "--isolation=chroot", container, "--", *command).strip()
+        return buildah("run", "--isolation=chroot", container, "--", *command)
 
     assert config["User"] == f"{USER}:{USER}" and inside("id", "-u") == str(USER)
     assert inside(*config["Entrypoint"], "--version") == f"kueuebench {__version__}"
@@ -88,7 +68,7 @@ def test_its_operator_finishes_a_run_on_in_cluster_credentials_and_writes_only_t
     # /var/run is a link to /run, and buildah does not follow it within the container.
     mounts = pod.mounts | {"/run/secrets/kubernetes.io/serviceaccount": account}
     command = [
-        *buildah,
+        *buildah.command,
         "run",
         "--isolation=chroot",
         *(f"--volume={source}:{target}" for target, source in mounts.items()),
@@ -112,4 +92,5 @@ def test_its_operator_finishes_a_run_on_in_cluster_credentials_and_writes_only_t
     stored = pod.artifacts / tenant.namespace / run["metadata"]["uid"] / "events.parquet"
     assert stored.stat().st_uid == USER and stored.read_bytes() == (tmp_path / "files/events.parquet").read_bytes()
     assert "Traceback" not in pod.log.read_text()
-    assert output("find", output(*buildah, "mount", container).strip(), "-uid", USER) == ""
+    owned = ["find", "/", "-xdev", "-uid", USER]
+    assert buildah("run", "--isolation=chroot", "--user=0", container, "--", *owned) == ""

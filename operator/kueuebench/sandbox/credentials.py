@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -29,12 +30,12 @@ USERS: dict[str, tuple[str, list[str]]] = {
 }
 
 
-def issue(folder: Folder, state: State) -> None:
-    """Writes whatever is missing, and kubeconfigs for the present ports."""
+def issue(folder: Folder, state: State, addresses: Sequence[str] = ()) -> None:
+    """Writes whatever is missing, and kubeconfigs for the present ports. A new certificate also names `addresses`."""
     folder.pki.mkdir(mode=0o700, exist_ok=True)
     # The token file comes last, so it stands for the whole set.
     if not (folder.pki / "tokens.csv").exists():
-        _write_keys(folder.pki)
+        _write_keys(folder.pki, addresses)
         rows = [
             f"{secrets.token_urlsafe(32)},{user},{key}" + (f',"{",".join(groups)}"' if groups else "")
             for key, (user, groups) in USERS.items()
@@ -67,7 +68,7 @@ def write_kubeconfig(folder: Folder, state: State, path: Path, user: str, bearer
     write(path, yaml.safe_dump(config))
 
 
-def _write_keys(pki: Path) -> None:
+def _write_keys(pki: Path, addresses: Sequence[str]) -> None:
     # These come with the extra `sandbox`, whose absence `up` has reported by now.
     import trustme
     from cryptography import x509
@@ -108,7 +109,7 @@ def _write_keys(pki: Path) -> None:
         .sign(key, hashes.SHA256())
         .public_bytes(serialization.Encoding.PEM)
     )
-    leaf = trustme.CA.from_pem(authority, pem(key)).issue_cert(LOOPBACK, "localhost", WEBHOOK_NAME)
+    leaf = trustme.CA.from_pem(authority, pem(key)).issue_cert(LOOPBACK, "localhost", WEBHOOK_NAME, *addresses)
     write(pki / "ca.crt", authority)
     write(pki / "ca.key", pem(key))
     write(pki / "tls.crt", leaf.cert_chain_pems[0].bytes())

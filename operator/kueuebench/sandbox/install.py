@@ -106,7 +106,7 @@ def conda_tool(package: str, binary: str, say: Say = silent) -> Path:
 
 def perf_runner(say: Say = silent) -> PerfRunner:
     """Kueue's own performance runner. `up` does not need it, so it is built on first use."""
-    return PerfRunner(_built(PERF_RUNNER, say), _module_folder(KUEUE, say))
+    return PerfRunner(_built(PERF_RUNNER, say), module_folder(KUEUE, say))
 
 
 def go(say: Say = silent) -> Path:
@@ -153,7 +153,7 @@ def _built(command: GoCommand, say: Say) -> Path:
     return cache.entry(command.entry, fill, say) / command.name
 
 
-def _module_folder(command: GoCommand, say: Say) -> Path:
+def module_folder(command: GoCommand, say: Say) -> Path:
     doing = f"Downloading {command.module}"
     _run(doing, [go(say), "mod", "download", command.module], say, pin=command.pin)
     listing = _run(doing, [go(say), "list", "-m", "-f", "{{.Dir}}", command.module], say, pin=command.pin)
@@ -162,7 +162,7 @@ def _module_folder(command: GoCommand, say: Say) -> Path:
 
 def _kueue_manifests(say: Say) -> Path:
     def fill(partial: Path) -> None:
-        source = _module_folder(KUEUE, say) / "config" / "components"
+        source = module_folder(KUEUE, say) / "config" / "components"
         for part in ("crd", "rbac", "webhook"):
             # File by file, as copytree would carry over the module cache's read-only modes.
             for file in (source / part).rglob("*.yaml"):
