@@ -13,6 +13,12 @@ from kueuebench.kube.errors import ApiError
 
 T = TypeVar("T")
 RETRY_SECONDS = 5
+_MENDS = {
+    0: "check the kubeconfig and the network",
+    401: "log in again",
+    403: "check -n, or ask for that right; `kubectl auth whoami` shows your user and groups",
+    495: "check the kubeconfig's certificate-authority, server and tls-server-name",
+}
 
 
 def with_client(kubeconfig: Path | None, context: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
@@ -23,8 +29,7 @@ def with_client(kubeconfig: Path | None, context: str | None, work: Callable[[Cl
     try:
         return asyncio.run(session())
     except ApiError as error:
-        mends = {0: "check the kubeconfig and the network", 401: "log in again", 403: "check -n, or ask for that right"}
-        raise UserError(f"{error}; {mends[error.status]}" if error.status in mends else str(error)) from None
+        raise UserError(f"{error}; {_MENDS[error.status]}" if error.status in _MENDS else str(error)) from None
 
 
 def namespace_of(client: Client, flag: str | None, document: Document | None = None) -> str:

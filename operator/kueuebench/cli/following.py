@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -11,7 +13,8 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, RUNS, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus
 from kueuebench.cli import terminal
-from kueuebench.kube.client import Client, path
+from kueuebench.kube.client import Client, named, path
+from kueuebench.kube.credentials import Credentials
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Watch
 
@@ -21,7 +24,8 @@ WATCH_IDLE_SECONDS = 90
 
 async def apply(client: Client, namespace: str, document: Document) -> Json:
     """A run with the same name and spec that is still going is followed. An old result never stands for a new one."""
-    manifest, url = document.manifest(), path(API_VERSION, RUNS, namespace)
+    manifest, url = named(document.manifest()), path(API_VERSION, RUNS, namespace)
+    name, retries = manifest["metadata"]["name"], client.counters.retries
     try:
         return await client.request("POST", url, manifest, params={"fieldValidation": "Strict"})
     except ApiError as error:
@@ -29,9 +33,17 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
             raise UserError(
                 "the cluster does not know BenchmarkRuns; install kueuebench first (docs/install.md)"
             ) from None
-        existing = await client.get(f"{url}/{document.name}") if error.status == 409 else None
+        if error.status in (502, 504):
+            raise UserError(
+                f"{error}; BenchmarkRun {name} may have been made all the same, "
+                f"so look with `kubectl get brun {name} -n {namespace}` before you try again"
+            ) from None
+        existing = await client.get(f"{url}/{name}") if error.status == 409 else None
         if existing is None:
             raise
+    if not document.metadata.get("name"):
+        # A name made just now is taken by our own earlier try, whose reply was lost. With no such try, it is chance.
+        return existing if client.counters.retries > retries else await apply(client, namespace, document)
     if existing["spec"] | {"cancel": None} != manifest["spec"] | {"cancel": None}:
         raise UserError(
             f"BenchmarkRun {document.name} exists with another spec, which cannot change; "
@@ -69,6 +81,29 @@ def _doing(status: RunStatus) -> str:
     )
 
 
+@contextmanager
+def _making_way(bar: Progress, credentials: Credentials) -> Iterator[None]:
+    """A login that expires during the run may prompt again, and the bar would be drawn over its prompt."""
+
+    @contextmanager
+    def paused() -> Iterator[None]:
+        bar.stop()
+        try:
+            yield
+        finally:
+            # Not if the run's end has removed the bar meanwhile.
+            if credentials.lend_terminal is paused:
+                bar.start()
+
+    before = credentials.lend_terminal
+    if not bar.disable:
+        credentials.lend_terminal = paused
+    try:
+        yield
+    finally:
+        credentials.lend_terminal = before
+
+
 async def follow(client: Client, run: Json) -> Json:
     name, namespace, latest = run["metadata"]["name"], run["metadata"]["namespace"], _Latest(run)
     watch = Watch(
@@ -89,7 +124,8 @@ async def follow(client: Client, run: Json) -> Json:
     give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
     await watch.start()
     try:
-        with Progress(*columns, console=terminal.console(stderr=True), transient=True, disable=not live) as bar:
+        bar = Progress(*columns, console=terminal.console(stderr=True), transient=True, disable=not live)
+        with bar, _making_way(bar, client.credentials):
             task = bar.add_task("", total=None)
             while latest.run:
                 watch.check()

@@ -2,10 +2,13 @@
 
 import hashlib
 import re
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import orjson
@@ -16,10 +19,10 @@ from kueuebench.api.names import Json
 from kueuebench.api.run import Artifact
 from kueuebench.artifacts import files
 from kueuebench.artifacts.server import SERVED
-from kueuebench.kube import access
+from kueuebench.kube import access, tls
 from kueuebench.kube.client import NETWORK_ERRORS, Client, path
-from kueuebench.kube.credentials import proxy_for
-from kueuebench.kube.errors import ApiError
+from kueuebench.kube.errors import ApiError, reason
+from kueuebench.kube.proxies import proxy_for
 
 DEFAULT_SERVICE = f"{names.SYSTEM_NAMESPACE}/{names.OPERATOR}:http"
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=120)
@@ -38,14 +41,46 @@ def checked_name(what: str, name: str) -> str:
     return name
 
 
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
 class Remote:
     def __init__(self, client: Client, namespace: str, url: str | None) -> None:
-        if url and not url.startswith(("http://", "https://")):
+        if url and not _is_address(url):
             raise UserError(f"--url: {url!r} is not an address; write it like https://kueuebench.example.org")
         self._client = client
         self._namespace = namespace
         self._url = url
+        self._is_url_from_flag = bool(url)
         self._service: str | None = None
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return tls.trusting(None)
+
+    def _advice(self, status: int) -> str:
+        """What to do about a failure, by the way that was used. `status` is 0 if no answer came."""
+        runner = f"ServiceAccount {names.RUNNER} in namespace {self._namespace}"
+        if self._is_url_from_flag:
+            return "check --url, or ask the platform team for it"
+        if self._url:
+            return (
+                f"that address is the annotation {names.URL_ANNOTATION} of {runner}; "
+                "correct it, or ask the platform team whether the operator is running"
+            )
+        if status == 403:
+            return "ask the platform team for the right to use the service proxy, or for an address to pass with --url"
+        if status == 404:
+            return f"if the operator is installed elsewhere, set the annotation {names.SERVICE_ANNOTATION} of {runner}"
+        return (
+            "ask the platform team whether the operator is running and the apiserver's service proxy can reach it, "
+            "or for an address to pass with --url"
+        )
 
     async def _prepare(self) -> str:
         """Finds the server, and gives a fresh token for it."""
@@ -68,6 +103,8 @@ class Remote:
     async def _open(self, method: str, route: str, **more: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         headers, route = {names.TOKEN_HEADER: await self._prepare()}, f"/namespaces/{self._namespace}/{route}"
         where = self._url or f"the service {self._service}"
+        if self._url and not _is_address(self._url):
+            raise UnreachableError(f"{self._url!r} does not start with https:// and a host; {self._advice(0)}")
         try:
             if self._url:
                 response = await self._client.session.request(
@@ -75,6 +112,7 @@ class Remote:
                     self._url.rstrip("/") + route,
                     headers=headers,
                     timeout=_TIMEOUT,
+                    ssl=self._tls,
                     proxy=proxy_for(self._url),
                     allow_redirects=False,
                     **more,
@@ -92,12 +130,15 @@ class Remote:
         except ApiError as error:
             if error.status == 400 or "has no such file" in str(error):
                 raise UserError(str(error).partition(": ")[2]) from None
+            raise UnreachableError(f"the operator at {where} answered: {error}; {self._advice(error.status)}") from None
+        except ssl.CertificateError as error:
             raise UnreachableError(
-                f"the operator at {where} answered: {error}; check --url, or ask the platform team for it"
+                f"the certificate of {where} is not trusted ({error}); if the address is right, "
+                "set SSL_CERT_FILE to a file that holds its CA"
             ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise UnreachableError(
-                f"no answer from the operator at {where} ({str(error) or 'timed out'}); check --url"
+                f"no answer from the operator at {where} ({reason(error)}); {self._advice(0)}"
             ) from None
 
     async def preflight(self, spec: Json) -> Json:

@@ -5,7 +5,7 @@ import logging
 
 from kueuebench.api.conditions import clip, timestamp
 from kueuebench.api.names import API_VERSION, OPERATOR, Json
-from kueuebench.kube.client import Client, path
+from kueuebench.kube.client import Client, named, path
 from kueuebench.kube.errors import ApiError
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ class Events:
 
     async def _send(self, namespace: str, event: Json) -> None:
         try:
-            await self._client.raw("POST", path("v1", "events", namespace), event)
+            await self._client.raw("POST", path("v1", "events", namespace), named(event))
         except ApiError as error:
-            logger.warning("Cannot post an Event in %s: %s", namespace, error)
+            # A conflict means that an earlier try arrived, and only its reply was lost.
+            if error.status != 409:
+                logger.warning("Cannot post an Event in %s: %s", namespace, error)

@@ -5,10 +5,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import aiohttp
 import kopf
 
 from kueuebench.api.names import FINALIZER
-from kueuebench.kube.credentials import Credentials, proxy_for
+from kueuebench.kube.credentials import Credentials
 
 LOGIN_PAUSE_SECONDS = 2
 
@@ -29,24 +30,37 @@ def kopf_settings() -> kopf.OperatorSettings:
 
 
 def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
-    """kopf refuses credentials equal to ones that got a 401. An expiry time makes them differ."""
-    last = 0.0
+    """kopf gets a session of ours, as its own knows neither our TLS settings nor tls-server-name nor `as`.
+
+    It logs in again after a 401, and when the session expires.
+    """
+    last, rejected = 0.0, False
 
     @kopf.on.login(registry=registry, backoff=LOGIN_PAUSE_SECONDS)
-    async def login(**_: Any) -> kopf.ConnectionInfo:
-        nonlocal last
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        nonlocal last, rejected
         await asyncio.sleep(last + LOGIN_PAUSE_SECONDS - time.monotonic())
         last = time.monotonic()
-        scheme, _space, token = (await credentials.authorization(rejected=True) or "").partition(" ")
-        configuration = credentials.configuration
-        return kopf.ConnectionInfo(
-            server=credentials.server,
-            ca_path=configuration.ssl_ca_cert,
-            insecure=not configuration.verify_ssl,
-            certificate_path=configuration.cert_file,
-            private_key_path=configuration.key_file,
-            proxy_url=configuration.proxy or proxy_for(credentials.server),
-            scheme=scheme or None,
-            token=token or None,
-            expiration=datetime.now(UTC) + timedelta(minutes=10),
+        authorization = await credentials.authorization(rejected=rejected)
+        rejected = False
+
+        async def identify(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+            """Not the session's own headers, which aiohttp would show to a proxy too."""
+            nonlocal rejected
+            request.server_hostname = credentials.tls_server_name
+            request.headers.update(credentials.headers)
+            request.headers.extend(credentials.impersonation)
+            if authorization:
+                request.headers["Authorization"] = authorization
+            response = await send(request)
+            rejected = rejected or response.status == 401
+            return response
+
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
+            proxy=credentials.proxy,
+            middlewares=[identify],
+        )
+        return kopf.AiohttpSession(
+            server=credentials.server, aiohttp_session=session, expiration=datetime.now(UTC) + timedelta(minutes=10)
         )

@@ -16,8 +16,10 @@ import orjson
 
 from kueuebench import __version__
 from kueuebench.api.names import Json
-from kueuebench.kube.credentials import Credentials, proxy_for
-from kueuebench.kube.errors import ApiError
+from kueuebench.kube import proxies
+from kueuebench.kube.credentials import Credentials
+from kueuebench.kube.errors import ApiError, reason
+from kueuebench.kube.restarts import Restarts
 from kueuebench.kube.wire import Pool
 
 T = TypeVar("T")
@@ -28,6 +30,9 @@ JSON_PATCH = "application/json-patch+json"
 PAGE = 500
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 _ORDINARY = aiohttp.ClientTimeout(total=65, sock_connect=10)
+_BRIEF = aiohttp.ClientTimeout(total=3)
+# As the apiserver makes names: no vowels, so that they spell no words, and 63 characters in all.
+_NAME_LETTERS, _NAME_SUFFIX, _NAME_PREFIX = "bcdfghjklmnpqrstvwxz2456789", 5, 58
 
 
 def path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
@@ -37,6 +42,23 @@ def path(api_version: str, plural: str, namespace: str | None = None, name: str 
 
 def backoff(tries: int) -> float:
     return min(5.0, 0.1 * 2.0 ** min(tries, 10)) * random.uniform(0.75, 1.25)
+
+
+def named(obj: Json) -> Json:
+    """The object with a name in place of its generateName. Left to the apiserver, each repeated POST makes another."""
+    metadata = obj["metadata"]
+    if metadata.get("name"):
+        return obj
+    name = metadata["generateName"][:_NAME_PREFIX] + "".join(random.choices(_NAME_LETTERS, k=_NAME_SUFFIX))
+    return obj | {"metadata": metadata | {"name": name}}
+
+
+def _impersonation_review(user: str) -> Json:
+    attributes = {"verb": "impersonate", "resource": "users", "name": user}
+    if user.startswith("system:serviceaccount:"):
+        namespace, name = user.split(":")[2:]
+        attributes |= {"resource": "serviceaccounts", "namespace": namespace, "name": name}
+    return {"spec": {"resourceAttributes": attributes}}
 
 
 @dataclass
@@ -52,24 +74,40 @@ class Client:
         self.retry_for = retry_for
         self.counters = Counters()
         self._headers = {"User-Agent": f"kueuebench/{__version__}", "Accept": JSON}
-        self._transport: dict[str, Any] = {
-            "ssl": credentials.tls(),
-            "proxy": credentials.configuration.proxy or proxy_for(credentials.server),
-            "server_hostname": credentials.configuration.tls_server_name,
-            "allow_redirects": False,
-        }
-        self._pool = Pool(credentials.server, self._transport["ssl"], self._transport["server_hostname"])
+        self._impersonation = credentials.impersonation
+        self._unapproved: tuple[Client, str] | None = None
+        self._restarts = Restarts(self._readiness)
+        self._pools: dict[ssl.SSLContext, Pool] = {}
         self._writes_directly = False
 
     def close(self) -> None:
-        self._pool.close()
+        while self._pools:
+            self._pools.popitem()[1].close()
+
+    def _pool(self) -> Pool:
+        """A connection keeps the client certificate that it was opened with, so a new one needs new connections."""
+        tls = self.credentials.tls
+        if tls not in self._pools:
+            self.close()
+            self._pools[tls] = Pool(self.credentials.server, tls, self.credentials.tls_server_name)
+        return self._pools[tls]
 
     def acting_as(self, user: str) -> Self:
         """A client on the same connections, with its own counters, that impersonates `user`."""
         other = self.retrying_for(self.retry_for)
-        other._headers = self._headers | {"Impersonate-User": user}
-        other._writes_directly = not self._transport["proxy"]
+        other._headers, other._impersonation = self._headers | {"Impersonate-User": user}, []
+        other._writes_directly = not self.credentials.proxy
+        if self._impersonation and ("Impersonate-User", user) not in self._impersonation:
+            other._unapproved = (self, user)
         return other
+
+    async def _approve(self, asker: "Client", user: str) -> None:
+        """Impersonation does not nest: `user` replaces the kubeconfig's `as`, which must not gain rights by that."""
+        reviews = path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
+        if not (await asker.request("POST", reviews, _impersonation_review(user)))["status"]["allowed"]:
+            acting = dict(asker._impersonation)["Impersonate-User"]
+            raise ApiError(403, f'User "{acting}", the kubeconfig\'s `as`, cannot impersonate {user}')
+        self._unapproved = None
 
     def retrying_for(self, seconds: float) -> Self:
         """The same identity, with its own counters and another patience."""
@@ -78,11 +116,16 @@ class Client:
         return other
 
     async def _send(self, attempt: Callable[[Params], Awaitable[T]], headers: Params) -> T:
+        if self._unapproved:
+            await self._approve(*self._unapproved)
         give_up, tries, rejected = time.monotonic() + self.retry_for, 0, False
         while True:
-            sent = {**self._headers, **headers}
+            sent = {**self._headers, **headers, **self.credentials.headers}
+            asked = time.monotonic()
             if authorization := await self.credentials.authorization(rejected=rejected):
                 sent["Authorization"] = authorization
+            # The time that someone takes over a plugin's prompt is not the apiserver's.
+            give_up += time.monotonic() - asked
             try:
                 return await attempt(sent)
             except ApiError as refusal:
@@ -90,7 +133,8 @@ class Client:
             except ssl.CertificateError as failure:
                 raise ApiError(495, f"the apiserver's certificate is not trusted: {failure}") from failure
             except NETWORK_ERRORS as failure:
-                error = ApiError(0, f"no answer from {self.credentials.server}: {str(failure) or 'timed out'}")
+                error = self._no_answer(failure)
+            error = await self._restarts.explain(error)
             self.counters.throttled += error.status == 429
             rejected, wait = error.status == 401, max(backoff(tries), error.retry_after)
             if not error.transient or time.monotonic() + wait > give_up:
@@ -99,9 +143,37 @@ class Client:
             self.counters.retries += 1
             await asyncio.sleep(wait)
 
+    def _no_answer(self, failure: BaseException) -> ApiError:
+        server, proxy = self.credentials.server, self.credentials.proxy
+        route = f"{server} through the proxy {proxies.shown(proxy)}" if proxy else server
+        return ApiError(0, f"no answer from {route}: {reason(failure)}")
+
+    async def _readiness(self) -> str:
+        """What /readyz says. Every user may read it, so no one is impersonated."""
+        headers = {"User-Agent": self._headers["User-Agent"]}
+        if authorization := await self.credentials.authorization():
+            headers["Authorization"] = authorization
+        try:
+            async with await self._request("GET", "/readyz", list(headers.items()), timeout=_BRIEF) as response:
+                return await response.text(errors="replace")
+        except NETWORK_ERRORS:
+            return ""
+
+    async def _request(
+        self, method: str, url: str, headers: list[tuple[str, str]], **options: Any
+    ) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        transport: dict[str, Any] = {
+            "timeout": _ORDINARY,
+            "ssl": credentials.tls,
+            "proxy": credentials.proxy,
+            "server_hostname": credentials.tls_server_name,
+            "allow_redirects": False,
+        }
+        return await self.session.request(method, credentials.server + url, headers=headers, **(transport | options))
+
     async def _respond(self, method: str, url: str, headers: Params, **options: Any) -> aiohttp.ClientResponse:
-        options = {"timeout": _ORDINARY} | self._transport | options
-        response = await self.session.request(method, self.credentials.server + url, headers=headers, **options)
+        response = await self._request(method, url, [*headers.items(), *self._impersonation], **options)
         if response.status >= 300:
             raise ApiError.from_reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
         return response
@@ -114,7 +186,7 @@ class Client:
         async def attempt(headers: Params) -> bytes:
             if data is None or not self._writes_directly:
                 return await (await self._respond(method, url, headers, data=data, params=params)).read()
-            reply = await self._pool.request(method, url, params, headers, data)
+            reply = await self._pool().request(method, url, params, headers, data)
             if reply.status >= 300:
                 retry_after = reply.headers.get(b"retry-after", b"").decode(errors="replace")
                 raise ApiError.from_reply(reply.status, reply.body, retry_after)
@@ -161,6 +233,7 @@ class Client:
 
     async def create(self, url: str, obj: Json, *, is_ours: Callable[[Json], bool]) -> Json:
         """Safe to repeat: if a reply was lost and the object is there, and ours, that is success."""
+        obj = named(obj)
         try:
             return await self.request("POST", url, obj)
         except ApiError as error:

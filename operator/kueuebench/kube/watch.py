@@ -161,7 +161,6 @@ class Watch:
             return None
 
     async def _reopen(self) -> aiohttp.ClientResponse:
-        refusals = 0
         while True:
             try:
                 if self._version is None:
@@ -172,8 +171,5 @@ class Watch:
                     self._version = None
                     self._on_gap("Expired", clock.now())
                 elif not error.transient:
-                    # An apiserver that has just started refuses requests until it has read its roles and CRDs.
-                    refusals += 1
-                    if refusals > 5:
-                        raise
+                    raise
                 await asyncio.sleep(1)

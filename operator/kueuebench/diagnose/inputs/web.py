@@ -1,5 +1,6 @@
 """Plain HTTP requests, with no credentials."""
 
+import base64
 import http.client
 import shutil
 import urllib.error
@@ -8,12 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import orjson
 
 from kueuebench import __version__
 from kueuebench.api.errors import UserError
 from kueuebench.artifacts import files
+from kueuebench.kube.proxies import proxy_for
 
 TIMEOUT_SECONDS = 60
 MAX_PAGE_BYTES = 32 << 20
@@ -23,13 +26,31 @@ class NotFoundError(UserError):
     pass
 
 
+class _Proxies(urllib.request.ProxyHandler):
+    """Chooses the proxy as for the cluster, and again after each redirect. urllib's own NO_PROXY knows no ranges."""
+
+    def __init__(self) -> None:
+        super().__init__({"http": "", "https": ""})
+
+    def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> None:
+        if not (chosen := proxy_for(req.full_url)):
+            return
+        parts = urlsplit(chosen)
+        if parts.scheme == "https":
+            raise UserError(f"{type.upper()}_PROXY: diagnose cannot use an https:// proxy; name an http:// one")
+        if parts.username:
+            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            req.add_unredirected_header("Proxy-Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+        req.set_proxy(parts.netloc.rpartition("@")[2], "http")
+
+
 @contextmanager
 def _opened(url: str) -> Iterator[http.client.HTTPResponse]:
     if not url.startswith(("http://", "https://")):
         raise UserError(f"{url} is not an http or https address")
     try:
         request = urllib.request.Request(url, headers={"User-Agent": f"kueuebench/{__version__}"})
-        with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+        with urllib.request.build_opener(_Proxies()).open(request, timeout=TIMEOUT_SECONDS) as response:
             yield response
     except urllib.error.HTTPError as error:
         kind = NotFoundError if error.code == 404 else UserError
