@@ -75,7 +75,10 @@ async def _exchange(user: Entry[User], config: Oidc) -> Json:
             grant["client_id"] = config.client_id
             if config.client_secret:
                 grant["client_secret"] = config.client_secret
-            status, answer = await _ask(session, "POST", endpoint, data=grant)
+            again = await _ask(session, "POST", endpoint, data=grant)
+            # If the first try got as far as the token, its reason is the true one.
+            if again[0] == 200 or answer.get("error") != "invalid_grant":
+                status, answer = again
     if status != 200:
         why = answer.get("error_description") or answer.get("error") or f"HTTP {status}"
         fix = "log in again" if status < 500 else "try again later"
