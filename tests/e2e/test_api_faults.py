@@ -145,15 +145,18 @@ def test_failed_requests_are_retried_with_backoff_and_no_job_is_doubled(tenant, 
 def test_an_apiserver_that_has_not_read_its_roles_yet_fails_no_job(tenant, proxy):
     """Its watches stay open here, so nothing is missed and the run passes."""
     refusals = [status(403, "jobs.batch is forbidden"), web.Response(status=404, text="404 page not found")]
+    for_kopf = [web.Response(status=404, text="404 page not found")]
 
     async def starting(request, forward):
         if request.path == "/readyz":
             return status(403, 'forbidden: User "operator" cannot get path "/readyz"')
+        if request.method == "PATCH" and "benchmarkruns" in request.path and not request.path.endswith("/status"):
+            return for_kopf.pop() if for_kopf else None
         return refusals.pop(0) if refusals and is_job_create(request) else None
 
     proxy.rules.append(starting)
     assert_passed(run := tenant.run({"type": "control", "counts": [1]}))
-    assert (result(run)["retries"], result(run)["completed"]) == (2, 1)
+    assert (result(run)["retries"], result(run)["completed"]) == (2, 1) and not for_kopf
 
 
 def test_one_stray_401_does_not_end_the_operator(tenant, proxy):

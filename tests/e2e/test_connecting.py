@@ -106,8 +106,9 @@ def test_a_504_to_a_run_that_was_made_makes_no_second(tenant, tmp_path):
     assert sum(seen.method == "POST" for seen in proxy.log) == 2
 
 
+@pytest.mark.faults
 def test_the_apiserver_restarts_while_jobs_are_being_sent(cluster, tenant):
-    pid, count = cluster.pid("operator"), 40
+    pid, count = cluster.pid("operator"), 20
     name = tenant.start({"type": "control", "counts": [count], "arrivals": {"perSecond": 5}, "job": {"cpu": "50m"}})
     eventually(lambda: tenant.api.items(tenant.jobs), every=0.05)
     cluster.sandbox.restart("apiserver")

@@ -110,6 +110,13 @@ async def test_the_doubt_ends(server, client, clock, readyz, seconds):
     assert refusal.value.status == 403 and seconds <= paths(server).count("/jobs") <= seconds + restarts.DOUBT_SECONDS
 
 
+async def test_a_later_start_is_waited_out_too(server, client, clock):
+    script(server, [FORBIDDEN, DONE, FORBIDDEN, DONE], NO_ROLES_YET)
+    for _ in range(2):
+        assert await client.get("/jobs") == {"done": True}
+        clock.now += 3600
+
+
 async def test_requests_that_are_refused_together_share_one_question():
     questions = []
 

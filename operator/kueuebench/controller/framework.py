@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 import kopf
 
-from kueuebench.api.names import FINALIZER
+from kueuebench.api.names import FINALIZER, GROUP
 from kueuebench.kube.credentials import Credentials
 
 LOGIN_PAUSE_SECONDS = 2
@@ -27,6 +27,15 @@ def kopf_settings() -> kopf.OperatorSettings:
     settings.networking.request_timeout = 30
     settings.networking.error_backoffs = [0.5, 1, 1, 2, 2, 3, 5, 5, 10, 10, 20]
     return settings
+
+
+async def _retry_unserved(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """A starting apiserver may answer a plain 404 for our CRDs. kopf would exit, but it retries a failed connection."""
+    response = await send(request)
+    if response.status == 404 and response.content_type != "application/json" and f"/{GROUP}/" in request.url.path:
+        response.close()
+        raise aiohttp.ClientConnectionError(f"the apiserver does not serve {GROUP}")
+    return response
 
 
 def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
@@ -59,7 +68,7 @@ def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) ->
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
             proxy=credentials.proxy,
-            middlewares=[identify],
+            middlewares=[identify, _retry_unserved],
         )
         return kopf.AiohttpSession(
             server=credentials.server, aiohttp_session=session, expiration=datetime.now(UTC) + timedelta(minutes=10)

@@ -127,7 +127,10 @@ class Client:
             # The time that someone takes over a plugin's prompt is not the apiserver's.
             give_up += time.monotonic() - asked
             try:
-                return await attempt(sent)
+                reply = await attempt(sent)
+                if tries:
+                    self._restarts.recovered()
+                return reply
             except ApiError as refusal:
                 error = refusal
             except ssl.CertificateError as failure:

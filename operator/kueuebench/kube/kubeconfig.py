@@ -19,7 +19,7 @@ from kueuebench.kube.stanzas import Cluster, Context, Stanza, User
 S = TypeVar("S", bound=Stanza)
 
 
-class Loader(yaml.CSafeLoader):
+class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """libyaml, of which kubectl's parser is a port. As there, a date stays text."""
 
 
@@ -95,7 +95,10 @@ def _document(file: Path) -> Json:
         raise UserError(f"cannot read the kubeconfig {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"kubeconfig {file}, line {line}: {error.problem}; mend the YAML there") from None
+        raise UserError(
+            f"kubeconfig {file}, line {line}: {error.problem}; "
+            "look near there for a tab, a no-break space, a Markdown fence or wrong indentation"
+        ) from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise UserError(f"kubeconfig {file} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     if not isinstance(document, dict):

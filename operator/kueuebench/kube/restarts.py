@@ -40,6 +40,10 @@ class Restarts:
             return ApiError(503, f"the apiserver seems to be starting, and answers: {error}")
         return error
 
+    def recovered(self) -> None:
+        """A request has succeeded after failing, so the next start is a new one."""
+        self._starting_since = None
+
     def _is_recent(self) -> bool:
         return time.monotonic() - self._last_sign < DOUBT_SECONDS
 
