@@ -53,6 +53,6 @@ def test_a_host_path_of_roots_is_told_at_the_start_and_in_preflight(cluster):
         assert "cannot be written by user 65532 (Permission denied)" in manual.operator_log()
         answer = json.loads(tenant.cli("preflight", "--queue=bench", "--json").stdout)
         assert "the artifact volume cannot be written" in answer["notes"][0]
-        run = tenant.run({"type": "control", "counts": [1]})
-        assert "will keep no files" in condition(run, "PreflightPassed")["message"]
-        assert condition(run, "ArtifactsStored")["reason"] == "VolumeUnwritable"
+        done = tenant.cli("run", "--name=unkept", "--queue=bench", "--counts=1")
+        assert "note: the artifact volume cannot be written" in done.stderr
+        assert condition(tenant.get("unkept"), "ArtifactsStored")["reason"] == "VolumeUnwritable"

@@ -94,8 +94,11 @@ def test_victims_ran_are_recorded_as_evicted_and_take_time_to_stop(run, files, s
     cost = figures["preemptionCost"]
     assert (figures["preemptions"], cost["victimsNotStarted"]) == (2, 0)
     assert cost["timeToStop"]["maxMilliseconds"] > cost["timeToFreeQuota"]["p50Milliseconds"]
-    assert figures["timeSplit"]["victimStopMilliseconds"] > 0
-    endings = sorted(event.reason for event in files[0].log(scenario) if event.event == "pod_finished")
+    # sleep ignores SIGTERM. stress-ng may well be gone before the preemptor has a pod.
+    log = files[0].log(scenario)
+    had_to_wait = scenario == "evict" or any(event.reason == "Unschedulable" for event in log)
+    assert ("victimStopMilliseconds" in figures["timeSplit"]) == had_to_wait
+    endings = sorted(event.reason for event in log if event.event == "pod_finished")
     assert endings == ["Evicted"] * 2 + ["Succeeded"] * 6
 
 

@@ -48,7 +48,7 @@ def test_kueue_stays_down(cluster, tenant):
 
 
 def test_the_apiserver_restarts(cluster, tenant):
-    pid, name = cluster.pid("operator"), tenant.start(BACKLOG)
+    pid, name = cluster.pid("operator"), tenant.start(BACKLOG | {"arrivals": {"perSecond": 1}})
     tenant.wait_for_running_pods()
     cluster.sandbox.restart("apiserver")
     eventually(lambda: tenant.api.send("GET", tenant.runs).ok)
@@ -179,6 +179,7 @@ def test_a_volume_that_takes_nothing_at_all_still_gives_results(cluster, tenant)
     (cluster.sandbox.artifacts / tenant.namespace).write_text("a file where the namespace's folder should be")
     assert "the artifact volume cannot be written" in tenant.cli("preflight", "--queue=bench").stdout
     assert_passed(run := tenant.run({"type": "control", "counts": [2]}))
+    assert "will keep no files" in condition(run, "PreflightPassed")["message"]
     assert condition(run, "ArtifactsStored")["status"] == "False" and "admissionLatency" in result(run)
     fetched = tenant.cli("fetch", run["metadata"]["name"], "-o", "unused")
     assert fetched.returncode == 2 and "results are in status only" in fetched.stderr

@@ -72,6 +72,12 @@ class _Latest:
             self.run = None
 
 
+def _notes(status: RunStatus) -> list[str]:
+    """Preflight's, such as that no files can be kept. They follow the plan in its condition."""
+    passed = conditions.find(status.conditions, "PreflightPassed")
+    return passed.message.split(".\n")[1:] if passed else []
+
+
 def _doing(status: RunStatus) -> str:
     now = conditions.find(status.conditions, "Reconciling")
     if now is None:
@@ -120,7 +126,7 @@ async def follow(client: Client, run: Json) -> Json:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    live, told = sys.stderr.isatty(), ""
+    live, told, has_told_notes = sys.stderr.isatty(), "", False
     give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
     await watch.start()
     try:
@@ -132,6 +138,10 @@ async def follow(client: Client, run: Json) -> Json:
                 status = RunStatus.model_validate(latest.run.get("status", {}))
                 if status.phase in TERMINAL_PHASES:
                     return latest.run
+                if status.started_at and not has_told_notes:
+                    has_told_notes = True
+                    for note in _notes(status):
+                        bar.console.print(terminal.plain(f"note: {note}"), soft_wrap=True)
                 if status.phase is None and asyncio.get_running_loop().time() > give_up:
                     raise UserError(
                         f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "

@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import ssl
 import time
 from collections import deque
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from kueuebench.api.settings import Settings
 from kueuebench.kube import access, clock
 from kueuebench.kube.client import NETWORK_ERRORS, Client, path
 from kueuebench.kube.errors import ApiError
+from kueuebench.kube.tls import trusting
 from kueuebench.record.metrics import Scrape
 from kueuebench.scenarios.kueue_memory import KueueMemory
 
@@ -167,7 +167,7 @@ class Telemetry:
         kueue = self._settings().kueue
         tls: dict[str, Any] = {"ssl": False}
         if source == "kueue" and kueue.ca_file:
-            tls = {"ssl": ssl.create_default_context(cafile=kueue.ca_file), "server_hostname": kueue.server_name}
+            tls = {"ssl": trusting(kueue.ca_file), "server_hostname": kueue.server_name}
         headers = dict(_HEADERS)
         if url.startswith("https:"):
             headers["Authorization"] = f"Bearer {await self._scraper_token()}"
