@@ -49,9 +49,11 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             self.close_connection = True
             return
-        status, body = answer
+        status, body, *headers = answer
         data = body.encode() if isinstance(body, str) else json.dumps(body).encode()
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.send_header("Content-Type", "text/plain" if isinstance(body, str) else "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
@@ -84,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`answer` takes a Request and gives (status, text or JSON), or None to drop the connection."""
+    """`answer` takes a Request and gives (status, text or JSON, further headers), or None to drop the connection."""
 
     request_queue_size = 128
 

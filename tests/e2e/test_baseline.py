@@ -58,3 +58,17 @@ def test_a_baseline_that_cannot_be_had_refuses_the_run(cluster, tenant):
         preflight = condition(run, "PreflightPassed")
         assert (run["status"]["phase"], preflight["reason"]) == ("Failed", "BaselineMissing")
         assert said in preflight["message"]
+
+
+def test_a_gate_waits_for_a_schedules_first_run_but_schedules_do_not_wait_for_each_other(cluster, tenant):
+    circle = cluster.tenant()
+    pair = [
+        Schedule(circle, sweep(baseline={"lastPassed": 1, "schedule": other}), name=own)
+        for own, other in (("hen", "egg"), ("egg", "hen"))
+    ]
+    first = Schedule(tenant, sweep())
+    for schedule in (*pair, first):
+        schedule.run_now()
+    gate = tenant.run(**sweep(), baseline={"lastPassed": 1, "schedule": first.name})
+    assert tenant.record(gate)["baseline"]["description"] == f"the last passed run of schedule {first.name}"
+    assert [schedule.wait_for_history(1)["lastRun"]["reason"] for schedule in pair] == ["BaselineMissing"] * 2

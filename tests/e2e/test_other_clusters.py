@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from kueuebench.scenarios import kueue_memory
 from tests.e2e.harness import KUEUE, assert_passed, check, condition, eventually, result
 
 ONE = {"type": "control", "counts": [1]}
@@ -73,6 +74,22 @@ def test_kueues_pod_gives_the_limit_for_preflight_and_for_the_policy(cluster, te
     assert run["status"]["environment"]["kueueMemoryLimitBytes"] == 900 * 2**20
     assert tenant.record(run)["spec"]["policy"]["maxKueueMemory"] == "900Mi"
     assert "80% of its limit of 900Mi" in check(run, "KueueMemory")["message"]
+
+
+def test_runs_that_do_not_fit_in_kueues_memory_together_take_turns(cluster):
+    """Each sends a Job a minute, so it is their plans that fill Kueue, and not their Jobs."""
+    one, two, limit = cluster.tenant(), cluster.tenant(), 16 * 2**30
+    count = int(0.6 * 0.8 * limit) // (kueue_memory.BYTES_PER_JOB + kueue_memory.BYTES_PER_POD)
+    large = {"type": "control", "counts": [count], "arrivals": {"perSecond": 1 / 60}}
+    with cluster.settings(kueue={"memoryLimit": limit}, limits={"jobsPerRun": count, "podsPerRun": count}):
+        first, second = one.start(large), two.start(large)
+        two.wait(second, lambda run: "Kueue's memory" in condition(run, "Reconciling").get("message", ""))
+        assert_passed(cluster.tenant().run(ONE))
+        assert (one.get(first)["status"]["phase"], two.get(second)["status"]["phase"]) == ("Running", "Pending")
+        one.cancel(first)
+        two.wait(second, lambda run: run["status"]["phase"] == "Running")
+        two.cancel(second)
+        assert [one.wait(first)["status"]["phase"], two.wait(second)["status"]["phase"]] == ["Cancelled"] * 2
 
 
 def test_on_real_nodes_a_warm_up_comes_first_and_is_in_no_result(cluster, tenant):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+import aiohttp
 import kopf
 import pytest
 import trustme
@@ -335,6 +336,29 @@ async def test_trusting_accepts_what_go_accepts(odd_authority, tmp_path):
             await shake_hands(context)
 
 
+async def kopf_login(client):
+    registry = kopf.OperatorRegistry()
+    framework.register_login(registry, client.credentials)
+    (handler,) = [handler for handler in registry._activities.get_all_handlers() if handler.id.endswith(".login")]
+    return await handler.fn()
+
+
+async def test_kopf_does_not_carry_the_token_to_where_a_redirect_points(tmp_path):
+    with Server() as elsewhere, tls_server(answer=lambda request: (302, "", ("Location", elsewhere.url))) as server:
+        async with connect(write(tmp_path / "config", kubeconfig(server.url))) as client:
+            login = await kopf_login(client)
+            async with login.aiohttp_session as session:
+                with pytest.raises(aiohttp.ClientError, match="redirect"):
+                    await session.get(f"{login.server}/kopfs")
+    assert server.requests and not elsewhere.requests
+
+
+def test_an_error_in_a_kubeconfig_repeats_no_value(server, tmp_path):
+    file = write(tmp_path / "config", kubeconfig(server.url, shell_plugin("", args="--client-secret=hunter2")))
+    with pytest.raises(UserError, match=r"exec\.args: must be a valid list$"):
+        get_version(file)
+
+
 async def test_kopf_connects_as_we_do(odd_authority, tmp_path):
     authority, server = odd_authority
     with Server() as proxy:
@@ -346,12 +370,7 @@ async def test_kopf_connects_as_we_do(odd_authority, tmp_path):
         user = {"token": "secret", "as": "bob", "as-groups": ["one", "two"]}
         async with connect(write(tmp_path / "config", kubeconfig(server.url, user, cluster))) as client:
             await client.raw("GET", "/ours")
-            registry = kopf.OperatorRegistry()
-            framework.register_login(registry, client.credentials)
-            (handler,) = [
-                handler for handler in registry._activities.get_all_handlers() if handler.id.endswith(".login")
-            ]
-            login = await handler.fn()
+            login = await kopf_login(client)
             async with login.aiohttp_session as session:
                 await session.get(f"{login.server}/kopfs")
     for request in server.requests:

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,7 @@ from kueuebench.api.settings import Images, PodSettings, Settings
 from kueuebench.engine.brake import Brake
 from kueuebench.engine.halt import RunEndedError
 from kueuebench.engine.scraper import Scraper
+from kueuebench.kube import clock
 from kueuebench.record.metrics import Scrape
 from kueuebench.scenarios import kueue_memory
 from kueuebench.scenarios.kueue_memory import KueueMemory
@@ -103,6 +105,20 @@ def test_the_count_that_preflight_advises_is_the_largest_that_it_accepts():
     assert not problems(advised, memory) and problems(advised + 1, memory)
     assert not problem.transient and problems(advised + 1, memory)[0].transient
     assert not problems(10_000, KueueMemory(4096 * MI)) and problems(10_000, KueueMemory(512 * MI))
+
+
+def test_preflight_refuses_what_the_brake_would_stop_at_once():
+    (problem,) = problems(2, KueueMemory(512 * MI, in_use=120 * MI, resident=420 * MI))
+    assert "try again in a few minutes" in problem.message and problem.transient
+
+
+def test_the_clock_follows_a_machines_sleep_and_never_goes_back(monkeypatch):
+    monkeypatch.setattr(clock, "_offset", clock._offset)
+    before, wall = clock.now(), time.time_ns
+    for hours in (1, -1):
+        monkeypatch.setattr(time, "time_ns", lambda hours=hours: wall() + hours * 3600 * 10**9)
+        clock.catch_up()
+        assert round((clock.now() - before) / (3600 * SECOND)) == 1
 
 
 def test_without_a_known_limit_a_large_step_gets_a_note():

@@ -1,7 +1,7 @@
 """From what a kubelet writes to what is recorded, and from there to when a container ran."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kueuebench.analysis import pods
@@ -99,14 +99,15 @@ KUBELET = {
     "start": milliseconds(0, 6000),
     "duration": milliseconds(0, 4000),
     "start_lag": milliseconds(0, 1500),
-    "exit_lag": milliseconds(1300, 7000),
+    "exit_lag": milliseconds(0, 7000),
 }
 
 
 @given(**KUBELET)
+@example(bound=0, start=50_000, duration=SECOND, start_lag=900_000, exit_lag=1_100_000)
 def test_the_true_times_lie_within_the_bounds_and_half_a_second_of_the_estimates(**told):
     pod, start, exit = reported(**told)
-    assert pods.settle([pod], pod.finished_at) is None
+    assert pods.settle([pod], pod.finished_at, simulated=False) is None
     lifetime = pod.lifetime
     assert lifetime.start.earliest <= start <= lifetime.start.latest
     assert lifetime.exit.earliest <= exit <= lifetime.exit.latest
@@ -116,12 +117,12 @@ def test_the_true_times_lie_within_the_bounds_and_half_a_second_of_the_estimates
 @given(skew=st.sampled_from([-3600, -10, 10, 3600]), **KUBELET)
 def test_a_node_whose_clock_is_off_gives_no_times_and_still_true_bounds(skew, **told):
     pod, start, exit = reported(**told, skew=skew * SECOND)
-    assert "clock is off" in pods.settle([pod], pod.finished_at) and pod.started_at is None
+    assert "clock is off" in pods.settle([pod], pod.finished_at, simulated=False) and pod.started_at is None
     assert pod.lifetime.start.latest >= start and pod.lifetime.exit.earliest <= exit
 
 
 def test_a_container_that_overran_is_not_taken_at_its_duration():
     pod, start, exit = reported(0, SECOND, 9 * SECOND, 0, 2 * SECOND)
     pod.duration = 3 * SECOND
-    pods.settle([pod], pod.finished_at)
+    pods.settle([pod], pod.finished_at, simulated=False)
     assert abs(pod.lifetime.exited_at - pod.lifetime.started_at - (exit - start)) <= SECOND

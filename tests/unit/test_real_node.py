@@ -1,10 +1,12 @@
 """The analysis of runs under a real kubelet, beside containerd's own times for the same containers."""
 
 import json
+import shutil
 import statistics
 
 import pytest
 
+from kueuebench import report
 from kueuebench.api.log import SECOND
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.report import latencies
@@ -109,3 +111,9 @@ def test_without_usable_stamps_the_parts_are_absent_and_the_cause_is_still_the_n
 def test_the_reports_curve_of_start_up_is_the_records(trace):
     startups = latencies.of(Source(StoredRun(FIXTURES / "real-node")))["gang", "kueue", 2]["pods.startup"]
     assert len(startups) == 8 and round(startups[-1] / 1000) == result(trace, "gang").pods.startup.max_milliseconds
+
+
+def test_the_report_does_not_take_a_warm_up_for_an_interruption(tmp_path):
+    report.write(folder := shutil.copytree(FIXTURES / "real-node", tmp_path / "run"))
+    text = (folder / "report.md").read_text()
+    assert "Time to stop" in text and "interrupted" not in text

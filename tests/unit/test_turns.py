@@ -36,3 +36,14 @@ def test_a_run_that_is_measuring_goes_before_older_ones():
     older.pools = measuring.pools = POOL
     line.take(measuring)
     assert line.ahead_of(older) is measuring
+
+
+def test_kueues_memory_is_kept_for_runs_that_measure_and_takes_time_to_come_back():
+    line = Turns()
+    large, other = join(line, "large", 1), join(line, "other", 2)
+    large.kueue_bytes = 100
+    assert (line.kueue_bytes_beside(other), line.weigh_on_kueue()) == (0, False)
+    line.take(large)
+    assert (line.kueue_bytes_beside(other), line.kueue_bytes_beside(large)) == (100, 0)
+    line.leave("large")
+    assert (line.kueue_bytes_beside(other), line.weigh_on_kueue()) == (0, True)

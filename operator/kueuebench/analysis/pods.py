@@ -82,7 +82,11 @@ class PodTimes:
 
 
 def _is_prompt(pod: PodTimes) -> bool:
-    """Whether what the watch saw agrees with the stamps and the duration. It is then the finer measure."""
+    """Whether what the watch saw agrees with the stamps and the duration.
+
+    A simulated container exists only in its reports, which are then the finer measure. A real one's may agree so and
+    still be a second late.
+    """
     reports = [(pod.running_at, pod.start_stamp), (pod.finished_at, pod.exit_stamp)]
     if pod.running_at is None or any(at and stamp and at > stamp + SECOND + PROMPT for at, stamp in reports):
         return False
@@ -120,13 +124,13 @@ def _lifetime(pod: PodTimes, end: int, *, use_stamps: bool) -> Lifetime:
     return Lifetime(start, exit, started_at, min(started_at + pod.duration, finished))
 
 
-def settle(pods: list[PodTimes], end: int) -> str | None:
+def settle(pods: list[PodTimes], end: int, *, simulated: bool) -> str | None:
     """Sets each pod's `lifetime`, and says why some have no times, if so. `end` is the end of the log."""
     ran = [pod for pod in pods if pod.has_run]
     skewed = {pod.node for pod in ran if _clock_is_off(pod)}
     why = None
     for pod in ran:
-        if pod.running_at and pod.node not in skewed and _is_prompt(pod):
+        if simulated and pod.running_at and pod.node not in skewed and _is_prompt(pod):
             start, exit = pod.running_at, pod.finished_at or end
             pod.lifetime, pod.is_timed = Lifetime(Span(start, start), Span(exit, exit), start, exit), True
             continue

@@ -26,7 +26,7 @@ class StepData:
         self._tables = tables
         start, end = attempt.started_at or 0, attempt.ended_at or 0
         self.telemetry = telemetry.reduce(tables.samples(self.step, attempt), start, end, kueue_before)
-        self.timeline = timeline.fold(self.step, self.events(), end)
+        self.timeline = timeline.fold(self.step, self.events(), end, simulated=bool(record.environment.simulated_nodes))
         self.jobs = self.timeline.jobs
         # Pods' times are too short for any lateness, and a step that was cut short may have ended inside a gap.
         self.hole, self.late, self.worst_delay = delivery.judge(

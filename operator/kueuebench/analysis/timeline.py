@@ -171,10 +171,10 @@ class _Folder:
             del live[name]
             job.oom_killed = job.oom_killed or event.reason == "OOMKilled"
 
-    def finish(self, end: int) -> Timeline:
+    def finish(self, end: int, simulated: bool) -> Timeline:
         """A container's times are known only once its pod has ended, so all that rests on them comes last."""
         timeline = self.timeline
-        timeline.untimed = pods.settle(timeline.pods, end)
+        timeline.untimed = pods.settle(timeline.pods, end, simulated=simulated)
         stopping = _stopping(timeline.pods, end)
         by_job: dict[str, list[PodTimes]] = {}
         for pod in timeline.pods:
@@ -222,8 +222,8 @@ def _note_succeeded(job: JobTimes, succeeded: list[PodTimes], stopping: list[tup
         job.victim_wait = covered(stopping, job.pods_created_at, last.scheduled_at)
 
 
-def fold(step: Step, events: Iterable[Event], end: int) -> Timeline:
+def fold(step: Step, events: Iterable[Event], end: int, *, simulated: bool) -> Timeline:
     folder = _Folder(step)
     for event in events:
         folder.take(event)
-    return folder.finish(end)
+    return folder.finish(end, simulated)

@@ -141,7 +141,7 @@ def _fields_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+def _explain(model: type[BaseModel], error: ErrorDetails, secret: bool) -> str:
     kind, value = error["type"], error["input"]
     if kind == "extra_forbidden":
         fields = _fields_at(model, error["loc"][:-1])
@@ -158,11 +158,12 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     )
     if isinstance(value, dict | list):
         return message
-    return f"{message}, not {str(value)[:80]!r}" + ("; put it in quotes" if kind == "string_type" else "")
+    found = "" if secret else f", not {str(value)[:80]!r}"
+    return message + found + ("; put it in quotes" if kind == "string_type" else "")
 
 
-def validate(model: type[M], data: Any, root: str = "") -> M:
-    """The data as that model, or a UserError with a line for each mistake."""
+def validate(model: type[M], data: Any, root: str = "", *, secret: bool = False) -> M:
+    """The data as that model, or a UserError with a line for each mistake. With `secret`, it repeats no value."""
     try:
         return model.model_validate(data, by_alias=True, by_name=False)
     except ValidationError as failure:
@@ -170,5 +171,5 @@ def validate(model: type[M], data: Any, root: str = "") -> M:
         for error in failure.errors():
             parts = (part for part in error["loc"] if part != "[key]")
             path = root + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
-            lines.append(f"{path.lstrip('.')}: {_explain(model, error)}".removeprefix(": "))
+            lines.append(f"{path.lstrip('.')}: {_explain(model, error, secret)}".removeprefix(": "))
         raise UserError("\n".join(lines[:20])) from None

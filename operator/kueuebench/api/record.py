@@ -94,6 +94,8 @@ class RunRecord(Conclusion):
     """The platform's limit on sending."""
     steps: list[Step] = Field(default_factory=list)
     attempts: list[Attempt] = Field(default_factory=list)
+    searches_short_of_memory: list[str] = Field(default_factory=list)
+    """The capacity scenarios whose next rate would not have fitted in Kueue's memory."""
     baseline: Reference | None = None
     started_at: str | None = None
     finished_at: str | None = None
@@ -111,7 +113,7 @@ class RunRecord(Conclusion):
     def kueue_memory_bound(self) -> tuple[float, str]:
         """The policy's, in bytes and in words. Kueue is killed before it can be seen over its limit, so less fails."""
         stated, limit = (self.spec.policy or Policy()).max_kueue_memory, self.environment.kueue_memory_limit_bytes
-        if limit is None or units.quantity(stated) < limit:
+        if limit is None or units.quantity(stated) < limit * SAFE_SHARE:
             return float(units.quantity(stated)), str(stated)
         return limit * SAFE_SHARE, f"{SAFE_SHARE:.0%} of its limit of {units.spell_amount('memory', limit)}"
 

@@ -12,6 +12,7 @@ from kueuebench.api.names import FINALIZER, GROUP
 from kueuebench.kube.credentials import Credentials
 
 LOGIN_PAUSE_SECONDS = 2
+_REDIRECTS = range(300, 400)
 
 
 def kopf_settings() -> kopf.OperatorSettings:
@@ -62,6 +63,9 @@ def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) ->
             if authorization:
                 request.headers["Authorization"] = authorization
             response = await send(request)
+            if response.status in _REDIRECTS:  # kopf would follow it, and this would add the token again
+                response.close()
+                raise aiohttp.ClientConnectionError(f"{credentials.server} answered with a redirect")
             rejected = rejected or response.status == 401
             return response
 

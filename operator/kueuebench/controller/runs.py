@@ -21,6 +21,7 @@ from kueuebench.engine.board import Board
 from kueuebench.engine.halt import TICK_SECONDS, ShutdownError
 from kueuebench.engine.run import Run, Signals
 from kueuebench.engine.services import Services
+from kueuebench.kube import clock
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
 
@@ -127,6 +128,8 @@ class Runs:
             metadata,
             lambda: fit(stamped(board.snapshot().wire(), body["metadata"]["generation"])),
         )
+        if not self._services.turns.holders():
+            clock.catch_up()
         self._active.add(uid)
         try:
             await Run(self._services, {"metadata": metadata, "spec": dict(body["spec"])}, board, signals).execute()

@@ -13,11 +13,13 @@ from kueuebench.engine.baseline import BaselinePendingError
 from kueuebench.engine.halt import Halt, RefusalError, RunEndedError
 from kueuebench.engine.preflight import Inspection
 from kueuebench.engine.services import Services
-from kueuebench.engine.turns import Turn
-from kueuebench.scenarios import limits
+from kueuebench.engine.turns import Turn, Turns
+from kueuebench.scenarios import kueue_memory, limits
 from kueuebench.scenarios.manifests import Owner
+from kueuebench.scenarios.site import Problem
 
 BASELINE_LOOK_SECONDS = 2
+MEMORY_LOOK_SECONDS = 10
 # A GitOps sync creates its objects one after another, so a baseline may appear a little after the run that names it.
 SYNC_SECONDS = 5
 
@@ -70,11 +72,18 @@ async def _baseline(
         except BaselinePendingError as pending:
             if pending.if_not_created and time.monotonic() > turn.joined_at + SYNC_SECONDS:
                 raise pending.if_not_created from None
-            still_waiting("WaitingForBaseline", f"Waiting for {pending}")
+            still_waiting(baseline.WAITING, f"Waiting for {pending}")
         # The baseline may be behind this run in the same line, so this run stands aside.
         turn.pools, waited = frozenset(), True
         await halt.during(asyncio.sleep(BASELINE_LOOK_SECONDS))
     return None, False
+
+
+def _may_pass(problems: list[Problem], turn: Turn, turns: Turns) -> bool:
+    """Whether other runs may be the cause, so that waiting can help."""
+    if all(problem.reason == kueue_memory.REASON for problem in problems) and turns.weigh_on_kueue():
+        return True
+    return turns.ahead_of(turn) is not None
 
 
 async def admit(
@@ -82,6 +91,7 @@ async def admit(
 ) -> tuple[Inspection, Reference | None]:
     """After a wait the cluster is inspected again: the run ahead may have been in the way."""
     namespace, turns = turn.namespace, services.turns
+    still_waiting = _patience(services, turn, say)
     while True:
         inspection = await halt.during(services.inspect(namespace, owner, spec))
         problems = inspection.plan.problems
@@ -89,13 +99,20 @@ async def admit(
             raise RefusalError(problems)
         turn.pools = inspection.plan.queues.pools
         await halt.until(lambda: turns.knows_all_ahead_of(turn))
-        if problems and not turns.ahead_of(turn):
+        turn.kueue_bytes = kueue_memory.most_growth(inspection.plan.steps)
+        if problems and not _may_pass(problems, turn, turns):
             raise RefusalError(problems)
         if await wait_for_turn(services, turn, halt, say):
             continue
         reference, waited = await _baseline(services, turn, spec, maker, halt, say)
-        if not waited and not turns.ahead_of(turn):
+        if waited or turns.ahead_of(turn):
+            continue
+        # Nothing is awaited between this answer and the taking of the turn.
+        beside, room = turns.kueue_bytes_beside(turn), inspection.kueue_room
+        if not problems and (room is None or turn.kueue_bytes + beside <= room):
             break
+        still_waiting("WaitingForTurn", "Waiting for room in Kueue's memory, which other runs have taken")
+        await halt.during(asyncio.sleep(MEMORY_LOOK_SECONDS))
     most = services.settings().limits_for(namespace).concurrent_runs
     if (running := sum(holder.namespace == namespace for holder in turns.holders())) >= most:
         asked = f"{running + 1} runs of namespace {namespace} would measure at once"

@@ -13,7 +13,10 @@ from kueuebench.artifacts.reader import read_record
 from kueuebench.engine.halt import RefusalError
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import path
+from kueuebench.record.objects import conditions
 from kueuebench.scenarios.site import Problem
+
+WAITING = "WaitingForBaseline"
 
 
 class BaselinePendingError(Exception):
@@ -67,6 +70,14 @@ async def _of_run(services: Services, namespace: str, name: str) -> Reference:
     return Reference(description=f"run {name}", repeats=record.repeats)
 
 
+async def _is_under_way(services: Services, schedule: Json) -> bool:
+    """Not if its run waits for a baseline too, which may be the very run that asks."""
+    for active in schedule.get("status", {}).get("active", [])[:1]:
+        run = await services.client.get(path(API_VERSION, RUNS, schedule["metadata"]["namespace"], active["name"]))
+        return run is not None and conditions(run).get("Reconciling", {}).get("reason") != WAITING
+    return False
+
+
 async def _of_history(
     services: Services, namespace: str, name: str, uid: str | None, wanted: int, *, is_own: bool
 ) -> Reference:
@@ -89,7 +100,7 @@ async def _of_history(
             f"baseline.schedule: no run of BenchmarkSchedule {name} has passed with its present runTemplate; "
             "start one with the annotation kueuebench.io/run-now"
         )
-        is_running = bool(schedule["status"].get("active"))
+        is_running = await _is_under_way(services, schedule)
         awaited = f"its baseline, a run of BenchmarkSchedule {name}, to pass"
         raise BaselinePendingError(awaited, None if is_running else none_passed)
     which = {0: "the history", 1: "the last passed run"}.get(runs, f"the last {runs} passed runs")

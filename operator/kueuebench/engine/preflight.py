@@ -30,6 +30,8 @@ class Inspection:
     plan: Plan
     environment: Environment = field(default_factory=Environment)
     volume_trouble: str | None = None
+    kueue_room: int | None = None
+    """The bytes by which Kueue's memory may grow. None where that is not guarded."""
 
     def wire(self) -> Json:
         """What `kueuebench preflight` prints."""
@@ -146,4 +148,5 @@ async def inspect(
         nodes=len(site.nodes),
         simulated_nodes=site.simulated_nodes,
     )
-    return Inspection(plan, environment)
+    brake = site.limits.brake
+    return Inspection(plan, environment, kueue_room=kueue_memory.room(memory, brake) if brake.enabled else None)

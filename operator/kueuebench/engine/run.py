@@ -24,6 +24,7 @@ from kueuebench.engine.recorder import Recorder
 from kueuebench.engine.services import Bench, Services
 from kueuebench.engine.steps import Steps
 from kueuebench.kube.kueue import Kueue
+from kueuebench.scenarios import kueue_memory
 from kueuebench.scenarios.manifests import Owner
 from kueuebench.scenarios.site import Problem
 
@@ -132,7 +133,7 @@ class Run:
         for attempt in record.attempts:
             if attempt.state == "Running":
                 attempt.state = "Crashed"
-        self._turn.pools = record.queues.pools
+        self._turn.pools, self._turn.kueue_bytes = record.queues.pools, kueue_memory.most_growth(record.steps)
         self._services.turns.take(self._turn)
         self._board.started(record, None)
         return record

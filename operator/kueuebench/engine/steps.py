@@ -63,6 +63,16 @@ class Steps:
             (step for step in self._record.steps if step.scenario == scenario.name and step.index not in done), None
         )
 
+    async def _fits_kueue(self, steps: list[Step]) -> bool:
+        """Whether Kueue's memory holds these further steps beside the other runs. If so, it is kept for them."""
+        services, needed = self._bench.services, kueue_memory.most_growth(steps)
+        brake = services.settings().limits_for(self._record.namespace).brake
+        room = kueue_memory.room(await services.telemetry.kueue_memory(), brake) if brake.enabled else None
+        if room is not None and needed + services.turns.kueue_bytes_beside(self._turn) > room:
+            return False
+        self._turn.kueue_bytes = max(self._turn.kueue_bytes, needed)
+        return True
+
     async def _extend_search(self, scenario: Scenario) -> None:
         record = self._record
         data = await asyncio.to_thread(lambda: next(s for s in self._analysis.scenarios() if s.name == scenario.name))
@@ -72,10 +82,9 @@ class Steps:
             return
         more = planner.repeated([search.probe(data.steps[0].step, scenario, rate)], scenario.repeats or 1)
         limits, planned = self._bench.services.settings().limits_for(record.namespace), record.steps + more
-        if limits.brake.enabled and record.environment.kueue_memory_limit_bytes:
-            memory = await self._bench.services.telemetry.kueue_memory()
-            if any(kueue_memory.check(more, memory, limits.brake)):
-                return
+        if not await self._fits_kueue(more):
+            record.searches_short_of_memory.append(scenario.name)
+            return
         if (
             sum(step.jobs for step in planned) <= limits.jobs_per_run
             and sum(step.pods for step in planned) <= limits.pods_per_run

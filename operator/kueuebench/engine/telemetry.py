@@ -97,7 +97,7 @@ class Telemetry:
         if limit:
             with suppress(TimeoutError):
                 scrape = await asyncio.wait_for(self.scrape("kueue", clock.now() - SECOND), PREFLIGHT_SCRAPE_SECONDS)
-                return KueueMemory(limit, scrape.memory_in_use)
+                return KueueMemory(limit, scrape.memory_in_use, scrape.resident_memory)
         return KueueMemory(limit)
 
     async def scrape(self, source: Source, not_before: int) -> Scrape:

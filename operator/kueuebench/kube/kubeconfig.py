@@ -121,7 +121,7 @@ def _find(documents: dict[Path, Json], kind: str, name: str, model: type[S]) -> 
             raise UserError(f"kubeconfig {file}: {kind}s: {name} is there {len(matches)} times; keep one")
         if matches:
             try:
-                return Entry(file, kind, name, loading.validate(model, matches[0].get(kind) or {}))
+                return Entry(file, kind, name, loading.validate(model, matches[0].get(kind) or {}, secret=True))
             except UserError as error:
                 raise UserError(f"kubeconfig {file}: {kind} {name}: {error}") from None
     return None

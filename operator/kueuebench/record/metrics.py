@@ -81,9 +81,13 @@ class Scrape:
         return self.series.get(("leader_election_master_status", ())) == 0
 
     @property
+    def resident_memory(self) -> int | None:
+        return round(self.series.get(("process_resident_memory_bytes", ()), 0)) or None
+
+    @property
     def memory_in_use(self) -> int | None:
         """Resident memory, less the free heap that Go has yet to hand back and would use first."""
-        resident = self.series.get(("process_resident_memory_bytes", ()))
+        resident = self.resident_memory
         idle, released = (self.series.get((f"go_memstats_heap_{name}_bytes", ()), 0) for name in ("idle", "released"))
         return round(resident - (idle - released)) if resident else None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kueuebench.api.figures import RESULT_FIGURES
-from kueuebench.api.record import RunRecord
+from kueuebench.api.record import WARM_UP, RunRecord
 from kueuebench.api.results import Check, Result
 from kueuebench.report.text import counted
 
@@ -98,7 +98,7 @@ def caveats(record: RunRecord) -> list[str]:
     measured = {result.scenario for result in record.results}
     if unrun := [scenario.name for scenario in record.spec.scenarios or [] if scenario.name not in measured]:
         found.append(f"Not run: {', '.join(unrun)}.")
-    if dropped := sum(not attempt.counts for attempt in record.attempts):
+    if dropped := sum(not attempt.counts and attempt.attempt != WARM_UP for attempt in record.attempts):
         found.append(f"Left out of every figure and chart: {counted(dropped, 'interrupted attempt')} at a step.")
     if record.left_behind:
         found.append(f"Clean-up left something behind: {record.left_behind}")

@@ -29,14 +29,16 @@ def _of_jobs(found: dict[str, list[int]], jobs: pa.Table | None) -> None:
             found["overhead"].append(ended - sent - duration * 1000)
 
 
-def _of_pods(found: dict[str, list[int]], events: pa.Table | None, jobs: pa.Table | None, end: int) -> None:
+def _of_pods(
+    found: dict[str, list[int]], events: pa.Table | None, jobs: pa.Table | None, end: int, simulated: bool
+) -> None:
     durations = dict(rows(jobs, "job", "duration_milliseconds"))
     seen: dict[str, PodTimes] = {}
     for event, at, job, name, *more in rows(events, "event", "observed_at", "job", *_POD_COLUMNS):
         if name not in seen:
             seen[name] = PodTimes(job, durations.get(job, 0) * 1000, at)
         seen[name].take(event, at, *more)
-    is_timed = not pods.settle(list(seen.values()), end)
+    is_timed = not pods.settle(list(seen.values()), end, simulated=simulated)
     slowest: dict[str, int] = {}
     for pod in seen.values():
         if pod.scheduled_at:
@@ -51,9 +53,12 @@ def _of_pods(found: dict[str, list[int]], events: pa.Table | None, jobs: pa.Tabl
 def of(source: Source) -> Latencies:
     found: Latencies = defaultdict(lambda: defaultdict(list))
     events = source.events(["pod_created", "pod_scheduled", "pod_running", "pod_ran", "pod_finished"], _POD_COLUMNS)
+    simulated = bool(source.record.environment.simulated_nodes)
     for counted in source.timed:
         _of_jobs(found[counted.step.group], source.jobs.get(counted.key))
-        _of_pods(found[counted.step.group], events.get(counted.key), source.jobs.get(counted.key), counted.end)
+        _of_pods(
+            found[counted.step.group], events.get(counted.key), source.jobs.get(counted.key), counted.end, simulated
+        )
     for figures in found.values():
         for values in figures.values():
             values.sort()

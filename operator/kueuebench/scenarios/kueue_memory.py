@@ -16,17 +16,24 @@ BYTES_PER_JOB = 60 * 2**10
 """With its Workload, and without its pods."""
 BYTES_PER_POD = 30 * 2**10
 STOCK_LIMIT = 512 * 2**20
+REASON = "KueueMemoryShort"
 
 
 @dataclass(frozen=True)
 class KueueMemory:
     limit: int | None = None
     in_use: int | None = None
-    """None if Kueue's metrics cannot be read."""
+    """What it could not reuse. None, as is `resident`, if Kueue's metrics cannot be read."""
+    resident: int | None = None
+    """What the kernel counts, and so the brake."""
 
 
 def growth(step: Step) -> int:
     return step.jobs * (BYTES_PER_WORKLOAD if step.bare else BYTES_PER_JOB) + step.pods * BYTES_PER_POD
+
+
+def most_growth(steps: list[Step]) -> int:
+    return max(map(growth, steps), default=0)
 
 
 def ceiling(limit: int, brake: Brake) -> int:
@@ -45,16 +52,24 @@ def check(steps: list[Step], memory: KueueMemory, brake: Brake) -> Iterator[Prob
     """About the step that needs the most."""
     free = room(memory, brake)
     step = max(steps, key=growth, default=None)
-    if step is None or memory.limit is None or free is None or growth(step) <= free:
+    if step is None or memory.limit is None or free is None:
+        return
+    line = f"{brake.kueue_memory} of its memory limit of {units.spell_amount('memory', memory.limit)}"
+    if growth(step) <= free:
+        if memory.resident and memory.resident >= ceiling(memory.limit, brake):
+            message = (
+                f"Kueue still holds {units.show_bytes(memory.resident)} from earlier load, over {line}; "
+                "try again in a few minutes, when it has given that back"
+            )
+            yield Problem(REASON, message, transient=True)
         return
     fitting = step.jobs * max(0, free) // growth(step)
     fewer = f"send at most {fitting:,} in a step, or " if fitting else ""
     uses = f"uses {units.show_bytes(memory.in_use)}" if memory.in_use else f"uses about {units.show_bytes(IDLE_BYTES)}"
     yield Problem(
-        "KueueMemoryShort",
+        REASON,
         f"scenario {step.scenario}: a step of {step.jobs:,} {'Workloads' if step.bare else 'Jobs'} would add about "
-        f"{units.show_bytes(growth(step))} to Kueue's memory. Kueue {uses} now, and must stay under "
-        f"{brake.kueue_memory} of its memory limit of {units.spell_amount('memory', memory.limit)}; "
+        f"{units.show_bytes(growth(step))} to Kueue's memory. Kueue {uses} now, and must stay under {line}; "
         f"{fewer}have the platform team raise that limit",
         transient=growth(step) <= ceiling(memory.limit, brake) - IDLE_BYTES,
     )
@@ -62,7 +77,7 @@ def check(steps: list[Step], memory: KueueMemory, brake: Brake) -> Iterator[Prob
 
 def unguarded(steps: list[Step], memory: KueueMemory) -> list[str]:
     """A note, if no limit is known and the run would not fit the one that Kueue is released with."""
-    needed = IDLE_BYTES + max(map(growth, steps), default=0)
+    needed = IDLE_BYTES + most_growth(steps)
     if memory.limit is not None or needed <= STOCK_LIMIT:
         return []
     return [

@@ -131,7 +131,7 @@ def of_search(scenario: ScenarioData) -> Iterator[Answer]:
     elif bad:
         yield failed(f"even {bad} broke a threshold; lower search.minPerSecond")
     else:
-        yield failed(
-            f"no rate that was held broke a threshold (the highest was {good or 'none'}); "
-            "raise search.maxPerSecond or the namespace's limits"
-        )
+        mend = "raise search.maxPerSecond or the namespace's limits"
+        if scenario.name in scenario.record.searches_short_of_memory:
+            mend = "the next would not fit in Kueue's memory, so shorten search.window or have that limit raised"
+        yield failed(f"no rate that was held broke a threshold (the highest was {good or 'none'}); {mend}")
