@@ -7,8 +7,9 @@ import statistics
 import pytest
 
 from kueuebench.api.settings import Images
+from kueuebench.scenarios import kueue_memory
 from tests.cluster import manual
-from tests.e2e.harness import assert_passed, check, condition, result
+from tests.e2e.harness import KUEUE, assert_passed, check, condition, eventually, result
 from tests.e2e.installation import output
 from tests.real_times import assert_true_to_containerd, errors
 from tests.unit.builders import Trace
@@ -184,3 +185,23 @@ def test_a_missing_image_ends_the_run_early_with_the_leaders_log_of_it(cluster, 
     observations = json.loads((tmp_path / "evidence.json").read_text())["observations"]
     logged = [seen["at"][:19] for seen in observations if seen["kind"] == "KueueLog"]
     assert logged and min(logged) >= ended["status"]["startedAt"][:19]
+
+
+def test_a_deep_backlog_takes_no_more_of_stock_kueues_memory_than_preflight_reckons(cluster, tenant):
+    """Only four of the Jobs get a pod, so the pods' share is left out of the reckoning."""
+    count = 2000
+    manual.shell("kubectl -n kueue-system rollout restart deploy/kueue-controller-manager")
+    manual.shell("kubectl -n kueue-system rollout status deploy/kueue-controller-manager --timeout=300s")
+    idle = result(tenant.run({"type": "control", "counts": [1]}))["controlPlane"]["kueuePeakMemoryBytes"]
+    name = tenant.start({"type": "backlog", "counts": [count]}, job=SMALL | QUARTER | {"duration": "20m"})
+
+    def all_wait():
+        return (
+            cluster.admin.get(f"{KUEUE}/clusterqueues/bench-{manual.TEAM}")["status"]["pendingWorkloads"] == count - 4
+        )
+
+    eventually(all_wait, timeout=900, every=2)
+    tenant.cancel(name)
+    grown = result(tenant.wait(name, timeout=900))["controlPlane"]["kueuePeakMemoryBytes"] - idle
+    print(f"Kueue grew by {grown / count / 1024:.0f} KiB for each waiting Job, from {idle / 2**20:.0f} MiB")
+    assert 0 < grown <= count * kueue_memory.BYTES_PER_JOB and not tenant.leftovers()

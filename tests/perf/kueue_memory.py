@@ -7,7 +7,7 @@ from kueuebench.scenarios import kueue_memory
 from tests.e2e.harness import result
 from tests.perf.common import fresh_cluster, settle, tell
 
-# Large enough for Go's collector to reach its steady margin. In a backlog, a queue holds them as well as the cache.
+# Large enough for Go's collector to reach its steady margin.
 LOADS = {
     "bare Workloads": {"counts": [10_000], "workloadKind": "Workload"},
     "Jobs of 1 pod": {"counts": [3000]},

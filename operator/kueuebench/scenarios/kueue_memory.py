@@ -11,7 +11,7 @@ from kueuebench.scenarios.site import Problem
 
 # From the benchmark kueue_memory, with the margin that docs/performance.md gives.
 IDLE_BYTES = 100 * 2**20
-BYTES_PER_WORKLOAD = 40 * 2**10
+BYTES_PER_WORKLOAD = 25 * 2**10
 BYTES_PER_JOB = 60 * 2**10
 """With its Workload, and without its pods."""
 BYTES_PER_POD = 30 * 2**10
