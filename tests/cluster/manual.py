@@ -52,6 +52,22 @@ def operator_log():
     return output("kubectl", "-n", SYSTEM, "logs", "deploy/kueuebench")
 
 
+def kueue_leader():
+    return output("kubectl", "-n", "kueue-system", "get", "leases", "-o=jsonpath={..holderIdentity}").partition("_")[0]
+
+
+def wait_for_kueue(cluster):
+    """A rollout ends before the old pods have gone, a new one leads, and the apiserver reaches the new webhooks."""
+    output("kubectl", "-n", "kueue-system", "rollout", "status", "deploy/kueue-controller-manager", "--timeout=300s")
+
+    def serves():
+        pods = [pod["metadata"]["name"] for pod in cluster.admin.items("/api/v1/namespaces/kueue-system/pods")]
+        trial = ["create", "job", "trial", "--image=none", "-n", "default", "--dry-run=server"]
+        return len(pods) == 2 and kueue_leader() in pods and cluster.kubectl(*trial).returncode == 0
+
+    eventually(serves, timeout=300, every=1)
+
+
 def _volume(kind):
     """What a storage class would provide: a new folder of root's."""
     name = f"artifacts-{uuid.uuid4().hex[:8]}"
@@ -84,6 +100,7 @@ def _onboard(cluster, root):
 @contextmanager
 def installed(cluster, root=ROOT, volume="local"):
     """The chart of the checkout at `root`, and its tenant. Afterwards nothing of either is left."""
+    wait_for_kueue(cluster)
     _volume(volume)
     try:
         for block in commands("install.md", "With Helm", root):

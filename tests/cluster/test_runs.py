@@ -139,17 +139,13 @@ def test_a_run_outlives_the_operators_pod(cluster, tenant, containers, tmp_path)
     assert not tenant.leftovers()
 
 
-def test_the_loss_of_kueues_leader_fails_the_run_and_the_next_finds_the_new_one(tenant):
-    def leader():
-        holders = output("kubectl", "-n", "kueue-system", "get", "leases", "-o=jsonpath={..holderIdentity}")
-        return holders.partition("_")[0]
-
-    name, old = start_measuring(tenant, "20s"), leader()
+def test_the_loss_of_kueues_leader_fails_the_run_and_the_next_finds_the_new_one(cluster, tenant):
+    name, old = start_measuring(tenant, "20s"), manual.kueue_leader()
     output("kubectl", "-n", "kueue-system", "delete", "pod", old)
     ended = tenant.wait(name)
     assert (ended["status"]["verdict"], check(ended, "NoKueueRestart")["outcome"]) == ("Failed", "Failed")
-    assert result(ended)["completed"] == 2 and leader() != old
-    output("kubectl", "-n", "kueue-system", "rollout", "status", "deploy/kueue-controller-manager", "--timeout=300s")
+    assert result(ended)["completed"] == 2 and manual.kueue_leader() != old
+    manual.wait_for_kueue(cluster)
     assert_passed(tenant.run({"type": "control", "counts": [1]}))
 
 
@@ -165,7 +161,8 @@ def test_while_kueue_is_down_runs_can_be_paused_and_the_operator_upgraded_and_re
         manual.replace_operator_pod(cluster)
         assert "All runs are paused" in manual.operator_log()
     finally:
-        manual.shell(f"{scale}2; kubectl -n kueue-system rollout status deploy/kueue-controller-manager --timeout=300s")
+        manual.shell(f"{scale}2")
+        manual.wait_for_kueue(cluster)
     name = tenant.start({"type": "control", "counts": [1]})
     tenant.wait(name, lambda run: condition(run, "Reconciling").get("reason") == "Paused")
     manual.shell(resume)
@@ -191,7 +188,7 @@ def test_a_deep_backlog_takes_no_more_of_stock_kueues_memory_than_preflight_reck
     """Only four of the Jobs get a pod, so the pods' share is left out of the reckoning."""
     count = 2000
     manual.shell("kubectl -n kueue-system rollout restart deploy/kueue-controller-manager")
-    manual.shell("kubectl -n kueue-system rollout status deploy/kueue-controller-manager --timeout=300s")
+    manual.wait_for_kueue(cluster)
     idle = result(tenant.run({"type": "control", "counts": [1]}))["controlPlane"]["kueuePeakMemoryBytes"]
     name = tenant.start({"type": "backlog", "counts": [count]}, job=SMALL | QUARTER | {"duration": "20m"})
 
