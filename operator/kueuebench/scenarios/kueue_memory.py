@@ -10,7 +10,7 @@ from kueuebench.api.settings import Brake
 from kueuebench.scenarios.site import Problem
 
 # From the benchmark kueue_memory, with the margin that docs/performance.md gives.
-IDLE_BYTES = 100 * 2**20
+IDLE_BYTES = 120 * 2**20
 BYTES_PER_WORKLOAD = 25 * 2**10
 BYTES_PER_JOB = 60 * 2**10
 """With its Workload, and without its pods."""
