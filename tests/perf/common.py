@@ -24,9 +24,13 @@ def cpu_seconds(cluster, component="operator"):
     return sum(psutil.Process(cluster.pid(component)).cpu_times()[:2])
 
 
+def peak_bytes(cluster, component):
+    status = Path(f"/proc/{cluster.pid(component)}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
 def peak_megabytes(cluster):
-    status = Path(f"/proc/{cluster.pid('operator')}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return peak_bytes(cluster, "operator") / 1e6
 
 
 def settle(cluster):

@@ -1,11 +1,9 @@
 """Kueue's memory for each Workload, Job and pod, beside what preflight reckons with."""
 
-from pathlib import Path
-
 from kueuebench.api.plan import Step
 from kueuebench.scenarios import kueue_memory
 from tests.e2e.harness import result
-from tests.perf.common import fresh_cluster, settle, tell
+from tests.perf.common import fresh_cluster, peak_bytes, settle, tell
 
 # Large enough for Go's collector to reach its steady margin.
 LOADS = {
@@ -15,18 +13,13 @@ LOADS = {
 }
 
 
-def peak_bytes(cluster):
-    status = Path(f"/proc/{cluster.pid('kueue')}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
 def measure(name, load):
     with fresh_cluster() as cluster:
         settle(cluster)
-        idle = peak_bytes(cluster)
+        idle = peak_bytes(cluster, "kueue")
         scenario = {"type": "control", "arrivals": {"perSecond": 50, "pattern": "ClosedLoop"}} | load
         run = cluster.platform.run(scenario, job={"cpu": 10, "duration": "1s"}, timeout="1h", timeout_seconds=3600)
-        grown = peak_bytes(cluster) - idle
+        grown = peak_bytes(cluster, "kueue") - idle
         step = Step.model_validate(cluster.platform.record(run)["steps"][0])
     assert result(run)["completed"] == step.jobs, run["status"]["conditions"]
     reckoned = kueue_memory.growth(step)

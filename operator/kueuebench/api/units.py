@@ -29,6 +29,11 @@ def quantity(text: str | int) -> Fraction:
     return Fraction(match[1]) * scale
 
 
+def share(percent: str) -> Fraction:
+    """A percentage such as 25%, as a part of 1."""
+    return Fraction(percent.removesuffix("%")) / 100
+
+
 def amount(resource: str, text: str | int) -> int:
     """Kueue's own integer for a quantity: millicores for CPU, whole units for the rest, rounded up."""
     return math.ceil(quantity(text) * (1000 if resource == "cpu" else 1))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 
 from kueuebench.api import units
 from kueuebench.api.plan import Step
@@ -38,7 +37,7 @@ def most_growth(steps: list[Step]) -> int:
 
 def ceiling(limit: int, brake: Brake) -> int:
     """The use at which the brake stops a run."""
-    return int(limit * Fraction(brake.kueue_memory[:-1]) / 100)
+    return int(limit * units.share(brake.kueue_memory))
 
 
 def room(memory: KueueMemory, brake: Brake) -> int | None:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from fractions import Fraction
 
 from kueuebench.api import units
 from kueuebench.api.plan import Batch, Step
@@ -32,11 +31,11 @@ def _allowance(context: Context, cluster_queue: str, resource: str) -> int:
         return UNLIMITED
     # A queue with no quota of its own lives on what it borrows.
     quota = queue.nominal(resource) or context.most(cluster_queue, resource)
-    return math.floor(quota * Fraction(context.site.limits.shared_quota_share[:-1]) / 100)
+    return math.floor(quota * units.share(context.site.limits.shared_quota_share))
 
 
 def _restricted(context: Context) -> bool:
-    return Fraction(context.site.limits.shared_quota_share[:-1]) < 100
+    return units.share(context.site.limits.shared_quota_share) < 1
 
 
 def most_at_once(context: Context, step: Step) -> int | None:
@@ -66,7 +65,7 @@ def _direct(context: Context, step: Step) -> Iterator[Problem]:
         return
     nodes = [node for node in context.site.nodes if node.slots(shape, Flavor())]
     for resource, amount in shape.requests.items():
-        allowed = math.floor(sum(node.allocatable[resource] for node in nodes) * Fraction(share[:-1]) / 100)
+        allowed = math.floor(sum(node.allocatable[resource] for node in nodes) * units.share(share))
         if (wanted := amount * shape.pods * held) > allowed:
             yield Problem(
                 "SharedQuota",

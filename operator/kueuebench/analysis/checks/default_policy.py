@@ -1,7 +1,6 @@
 """The bounds of spec.policy, but for the apiserver's."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, scenario_check, worst
 from kueuebench.analysis.scenario import Group, ScenarioData
@@ -23,7 +22,7 @@ def _planes(scenario: ScenarioData) -> list[ControlPlane]:
 
 def _completion(group: Group, least: str) -> Answer:
     result, planned = group.result, sum(data.step.jobs for data in group.steps)
-    needed = planned * Fraction(least[:-1]) / 100
+    needed = planned * units.share(least)
     # A Job that could not be created ends the run as one that could not measure. It says nothing about Kueue.
     lost = result.failed - sum(job.reason == "CreateFailed" for data in group.steps for job in data.jobs.values())
     if planned - lost < needed or (not result.partial and result.completed < needed):
