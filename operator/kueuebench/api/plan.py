@@ -83,6 +83,10 @@ class Step(Model):
     """What is sent before it, unmeasured, to pull the scenario's images."""
 
     @property
+    def has_pods(self) -> bool:
+        return not self.bare
+
+    @property
     def jobs(self) -> int:
         return sum(batch.count for batch in self.batches)
 

@@ -215,3 +215,7 @@ class Scenario(Input):
     @property
     def bare(self) -> bool:
         return self.workload_kind == "Workload"
+
+    @property
+    def has_pods(self) -> bool:
+        return not self.bare
