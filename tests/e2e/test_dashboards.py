@@ -12,7 +12,7 @@ import requests
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from kueuebench.controller.metrics import GAUGES
+from kueuebench.controller.server.series import GAUGES
 from kueuebench.sandbox import conda_tool
 from tests import debian
 from tests.e2e.harness import RBAC, eventually, result

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kueuebench.api import documents
 from kueuebench.api.errors import UserError
-from kueuebench.controller.slots import Slots
+from kueuebench.controller.schedules.slots import Slots
 
 MINUTE = timedelta(minutes=1)
 # By an hour, by half an hour, at midnight, by two hours, and a day that never was.

@@ -10,11 +10,11 @@ from kueuebench.analysis.conclude import conclude
 from kueuebench.api.errors import UserError
 from kueuebench.api.policy import Baseline
 from kueuebench.api.record import Reference
-from kueuebench.api.schedule import Maker, maker, spec_digest
+from kueuebench.api.schedule import ScheduleRef, maker, spec_digest
 from kueuebench.artifacts import history
 from kueuebench.artifacts.reader import StoredRun, read_record
-from kueuebench.controller import metrics
-from kueuebench.controller.chronicle import Contents
+from kueuebench.controller.schedules.schedule_history import Contents
+from kueuebench.controller.server import series
 from kueuebench.report import trends, trends_data
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "format-1"
@@ -29,7 +29,7 @@ def rows(number, *, verdict="Passed", kueue="v0.17.0", spec=SPEC, record=RECORD)
         "spec": spec,
         "status": status | ({"environment": {"kueueVersion": kueue}} if record else {}),
     }
-    return history.rows_of(Maker("nightly", "uid"), run, record)
+    return history.rows_of(ScheduleRef("nightly", "uid"), run, record)
 
 
 def runs_in(folder):
@@ -157,7 +157,7 @@ def test_trends_of_a_schedule_that_never_measured(tmp_path):
 def test_metrics_leave_out_figures_that_cannot_be_trusted(tmp_path):
     def readings(number, record):
         contents = Contents.of(tmp_path, history.append(tmp_path, rows(number, record=record), ()))
-        return {name for name, _, _ in metrics.of_history(contents, f"nightly-{number}")}
+        return {name for name, _, _ in series.of_history(contents, f"nightly-{number}")}
 
     shared = RECORD.model_copy(deep=True)
     for result in shared.results:

@@ -139,16 +139,22 @@ class ScheduleStatus(Model):
     """The history file."""
 
 
-class Maker(NamedTuple):
+class ScheduleRef(NamedTuple):
+    """Names a schedule, as an owner reference does."""
+
     name: str
     uid: str
 
 
-def maker(metadata: Json) -> Maker | None:
+Maker = ScheduleRef
+"""Its name in the first release."""
+
+
+def maker(metadata: Json) -> ScheduleRef | None:
     """The schedule that a run's owner reference names. It counts only if the run's namespace has one with that UID."""
     for owner in metadata.get("ownerReferences", []):
         if owner["kind"] == KIND and owner["apiVersion"].startswith(f"{GROUP}/") and owner.get("controller"):
-            return Maker(owner["name"], owner["uid"])
+            return ScheduleRef(owner["name"], owner["uid"])
     return None
 
 

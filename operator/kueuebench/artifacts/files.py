@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 
 @contextmanager
-def appearing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write, fsync, rename. A crash leaves at most a dot file, which the next write of this path replaces."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.tmp")
@@ -31,7 +31,7 @@ def appearing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write(path: Path, data: bytes) -> None:
-    with appearing(path) as file:
+    with atomic_write(path) as file:
         file.write(data)
 
 

@@ -95,7 +95,7 @@ def _result_columns(result: Result, repeats: list[Repeat]) -> Row:
     }
 
 
-def rows_of(owner: schedule.Maker, run: Json, record: RunRecord | None) -> list[Row]:
+def rows_of(owner: schedule.ScheduleRef, run: Json, record: RunRecord | None) -> list[Row]:
     """Of an ended run; one row without a scenario if it measured nothing. Without a record, its status has to do."""
     metadata, status = run["metadata"], RunStatus.model_validate(run["status"])
     environment = status.environment or Environment()
@@ -146,7 +146,7 @@ def append(folder: Path, rows: list[Row], keep: Collection[str]) -> pa.Table:
     if (excess := table.num_rows - MAX_ROWS) > 0:
         oldest = set([uid for uid in table["run_uid"].to_pylist() if uid in present and uid not in keep][:excess])
         table = table.filter(~pc.field("run_uid").isin(pa.array(oldest, pa.string())))
-    with files.appearing(folder / FILE) as file:
+    with files.atomic_write(folder / FILE) as file:
         pq.write_table(table, file, compression="zstd")
     return table
 

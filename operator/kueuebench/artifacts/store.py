@@ -110,7 +110,7 @@ class RunStore:
     def _merge(self, name: str, groups: Iterator[pa.Table]) -> Artifact:
         rows = 0
         with (
-            files.appearing(self.folder / name) as file,
+            files.atomic_write(self.folder / name) as file,
             pq.ParquetWriter(file, tables.SCHEMAS[name], compression="zstd") as writer,
         ):
             for group in groups:

@@ -153,7 +153,7 @@ class Remote:
         digest, size = hashlib.sha256(), 0
         try:
             async with self._open("GET", f"{plural}/{name}/{artifact.name}") as response:
-                with files.appearing(folder / artifact.name) as file:
+                with files.atomic_write(folder / artifact.name) as file:
                     async for chunk in response.content.iter_chunked(1 << 16):
                         size += len(chunk)
                         digest.update(chunk)

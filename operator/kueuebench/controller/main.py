@@ -4,29 +4,27 @@ import asyncio
 import logging
 import os
 import signal
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, cast
 
 import kopf
-from aiohttp import web
 
 from kueuebench import __version__
 from kueuebench.api import units
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION
-from kueuebench.api.settings import Listen
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller import framework, pauses, sweeper
 from kueuebench.controller.events import Events
-from kueuebench.controller.metrics import Instruments
-from kueuebench.controller.monitoring import Monitoring
 from kueuebench.controller.runs import Runs
-from kueuebench.controller.schedules import Schedules
+from kueuebench.controller.schedules.workers import Schedules
+from kueuebench.controller.server.app import serving
+from kueuebench.controller.server.metrics_route import MetricsRoute
+from kueuebench.controller.server.series import Instruments
+from kueuebench.controller.server.tenant_routes import TenantRoutes
 from kueuebench.controller.settings import LiveSettings
 from kueuebench.controller.switch import PauseSwitch
-from kueuebench.controller.tenants import Tenants
 from kueuebench.engine.neighbours import Neighbours
 from kueuebench.engine.services import Services
 from kueuebench.engine.telemetry import Telemetry
@@ -34,30 +32,6 @@ from kueuebench.kube.client import connect
 from kueuebench.kube.lease import Lease
 
 logger = logging.getLogger(__name__)
-
-
-@asynccontextmanager
-async def _serving(listen: Listen, routes: list[web.RouteDef], ready: asyncio.Event) -> AsyncIterator[None]:
-    async def healthy(request: web.Request) -> web.Response:
-        return web.Response(text="ok")
-
-    async def is_ready(request: web.Request) -> web.Response:
-        return web.Response(text="ok") if ready.is_set() else web.Response(status=503, text="waiting for the Lease")
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", healthy), web.get("/readyz", is_ready), *routes])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, listen.host, listen.port).start()
-        except OSError as error:
-            raise UserError(
-                f"cannot listen on {listen.host}:{listen.port} ({error.strerror}); change listen.port in the settings"
-            ) from None
-        yield
-    finally:
-        await runner.cleanup()
 
 
 async def _acquire(lease: Lease) -> bool:
@@ -143,8 +117,8 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
         runs.register(registry)
         schedules.register(registry)
         framework.register_login(registry, client.credentials)
-        routes = [*Tenants(services).routes(), Monitoring(services, instruments, schedules).route()]
-        async with _serving(first.listen, routes, ready):
+        routes = [*TenantRoutes(services).routes(), MetricsRoute(services, instruments, schedules).route()]
+        async with serving(first.listen, routes, ready):
             if not await _acquire(lease):
                 return True
             try:

@@ -74,7 +74,7 @@ def document(url: str) -> Any:
 
 
 def download(url: str, path: Path) -> None:
-    with _opened(url) as response, files.appearing(path) as file:
+    with _opened(url) as response, files.atomic_write(path) as file:
         shutil.copyfileobj(response, file)
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)

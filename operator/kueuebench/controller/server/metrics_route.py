@@ -10,8 +10,8 @@ from prometheus_client import Metric, generate_latest
 
 from kueuebench.api.names import TOKEN_HEADER, Json
 from kueuebench.artifacts.volume import Usage
-from kueuebench.controller import metrics
-from kueuebench.controller.schedules import Schedules
+from kueuebench.controller.schedules.workers import Schedules
+from kueuebench.controller.server import series
 from kueuebench.engine.services import Services
 from kueuebench.kube import access
 from kueuebench.kube.client import path
@@ -35,8 +35,8 @@ class _Page:
         return self.families
 
 
-class Monitoring:
-    def __init__(self, services: Services, instruments: metrics.Instruments, schedules: Schedules) -> None:
+class MetricsRoute:
+    def __init__(self, services: Services, instruments: series.Instruments, schedules: Schedules) -> None:
         self._services = services
         self._client = services.client.retrying_for(2)
         self._instruments = instruments
@@ -93,10 +93,10 @@ class Monitoring:
                 usage = await asyncio.to_thread(self._services.volume.usage)
                 self._usage = (time.monotonic() + USAGE_SECONDS, usage)
             usage = self._usage[1]
-            readings = list(metrics.public(self._schedules, usage))
+            readings = list(series.public(self._schedules, usage))
             if token:
-                readings += metrics.of_tenants(self._schedules, usage, self._services.settings())
+                readings += series.of_tenants(self._schedules, usage, self._services.settings())
             page = await asyncio.to_thread(
-                lambda: generate_latest(_Page([*self._instruments.registry.collect(), *metrics.families(readings)]))
+                lambda: generate_latest(_Page([*self._instruments.registry.collect(), *series.families(readings)]))
             )
         return web.Response(body=page, headers={"Content-Type": _CONTENT_TYPE})

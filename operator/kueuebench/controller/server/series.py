@@ -17,9 +17,9 @@ from kueuebench.api.schedule import ScheduleStatus
 from kueuebench.api.settings import Settings
 from kueuebench.artifacts import history
 from kueuebench.artifacts.volume import Usage
-from kueuebench.controller.census import RunEntry
-from kueuebench.controller.chronicle import Contents
-from kueuebench.controller.schedules import Schedules
+from kueuebench.controller.schedules.run_index import RunEntry
+from kueuebench.controller.schedules.schedule_history import Contents
+from kueuebench.controller.schedules.workers import Schedules
 from kueuebench.record.metrics import Scrape
 
 MAX_RESULTS = 64

@@ -11,10 +11,11 @@ import kopf
 
 from kueuebench.api.names import API_VERSION, RUNS, SCHEDULES, Json
 from kueuebench.api.schedule import zone_names
-from kueuebench.controller.census import Feed, Key, RunCensus
 from kueuebench.controller.events import Events
-from kueuebench.controller.schedule import RETRY, Schedule
+from kueuebench.controller.schedules.reconciler import RETRY, Schedule
+from kueuebench.controller.schedules.run_index import Key, RunIndex
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS
+from kueuebench.controller.switch import Feed
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import path
 from kueuebench.kube.errors import ApiError
@@ -41,7 +42,7 @@ class _Worker:
 
 class Schedules:
     def __init__(self, services: Services, events: Events) -> None:
-        self.census = RunCensus(self._wake)
+        self.census = RunIndex(self._wake)
         self.feeds = {
             RUNS: Feed(services.client, services.settings, path(API_VERSION, RUNS), self.census),
             SCHEDULES: Feed(services.client, services.settings, path(API_VERSION, SCHEDULES), self),

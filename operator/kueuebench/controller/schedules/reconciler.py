@@ -20,11 +20,11 @@ from kueuebench.api.names import (
     SCHEDULES,
     Json,
 )
-from kueuebench.api.schedule import ActiveRun, Maker, RunNow, ScheduleSpec, ScheduleStatus
-from kueuebench.controller.census import RunCensus, RunEntry
-from kueuebench.controller.chronicle import Chronicle, last_run
+from kueuebench.api.schedule import ActiveRun, RunNow, ScheduleRef, ScheduleSpec, ScheduleStatus
 from kueuebench.controller.events import Events
-from kueuebench.controller.slots import Slots
+from kueuebench.controller.schedules.run_index import RunEntry, RunIndex
+from kueuebench.controller.schedules.schedule_history import ScheduleHistory, last_run
+from kueuebench.controller.schedules.slots import Slots
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS, stamped, write_status
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import MERGE_PATCH, path
@@ -59,10 +59,10 @@ def _digest(text: str) -> str:
 
 
 class Schedule:
-    def __init__(self, services: Services, events: Events, census: RunCensus, metadata: Json) -> None:
+    def __init__(self, services: Services, events: Events, census: RunIndex, metadata: Json) -> None:
         self.namespace: str = metadata["namespace"]
-        self.owner = Maker(metadata["name"], metadata["uid"])
-        self.chronicle = Chronicle(services, self.namespace, self.owner)
+        self.owner = ScheduleRef(metadata["name"], metadata["uid"])
+        self.chronicle = ScheduleHistory(services, self.namespace, self.owner)
         self.status: ScheduleStatus | None = None
         """As last written."""
         self.is_suspended = False

@@ -14,10 +14,10 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, RUNS, Json
 from kueuebench.api.results import Outcome
 from kueuebench.api.run import Artifact, RunStatus
-from kueuebench.api.schedule import LastRun, Maker
+from kueuebench.api.schedule import LastRun, ScheduleRef
 from kueuebench.artifacts import history
 from kueuebench.artifacts.reader import read_record
-from kueuebench.controller.census import RunEntry
+from kueuebench.controller.schedules.run_index import RunEntry
 from kueuebench.engine.services import Services
 from kueuebench.kube.client import path
 
@@ -61,8 +61,8 @@ def last_run(run: Json) -> LastRun:
     )
 
 
-class Chronicle:
-    def __init__(self, services: Services, namespace: str, owner: Maker) -> None:
+class ScheduleHistory:
+    def __init__(self, services: Services, namespace: str, owner: ScheduleRef) -> None:
         self.contents = Contents()
         self.trouble: str | None = None
         self._services = services

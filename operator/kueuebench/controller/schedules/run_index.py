@@ -1,65 +1,16 @@
 """What the operator knows of every run and schedule, from one watch of each kind. Nothing is listed by the clock."""
 
-import asyncio
-import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from kueuebench.api import schedule, units
+from kueuebench.api import schedule
 from kueuebench.api.names import Json
 from kueuebench.api.run import TERMINAL_PHASES, is_cancelled
-from kueuebench.api.settings import Settings
-from kueuebench.kube.client import Client, Params
-from kueuebench.kube.errors import ApiError
-from kueuebench.kube.watch import Listener, Watch
-
-RETRY_SECONDS = 10
-logger = logging.getLogger(__name__)
 
 Key = tuple[str, str]
 """A schedule's namespace and UID. An owner reference that names another namespace's UID so matches nothing."""
-
-
-class Feed:
-    """A watch that starts over whatever ends it: single runs must go on working while schedules cannot."""
-
-    def __init__(
-        self,
-        client: Client,
-        settings: Callable[[], Settings],
-        url: str,
-        listener: Listener,
-        params: Params | None = None,
-    ) -> None:
-        self._client = client
-        self._settings = settings
-        self._url = url
-        self._params = params or {}
-        self._listener = listener
-        self._watch: Watch | None = None
-
-    @property
-    def is_current(self) -> bool:
-        return self._watch is not None and self._watch.is_open
-
-    async def keep(self) -> None:
-        while True:
-            idle = units.seconds(self._settings().watch_idle_timeout)
-            watch = Watch(self._client, self._url, self._params, self._listener, idle_timeout=idle)
-            try:
-                await watch.start()
-                self._watch = watch
-                while True:
-                    await asyncio.sleep(1)
-                    watch.check()
-            except ApiError as error:
-                logger.warning("Cannot watch %s (%s); check that crds/ and the roles are applied", self._url, error)
-            finally:
-                self._watch = None
-                await watch.stop()
-            await asyncio.sleep(RETRY_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -94,7 +45,7 @@ class RunEntry:
         return self.phase in TERMINAL_PHASES
 
 
-class RunCensus:
+class RunIndex:
     def __init__(self, on_change: Callable[[Key], None]) -> None:
         self.runs: dict[str, RunEntry] = {}
         self.is_listed = False

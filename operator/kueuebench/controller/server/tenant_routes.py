@@ -24,7 +24,7 @@ from kueuebench.scenarios.planner import Plan
 from kueuebench.scenarios.site import Problem
 
 
-class Tenants:
+class TenantRoutes:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._client = services.client.retrying_for(5)

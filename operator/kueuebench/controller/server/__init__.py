@@ -1,0 +1,1 @@
+"""The operator's HTTP port: probes, metrics, downloads and preflight."""
