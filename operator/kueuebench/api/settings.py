@@ -47,6 +47,10 @@ class Limits(Input):
     """How long a run waits for its turn, or for a pause to end."""
     concurrent_runs: Positive = 5
     """Runs of the namespace that measure at once. Those that wait for their turn do not count."""
+    unfinished_runs: Positive = 100
+    """Runs of the namespace that wait or measure. Further ones are refused."""
+    schedules: Positive = 20
+    """Schedules of the namespace that are served. The oldest are; further ones stall until there is room."""
     jobs_per_second: Annotated[float, Field(ge=0)] = 50
     """The highest rate of sending. 0 is no limit."""
     allowed_images: list[str] = Field(default_factory=list)

@@ -18,6 +18,8 @@ _FIRST: Json = {
             "jobsPerSecond": 0,
             "brake": {"enabled": False},
             "concurrentRuns": 50,
+            "unfinishedRuns": 10_000,
+            "schedules": 1000,
             "jobResources": {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "16Ti"},
             "artifactBytes": "20Gi",
             "profiles": True,
