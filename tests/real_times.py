@@ -8,7 +8,7 @@ SLACK = SECOND // 2
 
 
 def _pods(trace):
-    for data in Analysis(trace.record, trace).steps:
+    for data in Analysis(trace).steps(trace.record):
         names = dict.fromkeys(event.pod for event in data.events() if event.pod)
         yield data, dict(zip(names, data.timeline.pods, strict=True))
 

@@ -10,6 +10,7 @@ import yaml
 from kueuebench.analysis.conclude import conclude
 from kueuebench.api import documents
 from kueuebench.api.errors import UserError
+from kueuebench.api.log import PodSet
 from kueuebench.api.run import RunStatus
 from kueuebench.artifacts import tables
 from kueuebench.artifacts.reader import StoredRun
@@ -66,6 +67,23 @@ def test_parts_survive_a_restart_and_a_volume_that_refuses_for_a_while(tmp_path)
     (folder / "parts" / ".checkpoint.json.tmp").rmdir()
     assert [a.rows for a in store.finalise(trace.record, iter(()))][:3] == [len(events), 0, 0]
     assert list(StoredRun(folder).events(step, attempt)) == events and not (folder / "parts").exists()
+
+
+def test_a_request_is_stored_with_its_event_and_older_parts_merge_with_newer(tmp_path):
+    trace = Trace()
+    step, attempt = trace.record.counted()[-1]
+    older = trace.events(step, attempt)[:10]
+    pod_sets = (PodSet("leader", 1, (("cpu", 500),)), PodSet("workers", 3, (("cpu", 2000), ("memory", 2**33))))
+    newer = older[0]._replace(namespace="team", local_queue="bench", pod_sets=pod_sets, duration_milliseconds=7)
+    store = RunStore(tmp_path)
+    store.append(tables.EVENTS, step, attempt, older)
+    (part,) = (tmp_path / "parts").iterdir()
+    pq.write_table(pq.read_table(part, columns=pq.read_schema(FIXTURES / "format-1" / tables.EVENTS).names), part)
+    store.append(tables.EVENTS, step, attempt, [(*newer[:-2], tuple(map(tuple, pod_sets)), 7), older[1]])
+    assert list(store.events(step, attempt)) == [*older, newer, older[1]]
+    store.finalise(trace.record, iter(()))
+    stored = list(StoredRun(tmp_path).events(step, attempt))
+    assert stored == [*older, newer, older[1]] and stored[10].pod_sets[1].pods == 3
 
 
 def test_status_stays_under_64_kib_and_keeps_what_failed():

@@ -1,66 +1,102 @@
 """A run's conclusion: results, checks, findings and the verdict."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kueuebench.analysis import bottleneck, capacity, checks
 from kueuebench.analysis.checks import Asked
-from kueuebench.analysis.scenario import ScenarioData
+from kueuebench.analysis.scenario import ScenarioData, pooled
 from kueuebench.analysis.step import StepData, Tables
 from kueuebench.api.record import Conclusion, RunRecord
 from kueuebench.api.results import Verdict
 
 
-class Analysis:
-    """Analyses each attempt once, so it can be asked again after every step of a run."""
+@dataclass
+class _Scenario:
+    """What is known of one scenario, kept until it gets another step."""
 
-    def __init__(self, record: RunRecord, tables: Tables) -> None:
-        self._record = record
+    steps: list[StepData] = field(default_factory=list)
+    answers: list[Asked] = field(default_factory=list)
+    """Of its steps' checks."""
+    data: ScenarioData | None = None
+    judged: "_Judged | None" = None
+
+
+class _Judged(NamedTuple):
+    given: object
+    """What the record said about the scenario at the time."""
+    asked: list[Asked]
+    conclusion: Conclusion
+
+
+def _given(record: RunRecord, scenario: str) -> object:
+    """All that a scenario's checks read from the record, and that can still change after its last step."""
+    return scenario in record.searches_short_of_memory, record.baseline is None
+
+
+def _judge(scenario: ScenarioData, of_steps: list[Asked]) -> _Judged:
+    asked, valid = checks.of_scenario(scenario, of_steps)
+    finding = bottleneck.finding(scenario)
+    conclusion = Conclusion(
+        results=[group.result for group in scenario.groups],
+        repeats=scenario.repeats() if valid else [],
+        capacity=[capacity.bracket(scenario)] if scenario.type == "capacity" else [],
+        findings=[finding] if finding else [],
+    )
+    return _Judged(_given(scenario.record, scenario.name), asked, conclusion)
+
+
+class Analysis:
+    """Folds each attempt of one run once, so it can be asked again after every step.
+
+    Every method takes the run's latest record, which has the steps and attempts of the one before, and perhaps more.
+    """
+
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._steps: list[StepData] = []
-        self._step_answers: list[list[Asked]] = []
-        self._scenarios: dict[str, ScenarioData] = {}
+        self._scenarios: dict[str, _Scenario] = {}
+        self._kueue_instance: str | None = None
 
-    @property
-    def steps(self) -> list[StepData]:
-        for _, attempt in self._record.counted()[len(self._steps) :]:
-            before = next(
-                (data.telemetry.kueue_instance for data in reversed(self._steps) if data.telemetry.kueue_instance), None
-            )
-            data = StepData(self._record, attempt, self._tables, before)
-            self._step_answers.append(checks.of_step(data))
+    def steps(self, record: RunRecord) -> list[StepData]:
+        """The attempts that count. It reads the tables of those that it has not seen yet."""
+        counted = [attempt for attempt in record.attempts if attempt.counts]
+        for attempt in counted[len(self._steps) :]:
+            data = StepData(record, attempt, self._tables, self._kueue_instance)
+            answers = checks.of_step(data)
+            self._kueue_instance = data.telemetry.kueue_instance or self._kueue_instance
             self._steps.append(data)
-            self._scenarios.pop(data.step.scenario, None)
-        return self._steps
+            before = self._scenarios.get(data.step.scenario, _Scenario())
+            self._scenarios[data.step.scenario] = _Scenario([*before.steps, data], before.answers + answers)
+        return list(self._steps)
 
-    def scenarios(self) -> Iterator[ScenarioData]:
-        for name in dict.fromkeys(data.step.scenario for data in self.steps):
-            if name not in self._scenarios:
-                self._scenarios[name] = ScenarioData(
-                    self._record, [data for data in self._steps if data.step.scenario == name]
-                )
-            yield self._scenarios[name]
+    def scenarios(self, record: RunRecord) -> list[ScenarioData]:
+        """Those that have a step that counts, in the order in which they began."""
+        self.steps(record)
+        found = []
+        for known in self._scenarios.values():
+            groups = known.data.groups if known.data else pooled(known.steps)
+            known.data = ScenarioData(record, known.steps, groups)
+            found.append(known.data)
+        return found
 
-    def conclusion(self) -> Conclusion:
+    def conclusion(self, record: RunRecord) -> Conclusion:
         """It has a verdict only once the run has ended."""
-        conclusion, asked = Conclusion(), []
-        for scenario in self.scenarios():
-            of_steps = [
-                answer
-                for data, answers in zip(self._steps, self._step_answers, strict=True)
-                if data.step.scenario == scenario.name
-                for answer in answers
-            ]
-            answers, valid = checks.of_scenario(scenario, of_steps)
-            asked += answers
-            conclusion.results += [group.result for group in scenario.groups]
-            conclusion.repeats += scenario.repeats() if valid else []
-            if finding := bottleneck.finding(scenario):
-                conclusion.findings.append(finding)
-            if scenario.type == "capacity":
-                conclusion.capacity.append(capacity.bracket(scenario))
+        conclusion = Conclusion()
+        asked: list[Asked] = []
+        for scenario in self.scenarios(record):
+            known = self._scenarios[scenario.name]
+            if known.judged is None or known.judged.given != _given(record, scenario.name):
+                known.judged = _judge(scenario, known.answers)
+            asked += known.judged.asked
+            conclusion.results += known.judged.conclusion.results
+            conclusion.repeats += known.judged.conclusion.repeats
+            conclusion.capacity += known.judged.conclusion.capacity
+            conclusion.findings += known.judged.conclusion.findings
         conclusion.checks = [answer.check for answer in asked]
         conclusion.findings.sort(key=lambda finding: finding.cause == "NoBottleneck")
-        if ending := self._record.ending:
+        ending = record.ending
+        if ending:
             unfinished = [] if ending.phase == "Completed" else [f"{ending.reason}: {ending.message}"]
             conclusion.verdict, conclusion.reasons = _verdict(asked, unfinished)
         return conclusion
@@ -76,8 +112,10 @@ def _verdict(asked: list[Asked], unfinished: list[str]) -> tuple[Verdict, list[s
         elif check.outcome == "Failed" or (check.outcome == "NotCheckable" and answer.required and not unfinished):
             doubts.append(reason)
     reasons = unfinished + failures + doubts
-    return "Failed" if failures else "Inconclusive" if reasons else "Passed", reasons
+    if failures:
+        return "Failed", reasons
+    return "Inconclusive" if reasons else "Passed", reasons
 
 
 def conclude(record: RunRecord, tables: Tables) -> Conclusion:
-    return Analysis(record, tables).conclusion()
+    return Analysis(tables).conclusion(record)

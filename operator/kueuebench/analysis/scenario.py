@@ -24,26 +24,30 @@ class Group:
         return f"{self.result.variant}, count {self.result.count}"
 
 
+def pooled(steps: list[StepData]) -> list[Group]:
+    """One scenario's steps by count and variant, the direct one last."""
+    grouped: dict[tuple[str, int], list[StepData]] = {}
+    for data in steps:
+        grouped.setdefault((data.step.variant, data.step.count), []).append(data)
+    groups = []
+    for variant, count in sorted(grouped, key=lambda key: (key[1], key[0] == DIRECT)):
+        members = grouped[variant, count]
+        direct = [] if variant == DIRECT else grouped.get((DIRECT, count), [])
+        plain = [] if variant == "none" else grouped.get(("none", count), [])
+        groups.append(Group(members, direct, pool(members, direct, plain)))
+    return groups
+
+
 class ScenarioData:
-    def __init__(self, record: RunRecord, steps: list[StepData]) -> None:
+    """What a scenario check is given: the scenario's results so far, and the run's latest record."""
+
+    def __init__(self, record: RunRecord, steps: list[StepData], groups: list[Group]) -> None:
         self.record = record
         self.steps = steps
-        self.name, self.type = steps[0].step.scenario, steps[0].step.type
+        self.groups = groups
+        self.name = steps[0].step.scenario
+        self.type = steps[0].step.type
         self.policy = record.spec.policy or Policy()
-        grouped: dict[tuple[str, int], list[StepData]] = {}
-        for data in steps:
-            grouped.setdefault((data.step.variant, data.step.count), []).append(data)
-        self.groups = []
-        for (variant, count), members in sorted(grouped.items(), key=lambda item: (item[0][1], item[0][0] == DIRECT)):
-            direct = [] if variant == DIRECT else grouped.get((DIRECT, count), [])
-            plain = [] if variant == "none" else grouped.get(("none", count), [])
-            self.groups.append(Group(members, direct, pool(members, direct, plain)))
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether every planned step ran to its end."""
-        finished = {data.step.index for data in self.steps if not data.cut_short}
-        return all(step.index in finished for step in self.record.steps if step.scenario == self.name)
 
     def repeats(self) -> list[Repeat]:
         found = []

@@ -87,6 +87,15 @@ def _later(known: int | None, new: int | None) -> int | None:
     return new if known is None or (new is not None and new > known) else known
 
 
+def _shape(event: Event, planned: Shape | None) -> Shape:
+    shape = planned or Shape(requests={}, duration_milliseconds=0, image="")
+    if event.pod_sets:
+        shape = shape.model_copy(update={"pods": event.pod_sets[0].pods, "requests": dict(event.pod_sets[0].requests)})
+    if event.duration_milliseconds is not None:
+        shape = shape.model_copy(update={"duration_milliseconds": event.duration_milliseconds})
+    return shape
+
+
 class _Folder:
     def __init__(self, step: Step) -> None:
         self.timeline = Timeline()
@@ -104,7 +113,7 @@ class _Folder:
             self.timeline.gaps.append(event)
         elif event.event == "submitted" and name not in self.timeline.jobs:
             job_class, at = event.job_class or "", event.observed_at
-            shape = self._step.shapes[job_class]
+            shape = _shape(event, self._step.shapes.get(job_class))
             self.timeline.jobs[name] = JobTimes(
                 name, job_class, shape, event.cluster_queue, event.priority, event.due_at or at, at
             )

@@ -42,7 +42,18 @@ TEARDOWN = "Teardown"
 """The reason of a `deleted` event that the run itself caused."""
 
 
+class PodSet(NamedTuple):
+    """Pods of one size within a job, as in a Workload's spec."""
+
+    name: str
+    pods: int
+    requests: tuple[tuple[str, int], ...]
+    """Resource and amount for one pod, in Kueue's integers."""
+
+
 class Event(NamedTuple):
+    """One transition of one job, or a gap in a watch."""
+
     event: EventKind
     observed_at: int
     job: str | None = None
@@ -59,6 +70,11 @@ class Event(NamedTuple):
     node: str | None = None
     usage: Usage | None = None
     due_at: int | None = None
+    # The job's request, on its first event.
+    namespace: str | None = None
+    local_queue: str | None = None
+    pod_sets: tuple[PodSet, ...] | None = None
+    duration_milliseconds: int | None = None
 
     def cite(self) -> str:
         """Enough to find this row in events.parquet."""

@@ -8,6 +8,8 @@ from kueuebench.api.base import Model
 
 Verdict = Literal["Passed", "Failed", "Inconclusive"]
 Outcome = Literal["Passed", "Failed", "NotCheckable"]
+WORST_FIRST: tuple[Outcome, ...] = ("Failed", "NotCheckable", "Passed")
+"""The order of outcomes, wherever checks are merged, listed or cut short."""
 
 
 class Percentiles(Model):

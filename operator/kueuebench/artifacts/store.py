@@ -22,7 +22,6 @@ from kueuebench.api.run import Artifact
 from kueuebench.artifacts import files, tables
 from kueuebench.artifacts.reader import BATCH_ROWS, RECORD, parse_record
 
-ROW_GROUP_ROWS = 20_000
 CHECKPOINT = "checkpoint.json"
 
 
@@ -123,8 +122,8 @@ class RunStore:
         for attempt in record.attempts:
             held: list[pa.RecordBatch] = []
             for batch in self._batches(self._prefix(table, record.step(attempt), attempt)):
-                held.append(batch)
-                if sum(map(len, held)) >= ROW_GROUP_ROWS:
+                held.append(tables.with_all_columns(table, batch))
+                if sum(map(len, held)) >= tables.ROW_GROUP_ROWS:
                     yield pa.Table.from_batches(held)
                     held = []
             if held:

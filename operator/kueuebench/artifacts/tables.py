@@ -1,20 +1,26 @@
 """The tables' schemas, and rows to and from them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from kueuebench.analysis.conclude import Analysis
 from kueuebench.analysis.timeline import JobTimes
-from kueuebench.api.log import Event, Sample
+from kueuebench.api.log import Event, PodSet, Sample
 from kueuebench.api.plan import Step
+from kueuebench.api.record import RunRecord
 
 EVENTS = "events.parquet"
 JOBS = "jobs.parquet"
 METRICS = "metrics.parquet"
+ROW_GROUP_ROWS = 20_000
 
 _TIME = pa.timestamp("us", tz="UTC")
 _USAGE = pa.list_(pa.struct([("flavor", pa.string()), ("resource", pa.string()), ("amount", pa.int64())]))
+_REQUESTS = pa.list_(pa.struct([("resource", pa.string()), ("amount", pa.int64())]))
+_POD_SETS = pa.list_(pa.struct([("name", pa.string()), ("pods", pa.int32()), ("requests", _REQUESTS)]))
 
 
 class StepKey(NamedTuple):
@@ -60,6 +66,10 @@ SCHEMAS = {
         node=pa.string(),
         usage=_USAGE,
         due_at=_TIME,
+        namespace=pa.string(),
+        local_queue=pa.string(),
+        pod_sets=_POD_SETS,
+        duration_milliseconds=pa.int64(),
     ),
     METRICS: _schema(
         observed_at=_TIME,
@@ -92,11 +102,29 @@ SCHEMAS = {
 KEY_COLUMNS = SCHEMAS[EVENTS].names[: len(StepKey._fields)]
 
 
+def _column(values: Sequence[Any], kind: pa.DataType) -> Any:
+    if not pa.types.is_nested(kind):
+        return pa.array(values, kind)
+    # Nested values are slow to convert, and few are distinct.
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return pa.array(list(places), kind).take(pa.array(map(places.get, values), pa.int32(), size=len(values)))
+
+
 def to_table(name: str, key: StepKey, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
+    """A row has every column after the step's key. Plain tuples do as well as named ones, at any depth."""
     schema = SCHEMAS[name]
-    columns: list[Sequence[Any]] = [[value] * len(rows) for value in key]
-    columns += zip(*rows, strict=True)
-    return pa.table([pa.array(column, kind) for column, kind in zip(columns, schema.types, strict=True)], schema=schema)
+    kinds = schema.types
+    columns = [pa.repeat(pa.scalar(value, kind), len(rows)) for value, kind in zip(key, kinds, strict=False)]
+    for values, kind in zip(zip(*rows, strict=True), kinds[len(key) :], strict=True):
+        columns.append(_column(values, kind))
+    return pa.table(columns, schema=schema)
+
+
+def with_all_columns(name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Columns are only ever added at the end. Those that an older file lacks are null."""
+    for field in list(SCHEMAS[name])[batch.num_columns :]:
+        batch = batch.append_column(field, pa.nulls(len(batch), field.type))
+    return batch
 
 
 def job_row(job: JobTimes) -> tuple[Any, ...]:
@@ -120,7 +148,17 @@ def job_row(job: JobTimes) -> tuple[Any, ...]:
     )
 
 
+def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
+    """The row groups of jobs.parquet."""
+    for data in analysis.steps(record):
+        key = StepKey.of(data.step, data.attempt.attempt)
+        jobs = list(data.jobs.values())
+        for start in range(0, len(jobs), ROW_GROUP_ROWS):
+            yield to_table(JOBS, key, [job_row(job) for job in jobs[start : start + ROW_GROUP_ROWS]])
+
+
 def _values(column: Any) -> list[Any]:
+    """Times come as microseconds, and whatever is nested as tuples."""
     if column.null_count == len(column):
         return [None] * len(column)
     if pa.types.is_timestamp(column.type):
@@ -133,16 +171,15 @@ def _values(column: Any) -> list[Any]:
     if pa.types.is_map(column.type):
         return [tuple(pairs) for pairs in column.to_pylist()]
     if pa.types.is_list(column.type):
-        entries = iter(zip(*map(_values, column.flatten().flatten()), strict=True))
-        return [
-            None if size is None else tuple(next(entries) for _ in range(size))
-            for size in column.value_lengths().to_pylist()
-        ]
+        entries = zip(*map(_values, column.flatten().flatten()), strict=True)
+        if column.type.value_type == _POD_SETS.value_type:
+            entries = map(PodSet._make, entries)  # type: ignore[assignment]
+        return [None if size is None else tuple(islice(entries, size)) for size in column.value_lengths().to_pylist()]
     return list(column.to_pylist())
 
 
 def _rows(name: str, batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    return zip(*(_values(batch.column(column)) for column in SCHEMAS[name].names[len(KEY_COLUMNS) :]), strict=True)
+    return zip(*map(_values, with_all_columns(name, batch).columns[len(KEY_COLUMNS) :]), strict=True)
 
 
 def events_of(batch: pa.RecordBatch) -> Iterator[Event]:

@@ -1,9 +1,6 @@
 """Turns an ended run's parts into its conclusion and final files. It blocks, so it runs in a thread."""
 
 import logging
-from collections.abc import Iterator
-
-import pyarrow as pa
 
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api.conditions import timestamp
@@ -11,7 +8,7 @@ from kueuebench.api.evidence import EVIDENCE
 from kueuebench.api.record import RunRecord
 from kueuebench.api.run import Artifact
 from kueuebench.artifacts import tables
-from kueuebench.artifacts.store import ROW_GROUP_ROWS, RunStore
+from kueuebench.artifacts.store import RunStore
 from kueuebench.diagnose import runs
 from kueuebench.report import markdown
 
@@ -19,18 +16,9 @@ SUMMARY = "summary.md"
 logger = logging.getLogger(__name__)
 
 
-def _job_tables(analysis: Analysis) -> Iterator[pa.Table]:
-    for data in analysis.steps:
-        key, jobs = tables.StepKey.of(data.step, data.attempt.attempt), list(data.jobs.values())
-        for start in range(0, len(jobs), ROW_GROUP_ROWS):
-            yield tables.to_table(
-                tables.JOBS, key, [tables.job_row(job) for job in jobs[start : start + ROW_GROUP_ROWS]]
-            )
-
-
 def finish(record: RunRecord, analysis: Analysis, store: RunStore) -> list[Artifact]:
     record.finished_at = timestamp()
-    for name, value in analysis.conclusion():
+    for name, value in analysis.conclusion(record):
         setattr(record, name, value)
     # Neither a diagnosis nor a summary is worth losing the measurements for.
     try:
@@ -42,4 +30,4 @@ def finish(record: RunRecord, analysis: Analysis, store: RunStore) -> list[Artif
         store.attach(SUMMARY, markdown.summary(record).encode())
     except Exception:
         logger.exception("The run %s/%s could not be summarised", record.namespace, record.name)
-    return store.finalise(record, _job_tables(analysis))
+    return store.finalise(record, tables.job_tables(analysis, record))

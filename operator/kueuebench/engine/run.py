@@ -81,7 +81,7 @@ class Run:
             if ending.phase == "Failed":
                 self._board.refused(ending)
             return self._board.ended_early(ending)
-        analysis = Analysis(record, self._store)
+        analysis = Analysis(self._store)
         await self._measure_and_clean(record, analysis)
         if self._signals.deleted():
             return await asyncio.to_thread(self._services.volume.remove, self._namespace, self._owner.uid)

@@ -44,7 +44,7 @@ class Steps:
         await asyncio.to_thread(self._bench.store.checkpoint, self._record)
 
     async def _conclude(self) -> None:
-        self._board.concluded(await asyncio.to_thread(self._analysis.conclusion))
+        self._board.concluded(await asyncio.to_thread(self._analysis.conclusion, self._record))
 
     async def drain(self) -> str | None:
         patience = units.seconds(self._bench.services.settings().cleanup_timeout)
@@ -75,7 +75,9 @@ class Steps:
 
     async def _extend_search(self, scenario: Scenario) -> None:
         record = self._record
-        data = await asyncio.to_thread(lambda: next(s for s in self._analysis.scenarios() if s.name == scenario.name))
+        data = await asyncio.to_thread(
+            lambda: next(s for s in self._analysis.scenarios(self._record) if s.name == scenario.name)
+        )
         probes = capacity.probes(data)
         kept = {rate: good for rate, good in probes.items() if good is not None}
         if len(kept) < len(probes) or not (rate := search.next_rate(scenario, record.jobs_per_second, kept)):

@@ -7,12 +7,11 @@ from typing import Literal
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.step import StepData
 from kueuebench.api.log import Event
-from kueuebench.api.results import Check, Outcome
+from kueuebench.api.results import WORST_FIRST, Check, Outcome
 
 Kind = Literal["Correctness", "Validity", "Policy"]
 MAX_EVIDENCE = 6
 _KINDS = ["Correctness", "Validity", "Policy"]
-_WORST_FIRST = ["Failed", "NotCheckable", "Passed"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def not_checkable(message: str, *, required: bool = False) -> Answer:
 
 
 def worst(answers: Iterable[Answer]) -> Answer | None:
-    return min(answers, key=lambda answer: (_WORST_FIRST.index(answer.outcome), not answer.required), default=None)
+    return min(answers, key=lambda answer: (WORST_FIRST.index(answer.outcome), not answer.required), default=None)
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def of_scenario(scenario: ScenarioData, of_steps: list[Asked]) -> tuple[list[Ask
     """The scenario's checks, and whether it is valid. Among equally good steps, the last one's message stands."""
     merged: dict[str, Asked] = {}
     last_first = of_steps[::-1]
-    for asked in sorted(last_first, key=lambda asked: (_WORST_FIRST.index(asked.check.outcome), not asked.required)):
+    for asked in sorted(last_first, key=lambda asked: (WORST_FIRST.index(asked.check.outcome), not asked.required)):
         merged.setdefault(asked.check.name, asked)
     found = list(merged.values())
     for name, kind, function in sorted(SCENARIO_CHECKS, key=lambda entry: _KINDS.index(entry[1])):
