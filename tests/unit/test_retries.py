@@ -40,8 +40,8 @@ def clock(monkeypatch):
         clock.now += 1e-6
         return clock.now
 
-    clock = SimpleNamespace(now=time.monotonic(), monotonic=monotonic)
-    monkeypatch.setattr(restarts, "time", clock)
+    clock = SimpleNamespace(now=time.monotonic())
+    monkeypatch.setattr(restarts, "_now", monotonic)
     monkeypatch.setattr(client_module, "backoff", lambda tries: 0)
     return clock
 

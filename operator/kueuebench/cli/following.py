@@ -13,8 +13,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, RUNS, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus
 from kueuebench.cli import terminal
-from kueuebench.kube.client import Client, named, path
-from kueuebench.kube.credentials import Credentials
+from kueuebench.kube.client import Client, Identity, named, path
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Watch
 
@@ -29,7 +28,7 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
     try:
         return await client.request("POST", url, manifest, params={"fieldValidation": "Strict"})
     except ApiError as error:
-        if error.status == 404 and "namespaces" not in str(error):
+        if error.status == 404 and error.kind != "namespaces":
             raise UserError(
                 "the cluster does not know BenchmarkRuns; install kueuebench first (docs/install.md)"
             ) from None
@@ -88,7 +87,7 @@ def _doing(status: RunStatus) -> str:
 
 
 @contextmanager
-def _making_way(bar: Progress, credentials: Credentials) -> Iterator[None]:
+def _making_way(bar: Progress, credentials: Identity) -> Iterator[None]:
     """A login that expires during the run may prompt again, and the bar would be drawn over its prompt."""
 
     @contextmanager

@@ -4,13 +4,11 @@ import hashlib
 import re
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
 import orjson
 
 from kueuebench.api import names
@@ -20,12 +18,14 @@ from kueuebench.api.run import Artifact
 from kueuebench.artifacts import files
 from kueuebench.artifacts.server import SERVED
 from kueuebench.kube import access, tls
-from kueuebench.kube.client import NETWORK_ERRORS, Client, path
+from kueuebench.kube.client import JSON, Client, path
 from kueuebench.kube.errors import ApiError, reason
+from kueuebench.kube.http import transport_to
 from kueuebench.kube.proxies import proxy_for
+from kueuebench.kube.transport import Response
 
 DEFAULT_SERVICE = f"{names.SYSTEM_NAMESPACE}/{names.OPERATOR}:http"
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=120)
+IDLE_SECONDS = 120
 
 
 class UnreachableError(UserError):
@@ -100,30 +100,34 @@ class Remote:
             ) from None
 
     @asynccontextmanager
-    async def _open(self, method: str, route: str, **more: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _send(
+        self, method: str, route: str, headers: dict[str, str], body: Json | None
+    ) -> AsyncIterator[Response]:
+        if self._url:
+            data = None if body is None else orjson.dumps(body)
+            sent = [*headers.items(), ("Content-Type", JSON)]
+            async with transport_to(self._url.rstrip("/"), self._tls, proxy=proxy_for(self._url)) as transport:
+                with closing(
+                    await transport.send(method, route, None, sent, data, idle_timeout=IDLE_SECONDS)
+                ) as response:
+                    yield response
+        else:
+            namespace, _, service = (self._service or "").partition("/")
+            url = path("v1", "services", namespace, service) + "/proxy" + route
+            response = await self._client.open(
+                url, method=method, headers=headers, body=body, idle_timeout=IDLE_SECONDS
+            )
+            with closing(response):
+                yield response
+
+    @asynccontextmanager
+    async def _open(self, method: str, route: str, body: Json | None = None) -> AsyncIterator[Response]:
         headers, route = {names.TOKEN_HEADER: await self._prepare()}, f"/namespaces/{self._namespace}/{route}"
         where = self._url or f"the service {self._service}"
         if self._url and not _is_address(self._url):
             raise UnreachableError(f"{self._url!r} does not start with https:// and a host; {self._advice(0)}")
         try:
-            if self._url:
-                response = await self._client.session.request(
-                    method,
-                    self._url.rstrip("/") + route,
-                    headers=headers,
-                    timeout=_TIMEOUT,
-                    ssl=self._tls,
-                    proxy=proxy_for(self._url),
-                    allow_redirects=False,
-                    **more,
-                )
-            else:
-                namespace, _, service = (self._service or "").partition("/")
-                proxy = path("v1", "services", namespace, service) + "/proxy"
-                response = await self._client.open(
-                    proxy + route, method=method, headers=headers, timeout=_TIMEOUT, **more
-                )
-            async with response:
+            async with self._send(method, route, headers, body) as response:
                 if response.status != 200:
                     raise ApiError.from_reply(response.status, await response.read())
                 yield response
@@ -136,13 +140,13 @@ class Remote:
                 f"the certificate of {where} is not trusted ({error}); if the address is right, "
                 "set SSL_CERT_FILE to a file that holds its CA"
             ) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except OSError as error:
             raise UnreachableError(
                 f"no answer from the operator at {where} ({reason(error)}); {self._advice(0)}"
             ) from None
 
     async def preflight(self, spec: Json) -> Json:
-        async with self._open("POST", "preflight", data=orjson.dumps(spec)) as response:
+        async with self._open("POST", "preflight", spec) as response:
             answer: Json = orjson.loads(await response.read())
             return answer
 
@@ -151,10 +155,10 @@ class Remote:
         if not SERVED.fullmatch(artifact.name):
             raise UserError(f"the status of {name} lists {artifact.name!r}, which is not a file that runs have")
         digest, size = hashlib.sha256(), 0
-        try:
-            async with self._open("GET", f"{plural}/{name}/{artifact.name}") as response:
+        async with self._open("GET", f"{plural}/{name}/{artifact.name}") as response:
+            try:
                 with files.atomic_write(folder / artifact.name) as file:
-                    async for chunk in response.content.iter_chunked(1 << 16):
+                    async for chunk in response.chunks():
                         size += len(chunk)
                         digest.update(chunk)
                         file.write(chunk)
@@ -165,5 +169,7 @@ class Remote:
                             f"{artifact.name} does not match its checksum in status, so it was not kept; "
                             "try again, and tell the platform team if it persists"
                         )
-        except NETWORK_ERRORS as error:
-            raise UserError(f"cannot write {folder / artifact.name}: {getattr(error, 'strerror', error)}") from None
+            except (ConnectionError, TimeoutError):
+                raise
+            except OSError as error:
+                raise UserError(f"cannot write {folder / artifact.name}: {error.strerror}") from None

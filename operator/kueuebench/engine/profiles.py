@@ -3,16 +3,25 @@
 import asyncio
 from collections.abc import Callable
 
-import aiohttp
-
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt
 from kueuebench.engine.halt import TICK_SECONDS
 from kueuebench.engine.services import Bench
-from kueuebench.kube.client import NETWORK_ERRORS
+from kueuebench.kube.errors import ApiError, reason
+from kueuebench.kube.http import transport_to
+from kueuebench.kube.tls import trusting
 
 CPU_SECONDS = 10
-_TIMEOUT = aiohttp.ClientTimeout(total=CPU_SECONDS + 20)
+_TIMEOUT = CPU_SECONDS + 20
+
+
+async def _fetch(url: str) -> bytes:
+    async with asyncio.timeout(_TIMEOUT), transport_to(url, trusting(None)) as transport:
+        response = await transport.send("GET", "", None, (), None, idle_timeout=_TIMEOUT)
+        body = await response.read()
+    if response.status != 200:
+        raise ApiError.from_reply(response.status, body)
+    return body
 
 
 def is_wanted(bench: Bench, step: Step) -> bool:
@@ -27,11 +36,9 @@ async def take(bench: Bench, step: Step, attempt: Attempt, warn: Callable[[str, 
         await asyncio.sleep(TICK_SECONDS)
     for kind, route in (("cpu", f"profile?seconds={CPU_SECONDS}"), ("heap", "heap")):
         try:
-            async with bench.services.client.session.get(
-                f"{base}/debug/pprof/{route}", timeout=_TIMEOUT, raise_for_status=True
-            ) as response:
-                data = await response.read()
-        except NETWORK_ERRORS as error:
-            warn("ProfileMissing", f"Kueue's {kind} profile of scenario {step.scenario} could not be taken: {error}")
+            data = await _fetch(f"{base}/debug/pprof/{route}")
+        except (ApiError, OSError) as error:
+            trouble = reason(error)
+            warn("ProfileMissing", f"Kueue's {kind} profile of scenario {step.scenario} could not be taken: {trouble}")
         else:
             await asyncio.to_thread(bench.store.attach, f"kueue-{kind}-{step.scenario}.pprof", data)

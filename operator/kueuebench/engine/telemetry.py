@@ -7,9 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
-
-import aiohttp
 
 from kueuebench.api import units
 from kueuebench.api.log import SECOND, Source
@@ -18,12 +15,14 @@ from kueuebench.api.settings import Settings
 from kueuebench.kube import access, clock
 from kueuebench.kube.client import NETWORK_ERRORS, Client, path
 from kueuebench.kube.errors import ApiError
-from kueuebench.kube.tls import trusting
+from kueuebench.kube.http import transport_to
+from kueuebench.kube.tls import trusting, unverified
+from kueuebench.kube.transport import Response
 from kueuebench.record.metrics import Scrape
 from kueuebench.scenarios.kueue_memory import KueueMemory
 
 # Kueue's token review waits in its own rate limiter for up to 10 s.
-TIMEOUT = aiohttp.ClientTimeout(total=12)
+SCRAPE_SECONDS = 12
 PREFLIGHT_SCRAPE_SECONDS = 5
 # How long after two apiservers have taken turns their address is still taken to lead to several.
 BALANCED_SECONDS = 3600
@@ -115,8 +114,9 @@ class Telemetry:
         try:
             if source == "apiserver":
                 asked = clock.now()
-                response = await self._client.open("/metrics", headers=_HEADERS, timeout=TIMEOUT, auto_decompress=False)
-                scrape = await self._read(source, response, asked, "apiserver")
+                async with asyncio.timeout(SCRAPE_SECONDS):
+                    response = await self._client.open("/metrics", headers=_HEADERS)
+                    scrape = await self._read(source, response, asked, "apiserver")
             elif source == "scheduler":
                 scrape = await self._direct(source, self._settings().scheduler.metrics_url or "", "scheduler")
             else:
@@ -144,11 +144,10 @@ class Telemetry:
         self._instances.append(scrape.instance)
         return scrape
 
-    async def _read(self, source: Source, response: aiohttp.ClientResponse, asked: int, target: str) -> Scrape:
+    async def _read(self, source: Source, response: Response, asked: int, target: str) -> Scrape:
         # The server reads its counters between the request and the first byte of its answer.
         at = max(asked, clock.now())
-        async with response:
-            body = await response.read()
+        body = await response.read()
         if response.status != 200:
             raise ApiError(response.status, f"HTTP {response.status}")
         return await asyncio.to_thread(_parse, source, at, body, target)
@@ -165,19 +164,18 @@ class Telemetry:
 
     async def _direct(self, source: Source, url: str, target: str) -> Scrape:
         kueue = self._settings().kueue
-        tls: dict[str, Any] = {"ssl": False}
+        tls, server_name = unverified(), None
         if source == "kueue" and kueue.ca_file:
-            tls = {"ssl": trusting(kueue.ca_file), "server_hostname": kueue.server_name}
+            tls, server_name = trusting(kueue.ca_file), kueue.server_name
         headers = dict(_HEADERS)
         if url.startswith("https:"):
             headers["Authorization"] = f"Bearer {await self._scraper_token()}"
         asked = clock.now()
-        response = await self._client.session.get(
-            url, headers=headers, timeout=TIMEOUT, auto_decompress=False, allow_redirects=False, **tls
-        )
-        if response.status == 401:  # its account was made anew
-            self._token_good_until = 0
-        return await self._read(source, response, asked, target)
+        async with asyncio.timeout(SCRAPE_SECONDS), transport_to(url, tls, server_name) as transport:
+            response = await transport.send("GET", "", None, list(headers.items()), None, idle_timeout=SCRAPE_SECONDS)
+            if response.status == 401:  # its account was made anew
+                self._token_good_until = 0
+            return await self._read(source, response, asked, target)
 
     async def _kueue(self) -> Scrape:
         settings = self._settings().kueue

@@ -4,14 +4,12 @@ import asyncio
 import copy
 import random
 import ssl
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self
 
-import aiohttp
 import orjson
 
 from kueuebench import __version__
@@ -19,20 +17,24 @@ from kueuebench.api.names import Json
 from kueuebench.kube import proxies
 from kueuebench.kube.credentials import Credentials
 from kueuebench.kube.errors import ApiError, reason
+from kueuebench.kube.http import HttpTransport
 from kueuebench.kube.restarts import Restarts
-from kueuebench.kube.wire import Pool
+from kueuebench.kube.transport import Headers, Response, Transport
 
-T = TypeVar("T")
 Params = Mapping[str, str]
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 PAGE = 500
-NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
-_ORDINARY = aiohttp.ClientTimeout(total=65, sock_connect=10)
-_BRIEF = aiohttp.ClientTimeout(total=3)
+NETWORK_ERRORS = (OSError,)
+# The apiserver gives up on a request after 60 s.
+IDLE_SECONDS = 65.0
+READYZ_SECONDS = 3.0
+_USER_AGENT = f"kueuebench/{__version__}"
 # As the apiserver makes names: no vowels, so that they spell no words, and 63 characters in all.
-_NAME_LETTERS, _NAME_SUFFIX, _NAME_PREFIX = "bcdfghjklmnpqrstvwxz2456789", 5, 58
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_NAME_PREFIX = 58
+_NAME_SUFFIX = 5
 
 
 def path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
@@ -61,42 +63,52 @@ def _impersonation_review(user: str) -> Json:
     return {"spec": {"resourceAttributes": attributes}}
 
 
+class Identity(Protocol):
+    """Who a client is, and to which apiserver. `Credentials` reads one from a kubeconfig."""
+
+    server: str
+    proxy: str | None
+    """The server and the proxy are only named in errors. The transport does the connecting."""
+    headers: dict[str, str]
+    impersonation: list[tuple[str, str]]
+    namespace: str
+    lend_terminal: Callable[[], AbstractContextManager[None]]
+    """The namespace and the terminal are for commands. The client uses neither."""
+
+    async def authorization(self, *, rejected: bool = False) -> str | None: ...
+
+
 @dataclass
 class Counters:
+    """How often a client has sent a request again, and how often it was answered 429."""
+
     retries: int = 0
     throttled: int = 0
 
 
 class Client:
-    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession, retry_for: float) -> None:
+    """Adds an identity and retries to a transport. It takes its time from the running loop alone."""
+
+    def __init__(self, credentials: Identity, transport: Transport, retry_for: float) -> None:
         self.credentials = credentials
-        self.session = session
         self.retry_for = retry_for
         self.counters = Counters()
-        self._headers = {"User-Agent": f"kueuebench/{__version__}", "Accept": JSON}
-        self._impersonation = credentials.impersonation
+        self._transport = transport
+        self._impersonation: Headers = credentials.impersonation
         self._unapproved: tuple[Client, str] | None = None
         self._restarts = Restarts(self._readiness)
-        self._pools: dict[ssl.SSLContext, Pool] = {}
-        self._writes_directly = False
 
-    def close(self) -> None:
-        while self._pools:
-            self._pools.popitem()[1].close()
+    def retrying_for(self, seconds: float, *, counters: Counters | None = None) -> Self:
+        """The same identity with another patience. It counts for itself, unless it is given counters to share."""
+        other = copy.copy(self)
+        other.retry_for = seconds
+        other.counters = counters or Counters()
+        return other
 
-    def _pool(self) -> Pool:
-        """A connection keeps the client certificate that it was opened with, so a new one needs new connections."""
-        tls = self.credentials.tls
-        if tls not in self._pools:
-            self.close()
-            self._pools[tls] = Pool(self.credentials.server, tls, self.credentials.tls_server_name)
-        return self._pools[tls]
-
-    def acting_as(self, user: str) -> Self:
-        """A client on the same connections, with its own counters, that impersonates `user`."""
-        other = self.retrying_for(self.retry_for)
-        other._headers, other._impersonation = self._headers | {"Impersonate-User": user}, []
-        other._writes_directly = not self.credentials.proxy
+    def acting_as(self, user: str, *, counters: Counters | None = None) -> Self:
+        """A client on the same connections that impersonates `user`. It counts as in `retrying_for`."""
+        other = self.retrying_for(self.retry_for, counters=counters)
+        other._impersonation = [("Impersonate-User", user)]
         if self._impersonation and ("Impersonate-User", user) not in self._impersonation:
             other._unapproved = (self, user)
         return other
@@ -104,103 +116,118 @@ class Client:
     async def _approve(self, asker: "Client", user: str) -> None:
         """Impersonation does not nest: `user` replaces the kubeconfig's `as`, which must not gain rights by that."""
         reviews = path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
-        if not (await asker.request("POST", reviews, _impersonation_review(user)))["status"]["allowed"]:
+        review = await asker.request("POST", reviews, _impersonation_review(user))
+        if not review["status"]["allowed"]:
             acting = dict(asker._impersonation)["Impersonate-User"]
-            raise ApiError(403, f'User "{acting}", the kubeconfig\'s `as`, cannot impersonate {user}')
+            message = f'User "{acting}", the kubeconfig\'s `as`, cannot impersonate {user}'
+            raise ApiError(403, message, reason="Forbidden")
         self._unapproved = None
 
-    def retrying_for(self, seconds: float) -> Self:
-        """The same identity, with its own counters and another patience."""
-        other = copy.copy(self)
-        other.counters, other.retry_for = Counters(), seconds
-        return other
+    def _headers(self, authorization: str | None, content_type: str | None, more: Params | None) -> Headers:
+        headers = {"User-Agent": _USER_AGENT, "Accept": JSON, **(more or {}), **self.credentials.headers}
+        if content_type:
+            headers["Content-Type"] = content_type
+        if authorization:
+            headers["Authorization"] = authorization
+        return (*headers.items(), *self._impersonation)
 
-    async def _send(self, attempt: Callable[[Params], Awaitable[T]], headers: Params) -> T:
+    async def _send(
+        self,
+        method: str,
+        url: str,
+        params: Params | None,
+        headers: Params | None,
+        body: Any,
+        content_type: str,
+        *,
+        idle_timeout: float,
+        stream: bool,
+    ) -> tuple[Response, bytes]:
+        """A successful response, and its body unless that is left to `stream`."""
         if self._unapproved:
             await self._approve(*self._unapproved)
-        give_up, tries, rejected = time.monotonic() + self.retry_for, 0, False
+        data = None if body is None else orjson.dumps(body)
+        now = asyncio.get_running_loop().time
+        # The time that someone takes over a plugin's prompt is not the apiserver's, so only the rest counts.
+        patience = self.retry_for
+        tries = 0
+        rejected = False
         while True:
-            sent = {**self._headers, **headers, **self.credentials.headers}
-            asked = time.monotonic()
-            if authorization := await self.credentials.authorization(rejected=rejected):
-                sent["Authorization"] = authorization
-            # The time that someone takes over a plugin's prompt is not the apiserver's.
-            give_up += time.monotonic() - asked
+            authorization = await self.credentials.authorization(rejected=rejected)
+            sent = self._headers(authorization, content_type if data else None, headers)
+            began = now()
             try:
-                reply = await attempt(sent)
-                if tries:
-                    self._restarts.recovered()
-                return reply
-            except ApiError as refusal:
-                error = refusal
+                response = await self._transport.send(method, url, params, sent, data, idle_timeout=idle_timeout)
+                succeeded = response.status < 300
+                reply = b"" if succeeded and stream else await response.read()
             except ssl.CertificateError as failure:
                 raise ApiError(495, f"the apiserver's certificate is not trusted: {failure}") from failure
-            except NETWORK_ERRORS as failure:
+            except OSError as failure:
                 error = self._no_answer(failure)
+            else:
+                if succeeded:
+                    if tries:
+                        self._restarts.recovered()
+                    return response, reply
+                error = ApiError.from_reply(response.status, reply, response.header("Retry-After") or "")
             error = await self._restarts.explain(error)
-            self.counters.throttled += error.status == 429
-            rejected, wait = error.status == 401, max(backoff(tries), error.retry_after)
-            if not error.transient or time.monotonic() + wait > give_up:
+            if error.status == 429:
+                self.counters.throttled += 1
+            wait = max(backoff(tries), error.retry_after)
+            patience -= now() - began + wait
+            if not error.transient or patience < 0:
                 raise error
+            rejected = error.status == 401
             tries += 1
             self.counters.retries += 1
             await asyncio.sleep(wait)
 
-    def _no_answer(self, failure: BaseException) -> ApiError:
-        server, proxy = self.credentials.server, self.credentials.proxy
-        route = f"{server} through the proxy {proxies.shown(proxy)}" if proxy else server
-        return ApiError(0, f"no answer from {route}: {reason(failure)}")
+    def _no_answer(self, failure: OSError) -> ApiError:
+        route = self.credentials.server
+        if self.credentials.proxy:
+            route += f" through the proxy {proxies.shown(self.credentials.proxy)}"
+        return ApiError(0, f"no answer from {route}: {reason(failure)}", timed_out=isinstance(failure, TimeoutError))
 
     async def _readiness(self) -> str:
         """What /readyz says. Every user may read it, so no one is impersonated."""
-        headers = {"User-Agent": self._headers["User-Agent"]}
-        if authorization := await self.credentials.authorization():
-            headers["Authorization"] = authorization
+        headers = [("User-Agent", _USER_AGENT)]
+        authorization = await self.credentials.authorization()
+        if authorization:
+            headers.append(("Authorization", authorization))
         try:
-            async with await self._request("GET", "/readyz", list(headers.items()), timeout=_BRIEF) as response:
-                return await response.text(errors="replace")
-        except NETWORK_ERRORS:
+            async with asyncio.timeout(READYZ_SECONDS):
+                response = await self._transport.send("GET", "/readyz", None, headers, None, idle_timeout=IDLE_SECONDS)
+                return (await response.read()).decode(errors="replace")
+        except OSError:
             return ""
 
-    async def _request(
-        self, method: str, url: str, headers: list[tuple[str, str]], **options: Any
-    ) -> aiohttp.ClientResponse:
-        credentials = self.credentials
-        transport: dict[str, Any] = {
-            "timeout": _ORDINARY,
-            "ssl": credentials.tls,
-            "proxy": credentials.proxy,
-            "server_hostname": credentials.tls_server_name,
-            "allow_redirects": False,
-        }
-        return await self.session.request(method, credentials.server + url, headers=headers, **(transport | options))
-
-    async def _respond(self, method: str, url: str, headers: Params, **options: Any) -> aiohttp.ClientResponse:
-        response = await self._request(method, url, [*headers.items(), *self._impersonation], **options)
-        if response.status >= 300:
-            raise ApiError.from_reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
-        return response
-
     async def raw(
-        self, method: str, url: str, body: Any = None, *, params: Params | None = None, content_type: str = JSON
+        self,
+        method: str,
+        url: str,
+        body: Any = None,
+        *,
+        params: Params | None = None,
+        headers: Params | None = None,
+        content_type: str = JSON,
     ) -> bytes:
-        data = None if body is None else orjson.dumps(body)
-
-        async def attempt(headers: Params) -> bytes:
-            if data is None or not self._writes_directly:
-                return await (await self._respond(method, url, headers, data=data, params=params)).read()
-            reply = await self._pool().request(method, url, params, headers, data)
-            if reply.status >= 300:
-                retry_after = reply.headers.get(b"retry-after", b"").decode(errors="replace")
-                raise ApiError.from_reply(reply.status, reply.body, retry_after)
-            return reply.body
-
-        return await self._send(attempt, {"Content-Type": content_type})
+        """The reply's body, not decoded. `body` is sent as JSON."""
+        _, reply = await self._send(
+            method, url, params, headers, body, content_type, idle_timeout=IDLE_SECONDS, stream=False
+        )
+        return reply
 
     async def request(
-        self, method: str, url: str, body: Any = None, *, params: Params | None = None, content_type: str = JSON
+        self,
+        method: str,
+        url: str,
+        body: Any = None,
+        *,
+        params: Params | None = None,
+        headers: Params | None = None,
+        content_type: str = JSON,
     ) -> Json:
-        reply = await self.raw(method, url, body, params=params, content_type=content_type)
+        reply = await self.raw(method, url, body, params=params, headers=headers, content_type=content_type)
         try:
             document: Json = orjson.loads(reply)
         except orjson.JSONDecodeError:
@@ -208,10 +235,18 @@ class Client:
         return document
 
     async def open(
-        self, url: str, *, method: str = "GET", headers: Params | None = None, **options: Any
-    ) -> aiohttp.ClientResponse:
-        """A successful response whose body the caller reads, and then releases."""
-        return await self._send(lambda sent: self._respond(method, url, sent, **options), headers or {})
+        self,
+        url: str,
+        *,
+        params: Params | None = None,
+        headers: Params | None = None,
+        idle_timeout: float = IDLE_SECONDS,
+        method: str = "GET",
+        body: Any = None,
+    ) -> Response:
+        """A successful response, whose body the caller reads to its end or closes. Reading may raise an OSError."""
+        response, _ = await self._send(method, url, params, headers, body, JSON, idle_timeout=idle_timeout, stream=True)
+        return response
 
     async def get(self, url: str) -> Json | None:
         try:
@@ -221,24 +256,28 @@ class Client:
                 return None
             raise
 
-    async def pages(self, url: str, params: Params | None = None) -> AsyncIterator[Json]:
+    async def pages(
+        self, url: str, params: Params | None = None, *, headers: Params | None = None
+    ) -> AsyncIterator[Json]:
         query = {**(params or {}), "limit": str(PAGE)}
         while True:
-            page = await self.request("GET", url, params=query)
+            page = await self.request("GET", url, params=query, headers=headers)
             page["items"] = page["items"] or []
             yield page
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def items(self, url: str, params: Params | None = None) -> list[Json]:
-        return [item async for page in self.pages(url, params) for item in page["items"]]
+    async def items(self, url: str, params: Params | None = None, *, headers: Params | None = None) -> list[Json]:
+        return [item async for page in self.pages(url, params, headers=headers) for item in page["items"]]
 
-    async def create(self, url: str, obj: Json, *, is_ours: Callable[[Json], bool]) -> Json:
+    async def create(
+        self, url: str, obj: Json, *, is_ours: Callable[[Json], bool], headers: Params | None = None
+    ) -> Json:
         """Safe to repeat: if a reply was lost and the object is there, and ours, that is success."""
         obj = named(obj)
         try:
-            return await self.request("POST", url, obj)
+            return await self.request("POST", url, obj, headers=headers)
         except ApiError as error:
             existing = await self.get(f"{url}/{obj['metadata']['name']}") if error.status == 409 else None
             if existing is None or not is_ours(existing):
@@ -256,12 +295,19 @@ class Client:
         return True
 
 
+class KubeconfigClient(Client):
+    """A client of a real cluster, whose credentials kopf can be given too."""
+
+    credentials: Credentials
+
+
 @asynccontextmanager
 async def connect(
     kubeconfig: Path | None = None, context: str | None = None, *, retry_for: float = 10
-) -> AsyncIterator[Client]:
+) -> AsyncIterator[KubeconfigClient]:
     credentials = await Credentials.load(kubeconfig, context)
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
-    async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
-        with closing(Client(credentials, session, retry_for)) as client:
-            yield client
+    transport = HttpTransport(
+        credentials.server, lambda: credentials.tls, credentials.tls_server_name, credentials.proxy
+    )
+    async with transport:
+        yield KubeconfigClient(credentials, transport, retry_for)

@@ -1,35 +1,62 @@
 """What a request can end in."""
 
-import aiohttp
+from typing import Self
+
 import orjson
 
 
 def reason(failure: BaseException) -> str:
-    """Why no answer came. aiohttp's own words for a proxy's refusal would show the proxy's password."""
-    if isinstance(failure, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {failure.status} {failure.message}"
+    """Why no answer came. A TimeoutError has no words of its own."""
     return str(failure) or "timed out"
 
 
 class ApiError(Exception):
-    """`status` is the HTTP status, or 0 if no answer came. `retry_after` is the seconds that the server asked for."""
+    """A request that failed. Callers decide by its attributes; its text is for people."""
 
-    def __init__(self, status: int, message: str, retry_after: int = 0, *, names_an_object: bool = False) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        retry_after: int = 0,
+        *,
+        reason: str = "",
+        kind: str = "",
+        names_an_object: bool = False,
+        timed_out: bool = False,
+    ) -> None:
         super().__init__(message)
         self.status = status
+        """The HTTP status, 0 if no answer came, or 495 if the server's certificate is not trusted."""
         self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
+        self.reason = reason
+        """That of the apiserver's Status object, such as AlreadyExists or Conflict. Empty if it sent none."""
+        self.kind = kind
+        """The resource that the Status object is about, such as `namespaces` for a POST into one that is missing."""
         self.names_an_object = names_an_object
         """A 404 that does is about that object. One that does not says that the whole path is not served."""
+        self.timed_out = timed_out
+        """We gave up waiting for an answer."""
 
     @classmethod
-    def from_reply(cls, status: int, body: bytes, retry_after: str = "") -> "ApiError":
+    def from_reply(cls, status: int, body: bytes, retry_after: str = "") -> Self:
+        seconds = int(retry_after) if retry_after.isdecimal() else 0
         try:
             reply = orjson.loads(body)
-            message, names_an_object = str(reply["message"]), "name" in (reply.get("details") or {})
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            is_page, names_an_object = body.lstrip().startswith(b"<"), False
-            message = f"HTTP {status}" + ("" if is_page else f": {body[:300].decode(errors='replace').strip()}")
-        return cls(status, message, int(retry_after) if retry_after.isdecimal() else 0, names_an_object=names_an_object)
+            message = str(reply["message"])
+            details = dict(reply.get("details") or {})
+        except (ValueError, KeyError, TypeError):
+            if body.lstrip().startswith(b"<"):
+                return cls(status, f"HTTP {status}", seconds)
+            return cls(status, f"HTTP {status}: {body[:300].decode(errors='replace').strip()}", seconds)
+        return cls(
+            status,
+            message,
+            seconds,
+            reason=str(reply.get("reason", "")),
+            kind=str(details.get("kind", "")),
+            names_an_object="name" in details,
+        )
 
     @property
     def transient(self) -> bool:

@@ -11,8 +11,7 @@ import aiohttp
 import orjson
 
 from kueuebench.api.names import Json
-from kueuebench.kube import kubeconfig, tls, token_store
-from kueuebench.kube.errors import reason
+from kueuebench.kube import errors, kubeconfig, tls, token_store
 from kueuebench.kube.kubeconfig import Entry
 from kueuebench.kube.login import EXPIRY_MARGIN_SECONDS, Login, bearer
 from kueuebench.kube.proxies import proxy_for
@@ -46,6 +45,13 @@ def _issuer_tls(user: Entry[User], config: Oidc) -> ssl.SSLContext:
         )
     except ssl.SSLError:
         raise user.error(field, "it holds no certificate; give the issuer's CA in PEM form") from None
+
+
+def _reason(failure: BaseException) -> str:
+    """aiohttp's own words for a proxy's refusal would show the proxy's password."""
+    if isinstance(failure, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {failure.status} {failure.message}"
+    return errors.reason(failure)
 
 
 async def _ask(session: aiohttp.ClientSession, method: str, url: str, **options: Any) -> tuple[int, Json]:
@@ -110,7 +116,7 @@ def _refresh(stale: Entry[User]) -> Login:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise user.error(
                 f"{_CONFIG}.idp-issuer-url",
-                f"no answer from {config.idp_issuer_url} ({reason(error)}); check it and the network",
+                f"no answer from {config.idp_issuer_url} ({_reason(error)}); check it and the network",
             ) from None
         # A new refresh token is saved even when no ID token came with it: the old one is spent.
         tokens = {

@@ -6,7 +6,6 @@ their paths. Neither answer is marked as passing.
 
 import asyncio
 import math
-import time
 from collections.abc import Awaitable, Callable
 
 from kueuebench.kube.errors import ApiError
@@ -18,6 +17,10 @@ LONGEST_START_SECONDS = 60
 _OUTAGES = (0, 502, 503)
 # What /readyz answers before the roles are read, and then until all else is.
 _STARTING = ("cannot get path", "[-]informer-sync", "[-]poststarthook/")
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 class Restarts:
@@ -34,7 +37,8 @@ class Restarts:
     async def explain(self, error: ApiError) -> ApiError:
         """The same error, or a transient one in place of a refusal that may come from a start."""
         if error.status in _OUTAGES:
-            self._last_sign, self._starting_since = time.monotonic(), None
+            self._last_sign = _now()
+            self._starting_since = None
         is_doubtful = error.status == 403 or (error.status == 404 and not error.names_an_object)
         if is_doubtful and await self._is_starting():
             return ApiError(503, f"the apiserver seems to be starting, and answers: {error}")
@@ -45,10 +49,10 @@ class Restarts:
         self._starting_since = None
 
     def _is_recent(self) -> bool:
-        return time.monotonic() - self._last_sign < DOUBT_SECONDS
+        return _now() - self._last_sign < DOUBT_SECONDS
 
     async def _is_starting(self) -> bool:
-        refused_at = time.monotonic()
+        refused_at = _now()
         if self._is_recent():
             return True
         async with self._asking:
@@ -59,7 +63,7 @@ class Restarts:
 
     async def _ask(self) -> None:
         answer = await self._readiness()
-        now = self._asked_at = time.monotonic()
+        now = self._asked_at = _now()
         if not any(sign in answer for sign in _STARTING):
             self._starting_since = None
             return

@@ -34,4 +34,7 @@ class Transport(Protocol):
         *,
         idle_timeout: float,
     ) -> Response:
-        """Sends once. Silence for `idle_timeout` seconds raises TimeoutError, and any other failure an OSError."""
+        """Sends once. Silence for `idle_timeout` seconds raises TimeoutError, and any other failure an OSError.
+
+        A caller that sets Accept-Encoding gets the body as the server encoded it. For others it is decoded.
+        """

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
-import aiohttp
 import orjson
 
 from kueuebench.api.names import Json
 from kueuebench.kube import clock
 from kueuebench.kube.client import NETWORK_ERRORS, Client, Params, backoff
 from kueuebench.kube.errors import ApiError
+from kueuebench.kube.transport import Response
 
 # A watch that is resumed misses nothing, but what happened meanwhile arrives late. Up to this long, that is no gap.
 SEAMLESS_MICROSECONDS = 100_000
@@ -46,7 +46,7 @@ class Watch:
         self._url = url
         self._params = params
         self._listener = listener
-        self._timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=idle_timeout)
+        self._idle_timeout = idle_timeout
         self._on_gap = on_gap
         self._version: str | None = None
         self._broken: tuple[str, int] | None = None
@@ -95,16 +95,16 @@ class Watch:
         self._version = version
         self._listener.relisted(uids, clock.now())
 
-    async def _open(self, client: Client) -> aiohttp.ClientResponse:
-        query = {**self._params, "watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
+    async def _open(self, client: Client) -> Response:
+        query = {**self._params, "watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version or ""}
         return await client.open(
-            self._url, params=query, timeout=self._timeout, headers={"Accept-Encoding": "identity"}
+            self._url, params=query, idle_timeout=self._idle_timeout, headers={"Accept-Encoding": "identity"}
         )
 
-    async def _read(self, response: aiohttp.ClientResponse, after_silence: bool) -> None:
+    async def _read(self, response: Response, after_silence: bool) -> None:
         """A silent watch may only have had nothing to say. It was stuck if its successor has news at once."""
         rest, opened = b"", clock.now()
-        async for chunk in response.content.iter_any():
+        async for chunk in response.chunks():
             at = clock.now()
             *lines, rest = (rest + chunk).split(b"\n")
             for line in filter(None, lines):
@@ -121,7 +121,7 @@ class Watch:
                         after_silence = False
                     self._listener.changed(obj, message["type"] == "DELETED", at)
 
-    async def _run(self, response: aiohttp.ClientResponse) -> None:
+    async def _run(self, response: Response) -> None:
         short_lived, reason = 0, ""
         while True:
             opened, after_silence, reason = clock.now(), reason == "Silent", "Disconnected"
@@ -147,11 +147,10 @@ class Watch:
             self.check()
             self._broken, self._renewing, self._gap_reported = None, False, False
 
-    async def _renew(self) -> aiohttp.ClientResponse | None:
+    async def _renew(self) -> Response | None:
         if not self._renewing:
             return None
-        once = self._client.retrying_for(0)
-        once.counters = self._client.counters
+        once = self._client.retrying_for(0, counters=self._client.counters)
         try:
             return await self._open(once)
         except ApiError as error:
@@ -160,7 +159,7 @@ class Watch:
             await asyncio.sleep(error.retry_after)
             return None
 
-    async def _reopen(self) -> aiohttp.ClientResponse:
+    async def _reopen(self) -> Response:
         while True:
             try:
                 if self._version is None:
