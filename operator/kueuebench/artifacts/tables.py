@@ -113,7 +113,7 @@ def _column(values: Sequence[Any], kind: pa.DataType) -> Any:
 def to_table(name: str, key: StepKey, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
     """A row has every column after the step's key. Plain tuples do as well as named ones, at any depth."""
     schema = SCHEMAS[name]
-    kinds = schema.types
+    kinds: list[Any] = schema.types
     columns = [pa.repeat(pa.scalar(value, kind), len(rows)) for value, kind in zip(key, kinds, strict=False)]
     for values, kind in zip(zip(*rows, strict=True), kinds[len(key) :], strict=True):
         columns.append(_column(values, kind))
