@@ -181,13 +181,13 @@ spec:
                     type:
                       description: What it does.
                       enum:
-                      - control
-                      - backlog
-                      - preemption
-                      - mix
                       - affinity
-                      - gang
+                      - backlog
                       - capacity
+                      - control
+                      - gang
+                      - mix
+                      - preemption
                       type: string
                     job:
                       description: Overrides the run's job.
@@ -297,26 +297,12 @@ spec:
                       - message: ephemeralStorage ends in m, which means thousandths of a byte; for mebibytes write Mi, as
                           in 100Mi
                         rule: '!has(self.ephemeralStorage) || type(self.ephemeralStorage) != string || !self.ephemeralStorage.endsWith(''m'')'
-                    counts:
-                      items:
-                        maximum: 1000000
-                        minimum: 1
-                        type: integer
-                      maxItems: 16
-                      minItems: 1
-                      type: array
-                      x-kubernetes-list-type: set
-                      description: 'Jobs per step, one step for each number. For preemption: Jobs of each class after the
-                        first.'
                     repeats:
                       maximum: 50
                       minimum: 1
                       type: integer
                       description: How often each step is run; 1 by default. Comparing runs needs at least 2, and works well
                         from 3.
-                    compareDirect:
-                      type: boolean
-                      description: Also run each step without Kueue, the arms interleaved.
                     arrivals:
                       description: Without it, Jobs are sent as fast as the API and the namespace's limit allow.
                       properties:
@@ -342,28 +328,174 @@ spec:
                       required:
                       - perSecond
                       type: object
+                    queues:
+                      items:
+                        description: A ClusterQueue and LocalQueue that exist only while the scenario runs.
+                        properties:
+                          name:
+                            description: What classes call this queue.
+                            maxLength: 40
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                            type: string
+                          quota:
+                            additionalProperties:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            description: 'Nominal quota by resource, such as cpu: 20.'
+                            maxProperties: 16
+                            minProperties: 1
+                            type: object
+                          cohort:
+                            maxLength: 40
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                            type: string
+                            description: Queues of the scenario with the same cohort lend to each other.
+                          borrowingLimit:
+                            additionalProperties:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            maxProperties: 16
+                            type: object
+                            description: The most that it borrows, by resource.
+                          lendingLimit:
+                            additionalProperties:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            maxProperties: 16
+                            type: object
+                            description: The most that it lends, by resource.
+                          strategy:
+                            enum:
+                            - BestEffortFIFO
+                            - StrictFIFO
+                            type: string
+                            description: BestEffortFIFO (the default) or StrictFIFO.
+                          preemption:
+                            description: Its preemption policy.
+                            properties:
+                              withinClusterQueue:
+                                enum:
+                                - Never
+                                - LowerPriority
+                                - LowerOrNewerEqualPriority
+                                type: string
+                                description: Whom a Workload may preempt in its own queue.
+                              reclaimWithinCohort:
+                                enum:
+                                - Never
+                                - LowerPriority
+                                - Any
+                                type: string
+                                description: Whom it may preempt to get back quota that its queue lent.
+                              borrowWithinCohort:
+                                enum:
+                                - Never
+                                - LowerPriority
+                                type: string
+                                description: Whom it may preempt in order to borrow.
+                            type: object
+                        required:
+                        - name
+                        - quota
+                        type: object
+                        x-kubernetes-validations:
+                        - message: borrowingLimit and lendingLimit need a cohort; add one or remove them
+                          rule: has(self.cohort) || !(has(self.borrowingLimit) || has(self.lendingLimit))
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                      description: Temporary queues, used in place of queueName. Needs the platform's runner.
+                    workloadKind:
+                      enum:
+                      - Job
+                      - Workload
+                      type: string
+                      description: Job (the default), or Workload for bare Workloads with no pods. Workload needs the platform's
+                        runner.
+                    counts:
+                      items:
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                      description: 'Jobs per step, one step for each number. For preemption: Jobs of each class after the
+                        first.'
+                    variants:
+                      items:
+                        enum:
+                        - none
+                        - podAffinity
+                        - podAntiAffinity
+                        - preferredPodAffinity
+                        - preferredPodAntiAffinity
+                        - topologySpread
+                        type: string
+                      maxItems: 6
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                      description: 'affinity: the placement rules to compare; all by default. `none` is always run, as the
+                        reference.'
+                    topologyKey:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                      description: 'affinity: the node label of every rule. By default the host name for anti-affinity, else
+                        the zone.'
                     pressure:
                       exclusiveMinimum: true
                       maximum: 1000
                       type: number
                       description: 'backlog: demand as a multiple of the live quota; 2 by default.'
                       minimum: 1
-                    priorityClasses:
-                      items:
-                        maxLength: 63
-                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
-                        type: string
-                      maxItems: 8
-                      minItems: 2
-                      type: array
-                      description: 'preemption: WorkloadPriorityClasses, lowest first. By default bench-low, bench-medium
-                        and bench-high where
-
-                        they exist, else low, medium and high.'
-                    refill:
+                    search:
+                      description: 'capacity: the rates to try. The thresholds that name this scenario decide whether a rate
+                        passes.'
+                      properties:
+                        minPerSecond:
+                          exclusiveMinimum: true
+                          maximum: 100000
+                          type: number
+                          description: The first rate tried; 1 by default. It doubles until a threshold breaks.
+                          minimum: 0
+                        maxPerSecond:
+                          exclusiveMinimum: true
+                          maximum: 100000
+                          type: number
+                          description: The highest rate tried; by default the namespace's limit, else 1,000.
+                          minimum: 0
+                        window:
+                          maxLength: 32
+                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0s
+                            rule: self.matches('[1-9]')
+                          description: How long each rate is offered; 30s by default.
+                        refinements:
+                          maximum: 8
+                          minimum: 0
+                          type: integer
+                          description: How often the bracket is then halved; 2 by default.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: minPerSecond must be less than maxPerSecond
+                        rule: '!has(self.minPerSecond) || !has(self.maxPerSecond) || self.minPerSecond < self.maxPerSecond'
+                    compareDirect:
                       type: boolean
-                      description: 'preemption: let each class end and the first class fill the quota again before the next
-                        is sent.'
+                      description: Also run each step without Kueue, the arms interleaved.
                     classes:
                       items:
                         description: One stream of Jobs in a mix.
@@ -547,184 +679,52 @@ spec:
                       - name
                       x-kubernetes-list-type: map
                       description: 'mix: the streams, all sent at the same time.'
-                    variants:
+                    priorityClasses:
                       items:
-                        enum:
-                        - none
-                        - podAffinity
-                        - podAntiAffinity
-                        - preferredPodAffinity
-                        - preferredPodAntiAffinity
-                        - topologySpread
+                        maxLength: 63
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                         type: string
-                      maxItems: 6
-                      minItems: 1
+                      maxItems: 8
+                      minItems: 2
                       type: array
-                      x-kubernetes-list-type: set
-                      description: 'affinity: the placement rules to compare; all by default. `none` is always run, as the
-                        reference.'
-                    topologyKey:
-                      maxLength: 317
-                      minLength: 1
-                      type: string
-                      description: 'affinity: the node label of every rule. By default the host name for anti-affinity, else
-                        the zone.'
-                    search:
-                      description: 'capacity: the rates to try. The thresholds that name this scenario decide whether a rate
-                        passes.'
-                      properties:
-                        minPerSecond:
-                          exclusiveMinimum: true
-                          maximum: 100000
-                          type: number
-                          description: The first rate tried; 1 by default. It doubles until a threshold breaks.
-                          minimum: 0
-                        maxPerSecond:
-                          exclusiveMinimum: true
-                          maximum: 100000
-                          type: number
-                          description: The highest rate tried; by default the namespace's limit, else 1,000.
-                          minimum: 0
-                        window:
-                          maxLength: 32
-                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
-                          type: string
-                          x-kubernetes-validations:
-                          - message: must be longer than 0s
-                            rule: self.matches('[1-9]')
-                          description: How long each rate is offered; 30s by default.
-                        refinements:
-                          maximum: 8
-                          minimum: 0
-                          type: integer
-                          description: How often the bracket is then halved; 2 by default.
-                      type: object
-                      x-kubernetes-validations:
-                      - message: minPerSecond must be less than maxPerSecond
-                        rule: '!has(self.minPerSecond) || !has(self.maxPerSecond) || self.minPerSecond < self.maxPerSecond'
-                    queues:
-                      items:
-                        description: A ClusterQueue and LocalQueue that exist only while the scenario runs.
-                        properties:
-                          name:
-                            description: What classes call this queue.
-                            maxLength: 40
-                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
-                            type: string
-                          quota:
-                            additionalProperties:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            description: 'Nominal quota by resource, such as cpu: 20.'
-                            maxProperties: 16
-                            minProperties: 1
-                            type: object
-                          cohort:
-                            maxLength: 40
-                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
-                            type: string
-                            description: Queues of the scenario with the same cohort lend to each other.
-                          borrowingLimit:
-                            additionalProperties:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            maxProperties: 16
-                            type: object
-                            description: The most that it borrows, by resource.
-                          lendingLimit:
-                            additionalProperties:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            maxProperties: 16
-                            type: object
-                            description: The most that it lends, by resource.
-                          strategy:
-                            enum:
-                            - BestEffortFIFO
-                            - StrictFIFO
-                            type: string
-                            description: BestEffortFIFO (the default) or StrictFIFO.
-                          preemption:
-                            description: Its preemption policy.
-                            properties:
-                              withinClusterQueue:
-                                enum:
-                                - Never
-                                - LowerPriority
-                                - LowerOrNewerEqualPriority
-                                type: string
-                                description: Whom a Workload may preempt in its own queue.
-                              reclaimWithinCohort:
-                                enum:
-                                - Never
-                                - LowerPriority
-                                - Any
-                                type: string
-                                description: Whom it may preempt to get back quota that its queue lent.
-                              borrowWithinCohort:
-                                enum:
-                                - Never
-                                - LowerPriority
-                                type: string
-                                description: Whom it may preempt in order to borrow.
-                            type: object
-                        required:
-                        - name
-                        - quota
-                        type: object
-                        x-kubernetes-validations:
-                        - message: borrowingLimit and lendingLimit need a cohort; add one or remove them
-                          rule: has(self.cohort) || !(has(self.borrowingLimit) || has(self.lendingLimit))
-                      maxItems: 1000
-                      minItems: 1
-                      type: array
-                      x-kubernetes-list-map-keys:
-                      - name
-                      x-kubernetes-list-type: map
-                      description: Temporary queues, used in place of queueName. Needs the platform's runner.
-                    workloadKind:
-                      enum:
-                      - Job
-                      - Workload
-                      type: string
-                      description: Job (the default), or Workload for bare Workloads with no pods. Workload needs the platform's
-                        runner.
+                      description: 'preemption: WorkloadPriorityClasses, lowest first. By default bench-low, bench-medium
+                        and bench-high where
+
+                        they exist, else low, medium and high.'
+                    refill:
+                      type: boolean
+                      description: 'preemption: let each class end and the first class fill the quota again before the next
+                        is sent.'
                   required:
                   - name
                   - type
                   type: object
                   x-kubernetes-validations:
-                  - message: counts applies only to type control, backlog, preemption, affinity, gang; remove it or change
+                  - message: counts applies only to type affinity, backlog, control, gang, preemption; remove it or change
                       the type
-                    rule: '!has(self.counts) || self.type in [''control'', ''backlog'', ''preemption'', ''affinity'', ''gang'']'
-                  - message: pressure applies only to type backlog; remove it or change the type
-                    rule: '!has(self.pressure) || self.type in [''backlog'']'
-                  - message: priorityClasses applies only to type preemption; remove it or change the type
-                    rule: '!has(self.priorityClasses) || self.type in [''preemption'']'
-                  - message: refill applies only to type preemption; remove it or change the type
-                    rule: '!has(self.refill) || self.type in [''preemption'']'
-                  - message: classes applies only to type mix; remove it or change the type
-                    rule: '!has(self.classes) || self.type in [''mix'']'
+                    rule: '!has(self.counts) || self.type in [''affinity'', ''backlog'', ''control'', ''gang'', ''preemption'']'
                   - message: variants applies only to type affinity; remove it or change the type
                     rule: '!has(self.variants) || self.type in [''affinity'']'
                   - message: topologyKey applies only to type affinity; remove it or change the type
                     rule: '!has(self.topologyKey) || self.type in [''affinity'']'
+                  - message: pressure applies only to type backlog; remove it or change the type
+                    rule: '!has(self.pressure) || self.type in [''backlog'']'
                   - message: search applies only to type capacity; remove it or change the type
                     rule: '!has(self.search) || self.type in [''capacity'']'
-                  - message: a mix needs classes; list at least one, with a name and a count
-                    rule: self.type != 'mix' || has(self.classes)
-                  - message: a capacity search chooses its own rates; replace arrivals with search
-                    rule: self.type != 'capacity' || !has(self.arrivals)
-                  - message: set counts or pressure, not both
-                    rule: '!(has(self.counts) && has(self.pressure))'
                   - message: compareDirect applies only to type control, gang; remove it or change the type
                     rule: '!has(self.compareDirect) || !self.compareDirect || self.type in [''control'', ''gang'']'
+                  - message: classes applies only to type mix; remove it or change the type
+                    rule: '!has(self.classes) || self.type in [''mix'']'
+                  - message: priorityClasses applies only to type preemption; remove it or change the type
+                    rule: '!has(self.priorityClasses) || self.type in [''preemption'']'
+                  - message: refill applies only to type preemption; remove it or change the type
+                    rule: '!has(self.refill) || self.type in [''preemption'']'
+                  - message: set counts or pressure, not both
+                    rule: '!(self.type in [''backlog'']) || (!(has(self.counts) && has(self.pressure)))'
+                  - message: a capacity search chooses its own rates; replace arrivals with search
+                    rule: '!(self.type in [''capacity'']) || (!has(self.arrivals))'
+                  - message: a mix needs classes; list at least one, with a name and a count
+                    rule: '!(self.type in [''mix'']) || (has(self.classes))'
                   - message: bare Workloads have no pods, so affinity, gang and compareDirect need workloadKind Job
                     rule: '!has(self.workloadKind) || self.workloadKind == ''Job'' || !(self.type in [''affinity'', ''gang'']
                       || (has(self.compareDirect) && self.compareDirect))'

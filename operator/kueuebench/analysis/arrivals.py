@@ -1,13 +1,17 @@
 """Whether the generator held the rate that it was asked for."""
 
+from typing import TYPE_CHECKING
+
 from kueuebench.analysis.stats import nearest_rank
-from kueuebench.analysis.step import StepData
+
+if TYPE_CHECKING:
+    from kueuebench.analysis.step import StepData
 
 MIN_ALLOWANCE = 250_000
 SHARE_OF_SPAN = 0.05
 
 
-def lateness(data: StepData) -> tuple[int, int] | None:
+def lateness(data: "StepData") -> tuple[int, int] | None:
     """p95 of how late the paced Jobs left, and how late they may be, in microseconds. None if none was paced."""
     paced = {batch.job_class for batch in data.step.batches if batch.arrivals and not batch.closed_loop}
     jobs = [job for job in data.jobs.values() if job.job_class in paced]
@@ -19,6 +23,6 @@ def lateness(data: StepData) -> tuple[int, int] | None:
     )
 
 
-def fell_behind(data: StepData) -> bool:
+def fell_behind(data: "StepData") -> bool:
     late = lateness(data)
     return late is not None and late[0] > late[1]

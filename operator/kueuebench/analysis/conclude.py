@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kueuebench.analysis import bottleneck, capacity, checks
+from kueuebench.analysis import bottleneck, checks
 from kueuebench.analysis.checks import Asked
 from kueuebench.analysis.scenario import ScenarioData, pooled
 from kueuebench.analysis.step import StepData, Tables
@@ -40,9 +40,9 @@ def _judge(scenario: ScenarioData, of_steps: list[Asked]) -> _Judged:
     conclusion = Conclusion(
         results=[group.result for group in scenario.groups],
         repeats=scenario.repeats() if valid else [],
-        capacity=[capacity.bracket(scenario)] if scenario.type == "capacity" else [],
         findings=[finding] if finding else [],
     )
+    scenario.scenario_type.add_to_conclusion(conclusion, scenario)
     return _Judged(_given(scenario.record, scenario.name), asked, conclusion)
 
 

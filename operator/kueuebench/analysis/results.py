@@ -69,15 +69,11 @@ def _preemption_cost(steps: list[StepData], jobs: list[JobTimes]) -> PreemptionC
     return cost
 
 
-def _has_unclear_gang(steps: list[StepData]) -> bool:
-    return steps[0].step.type == "gang" and any(job.ran_together is None for job in _jobs(steps))
-
-
 def _scheduling_times(steps: list[StepData]) -> list[int]:
     return list(_between((pod.created_at, pod.scheduled_at) for data in steps for pod in data.timeline.pods))
 
 
-def _pods(steps: list[StepData], jobs: list[JobTimes], plain: list[StepData]) -> Pods:
+def _pods(steps: list[StepData], plain: list[StepData]) -> Pods:
     pods = [pod for data in steps for pod in data.timeline.pods]
     bound = [[pod for pod in data.timeline.pods if pod.scheduled_at] for data in steps]
     took = sum(
@@ -93,10 +89,6 @@ def _pods(steps: list[StepData], jobs: list[JobTimes], plain: list[StepData]) ->
         result.startup = percentiles(_between((pod.created_at, pod.started_at) for pod in pods))
     if own and sum(usual) and not any(data.hole for data in plain):
         result.versus_plain_basis_points = round(BASIS * (sum(own) / len(own)) / (sum(usual) / len(usual)))
-    if steps[0].step.type == "gang" and not _has_unclear_gang(steps):
-        result.partly_started_gangs = sum(job.ever_ran and not job.ran_together for job in jobs)
-        if not _untimed(steps):
-            result.gang_start = percentiles(_between((job.submitted_at, job.all_running_at) for job in jobs))
     return result
 
 
@@ -125,8 +117,8 @@ def _timings(result: Result, steps: list[StepData], jobs: list[JobTimes], plain:
         job.scheduling_latency for job in jobs if job.scheduling_latency is not None
     )
     result.time_split = mean_split(jobs, bare=step.bare)
-    if step.type in ("affinity", "gang"):
-        result.pods = _pods(steps, jobs, plain)
+    if step.scenario_type.reports_pods:
+        result.pods = _pods(steps, plain)
     if step.direct:
         return
     result.admission_latency = percentiles(_admission_latencies(jobs))
@@ -200,14 +192,12 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
             omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
         if untimed := _untimed(steps):
             omitted.append(Omission(figures=OF_CONTAINERS, reason=untimed))
-        if _has_unclear_gang(steps):
-            why = "the containers' times, in whole seconds, do not tell whether a gang's pods ran together"
-            omitted.append(Omission(figures="pods.gangStart, pods.partlyStartedGangs", reason=why))
+        omitted += step.scenario_type.add_figures(result, steps)
         if result.partial:
             omitted.append(
                 Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short")
             )
-    if len(step.shapes) > 1 or step.type == "mix":
+    if len(step.shapes) > 1 or step.scenario_type.reports_classes:
         result.classes = [
             _class_result(name, [job for job in jobs if job.job_class == name], not hole) for name in step.shapes
         ]

@@ -29,11 +29,12 @@ def pooled(steps: list[StepData]) -> list[Group]:
     grouped: dict[tuple[str, int], list[StepData]] = {}
     for data in steps:
         grouped.setdefault((data.step.variant, data.step.count), []).append(data)
+    reference = steps[0].step.scenario_type.reference_variant
     groups = []
     for variant, count in sorted(grouped, key=lambda key: (key[1], key[0] == DIRECT)):
         members = grouped[variant, count]
         direct = [] if variant == DIRECT else grouped.get((DIRECT, count), [])
-        plain = [] if variant == "none" else grouped.get(("none", count), [])
+        plain = grouped.get((reference, count), []) if reference and reference != variant else []
         groups.append(Group(members, direct, pool(members, direct, plain)))
     return groups
 
@@ -46,7 +47,7 @@ class ScenarioData:
         self.steps = steps
         self.groups = groups
         self.name = steps[0].step.scenario
-        self.type = steps[0].step.type
+        self.scenario_type = steps[0].step.scenario_type
         self.policy = record.spec.policy or Policy()
 
     def repeats(self) -> list[Repeat]:

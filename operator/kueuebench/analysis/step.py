@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from kueuebench.analysis import delivery, order, replay, telemetry, timeline
+from kueuebench.analysis import arrivals, delivery, order, replay, telemetry, timeline
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import ClusterQueue
@@ -44,6 +44,15 @@ class StepData:
     @property
     def cut_short(self) -> bool:
         return self.attempt.state != "Finished"
+
+    @property
+    def paced(self) -> bool:
+        """Whether any Job was sent at a promised rate."""
+        return arrivals.lateness(self) is not None
+
+    @property
+    def fell_behind(self) -> bool:
+        return arrivals.fell_behind(self)
 
     @property
     def others(self) -> int:

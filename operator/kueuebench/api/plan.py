@@ -2,15 +2,20 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
 from kueuebench.api.job import Toleration
-from kueuebench.api.scenario import Arrivals, Placement, ScenarioType
+from kueuebench.api.scenario_type import ScenarioType, scenario_types
 from kueuebench.api.settings import PodSettings
 
 KUEUE = "kueue"
 DIRECT = "direct"
+
+Placement = Literal[
+    "none", "podAffinity", "podAntiAffinity", "preferredPodAffinity", "preferredPodAntiAffinity", "topologySpread"
+]
 
 
 class Shape(Model):
@@ -65,7 +70,7 @@ class Step(Model):
     index: int = 0
     """Unique in the run, and part of each Job's name."""
     scenario: str
-    type: ScenarioType
+    type: str
     variant: str = KUEUE
     count: int
     repeat: int = 1
@@ -81,6 +86,17 @@ class Step(Model):
     """The platform's, where they are not the defaults."""
     warm_up: "Step | None" = None
     """What is sent before it, unmeasured, to pull the scenario's images."""
+
+    @field_validator("type")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in scenario_types():
+            raise ValueError(f"{name[:40]!r} is not a scenario type; use one of: {', '.join(scenario_types())}")
+        return name
+
+    @property
+    def scenario_type(self) -> ScenarioType:
+        return scenario_types()[self.type]
 
     @property
     def has_pods(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from kueuebench.api import composing
 from kueuebench.api.base import Input, LabelName, Model, PositiveDuration, Rule, distinct
 from kueuebench.api.conditions import Condition
 from kueuebench.api.job import JobSpec
@@ -47,14 +48,7 @@ class RunSpec(Input):
             lambda r: all(t.scenario in (None, *_scenario_names(r)) for t in r.thresholds or []),
             "thresholds names a scenario that this run does not have; use one of the names under scenarios",
         ),
-        Rule(
-            "!has(self.scenarios) || self.scenarios.all(s, s.type != 'capacity' || (has(self.thresholds) && "
-            "self.thresholds.exists(t, has(t.scenario) && t.scenario == s.name)))",
-            lambda r: all(
-                s.type != "capacity" or any(t.scenario == s.name for t in r.thresholds or []) for s in r.scenarios or []
-            ),
-            "a capacity scenario needs a threshold to keep; add one that names it under thresholds",
-        ),
+        *composing.run_rules(),
     )
 
     queue_name: LabelName | None = None
@@ -77,6 +71,9 @@ class RunSpec(Input):
     """How long the run may measure, not counting the wait for its turn; 30m by default, 1h for cluster-scale."""
     cancel: bool | None = None
     """Set true to stop the run, clean up and keep what was measured."""
+
+    def scenario(self, name: str) -> Scenario:
+        return next(scenario for scenario in self.scenarios or [] if scenario.name == name)
 
 
 class Progress(Model):

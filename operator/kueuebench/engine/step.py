@@ -39,7 +39,7 @@ class Measurement:
             bench.services.telemetry,
             {record.queues.local_queues[name] for name in step.local_queues},
             self._scraped,
-            scheduler=step.type in ("affinity", "gang"),
+            scheduler=step.scenario_type.scrapes_scheduler,
         )
         keep = round(units.seconds(record.spec.timeout or "0s")) + KEEP_MARGIN_SECONDS
         manifests = Manifests(Owner(record.name, record.uid), step, attempt.attempt, keep)

@@ -4,7 +4,6 @@ import asyncio
 import time
 from dataclasses import replace
 
-from kueuebench.analysis import capacity
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api import units
 from kueuebench.api.plan import Step
@@ -21,7 +20,6 @@ from kueuebench.engine.survey import read_policy
 from kueuebench.engine.turns import Turn
 from kueuebench.kube.errors import ApiError
 from kueuebench.scenarios import kueue_memory, planner, temporary
-from kueuebench.scenarios.types import capacity as search
 
 MAX_CRASHES = 5
 HURRIED_SCRAPE_SECONDS = 3
@@ -76,24 +74,15 @@ class Steps:
     async def _extend_search(self, scenario: Scenario) -> None:
         record = self._record
         data = await asyncio.to_thread(
-            lambda: next(s for s in self._analysis.scenarios(self._record) if s.name == scenario.name)
+            lambda: next(s for s in self._analysis.scenarios(record) if s.name == scenario.name)
         )
-        probes = capacity.probes(data)
-        kept = {rate: good for rate, good in probes.items() if good is not None}
-        if len(kept) < len(probes) or not (rate := search.next_rate(scenario, record.jobs_per_second, kept)):
+        more = planner.next_steps(record, data, self._bench.services.settings().limits_for(record.namespace))
+        if not more:
             return
-        more = planner.repeated([search.probe(data.steps[0].step, scenario, rate)], scenario.repeats or 1)
-        limits, planned = self._bench.services.settings().limits_for(record.namespace), record.steps + more
-        if not await self._fits_kueue(more):
+        if await self._fits_kueue(more):
+            record.steps += more
+        else:
             record.searches_short_of_memory.append(scenario.name)
-            return
-        if (
-            sum(step.jobs for step in planned) <= limits.jobs_per_run
-            and sum(step.pods for step in planned) <= limits.pods_per_run
-        ):
-            record.steps += [
-                step.model_copy(update={"index": index}) for index, step in enumerate(more, len(record.steps))
-            ]
 
     async def run(self, halt: Halt) -> None:
         await self._conclude()
@@ -101,7 +90,7 @@ class Steps:
         for scenario in self._record.spec.scenarios or []:
             has_queues = False
             while True:
-                if scenario.type == "capacity" and not self._next(scenario):
+                if scenario.scenario_type.has_next_steps and not self._next(scenario):
                     await self._extend_search(scenario)
                 if (step := self._next(scenario)) is None:
                     break

@@ -51,7 +51,7 @@ def _wire(found: Difference) -> Json:
 
 def _scenarios(record: RunRecord) -> list[str]:
     """Those that can be compared. A capacity search overloads on purpose, at rates that it picks as it goes."""
-    return [scenario.name for scenario in record.spec.scenarios or [] if scenario.type != "capacity"]
+    return [scenario.name for scenario in record.spec.scenarios or [] if scenario.scenario_type.comparable]
 
 
 def _repeats(record: RunRecord) -> list[Repeat]:

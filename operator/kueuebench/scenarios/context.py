@@ -10,6 +10,7 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.quota import UNLIMITED, Ledger
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
+from kueuebench.api.scenario_fields import CompareDirect
 from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import temporary
 from kueuebench.scenarios.profiles import PROFILES
@@ -184,9 +185,11 @@ class Context:
         return self.step(count, {DEFAULT_CLASS: shape}, [batch], variant=variant, **more)
 
     def arms(self) -> list[str]:
-        if self.scenario.compare_direct and "default" in self.site.queues.local_queues:
+        if not CompareDirect.of(self.scenario).compare_direct:
+            return [KUEUE]
+        if "default" in self.site.queues.local_queues:
             self.note(
                 "Kueue will capture the direct Jobs through the LocalQueue named default, "
                 "so the run will be Inconclusive"
             )
-        return [KUEUE, DIRECT] if self.scenario.compare_direct else [KUEUE]
+        return [KUEUE, DIRECT]

@@ -8,7 +8,7 @@ from pydantic import Field
 from kueuebench.api.base import Input, Quantity
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.api.scenario import MAX_QUEUES
+from kueuebench.api.scenario_fields import MAX_QUEUES
 
 SCENARIO = "kueue-perf"
 Whole = Annotated[int, Field(ge=0)]

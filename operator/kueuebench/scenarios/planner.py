@@ -1,20 +1,26 @@
 """A whole run's plan, or all that stands in its way."""
 
-import importlib
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from kueuebench.api import units
 from kueuebench.api.plan import Step
 from kueuebench.api.policy import Policy, Threshold
 from kueuebench.api.queues import Queues
+from kueuebench.api.record import RunRecord
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
+from kueuebench.api.scenario_fields import CompareDirect, Counts
+from kueuebench.api.settings import Limits
 from kueuebench.scenarios import limits, namespace, sharing, warm_up
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.nodes import room_by_node
 from kueuebench.scenarios.profiles import PROFILES
 from kueuebench.scenarios.site import Problem, RefusedError, Site
+
+if TYPE_CHECKING:
+    from kueuebench.analysis.scenario import ScenarioData
 
 
 @dataclass
@@ -41,7 +47,7 @@ def repeated(steps: list[Step], repeats: int) -> list[Step]:
 def _plan_scenario(context: Context) -> tuple[list[Step], list[Problem]]:
     problems: list[Problem] = []
     try:
-        steps: list[Step] = importlib.import_module(f"{__package__}.types.{context.scenario.type}").steps(context)
+        steps = context.scenario.scenario_type.steps(context)
         for step in steps:
             for batch in step.batches:
                 if batch.queue:
@@ -62,18 +68,24 @@ def _profile_scenarios(spec: RunSpec, site: Site, run_uid: str, notes: list[str]
     """The profile's scenarios, less those that this queue rules out."""
     profile = PROFILES[spec.profile or "local-safe"]
     direct = "default" not in site.queues.local_queues
-    control = Scenario(
-        name="control", type="control", counts=profile.counts, repeats=profile.repeats, compare_direct=direct
+    control = Scenario.model_validate(
+        {
+            "name": "control",
+            "type": "control",
+            "counts": profile.counts,
+            "repeats": profile.repeats,
+            "compareDirect": direct,
+        }
     )
     if not direct:
         notes.append("the direct arm is left out: a LocalQueue named default would capture its Jobs")
     context = Context(spec, control, site, run_uid)
     steps, _ = _plan_scenario(context)
     if steps and (most := sharing.most_at_once(context, steps[0])) and most < max(profile.counts):
-        control.counts = [count for count in profile.counts if count < most] + [most]
+        Counts.of(control).counts = [count for count in profile.counts if count < most] + [most]
         notes.append(f"counts stop at {most}, the run's share of a quota that other namespaces use")
     if direct and any("direct Jobs" in problem.message for problem in _plan_scenario(context)[1]):
-        control.compare_direct = False
+        CompareDirect.of(control).compare_direct = False
         notes.append("the direct arm is left out: it would take too much of the nodes")
     scenarios = [control]
     if profile.fills_quota:
@@ -88,7 +100,7 @@ def _profile_scenarios(spec: RunSpec, site: Site, run_uid: str, notes: list[str]
 
 def _threshold_problems(spec: RunSpec, steps: list[Step]) -> list[Problem]:
     def applies(threshold: Threshold, step: Step) -> bool:
-        if step.type == "capacity":  # its variants and counts are not known yet
+        if step.scenario_type.has_next_steps:  # its variants and counts are not known yet
             return threshold.scenario in (None, step.scenario)
         return threshold.selects(*step.group) and threshold.class_name in (None, *step.shapes)
 
@@ -131,3 +143,17 @@ def plan(spec: RunSpec, site: Site, run_uid: str) -> Plan:
     result.problems = list(dict.fromkeys(result.problems)) or _threshold_problems(spec, result.steps)
     result.queues = queues.around({name for step in result.steps for name in step.local_queues})
     return result
+
+
+def next_steps(record: RunRecord, scenario: "ScenarioData", allowed: Limits) -> list[Step]:
+    """What to add to the record once a scenario's planned steps are done. Nothing if that would pass a limit."""
+    spec = record.spec.scenario(scenario.name)
+    more = repeated(spec.scenario_type.next_steps(scenario), spec.repeats or 1)
+    planned = record.steps + more
+    if sum(step.jobs for step in planned) > allowed.jobs_per_run:
+        return []
+    if sum(step.pods for step in planned) > allowed.pods_per_run:
+        return []
+    for index, step in enumerate(more, start=len(record.steps)):
+        step.index = index
+    return more

@@ -4,8 +4,7 @@ import math
 
 from kueuebench.api.plan import Batch, Spread, Step
 from kueuebench.scenarios.context import Context
-from kueuebench.scenarios.nodes import room_by_node
-from kueuebench.scenarios.types.affinity import HOST
+from kueuebench.scenarios.nodes import HOST, room_by_node
 
 DURATION_MILLISECONDS = 1000
 

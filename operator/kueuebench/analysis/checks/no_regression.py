@@ -13,7 +13,7 @@ MIN_REPEATS = 4
 @scenario_check("NoRegression", "Policy")
 def check(scenario: ScenarioData) -> Iterator[Answer]:
     baseline, asked = scenario.record.baseline, scenario.record.spec.baseline
-    if baseline is None or asked is None or scenario.type == "capacity":
+    if baseline is None or asked is None or not scenario.scenario_type.comparable:
         return
     differences = compare.compare(baseline.repeats, scenario.repeats())
     against = f"against {baseline.description}"

@@ -6,35 +6,15 @@ from typing import Literal
 
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.step import StepData
-from kueuebench.api.log import Event
-from kueuebench.api.results import WORST_FIRST, Check, Outcome
+from kueuebench.api.answers import MAX_EVIDENCE
+from kueuebench.api.answers import Answer as Answer
+from kueuebench.api.answers import failed as failed
+from kueuebench.api.answers import not_checkable as not_checkable
+from kueuebench.api.answers import passed as passed
+from kueuebench.api.results import WORST_FIRST, Check
 
 Kind = Literal["Correctness", "Validity", "Policy"]
-MAX_EVIDENCE = 6
 _KINDS = ["Correctness", "Validity", "Policy"]
-
-
-@dataclass(frozen=True)
-class Answer:
-    outcome: Outcome
-    message: str
-    evidence: tuple[Event, ...] = ()
-    required: bool = False
-    """Whether NotCheckable keeps the run from passing."""
-    needs_validity: bool = False
-    """Whether it means nothing in a scenario that is not valid."""
-
-
-def passed(message: str) -> Answer:
-    return Answer("Passed", message)
-
-
-def failed(message: str, *evidence: Event) -> Answer:
-    return Answer("Failed", message, evidence)
-
-
-def not_checkable(message: str, *, required: bool = False) -> Answer:
-    return Answer("NotCheckable", message, required=required)
 
 
 def worst(answers: Iterable[Answer]) -> Answer | None:

@@ -9,7 +9,7 @@ from kueuebench.analysis.thresholds import judge
 
 @scenario_check("Threshold", "Policy")
 def check(scenario: ScenarioData) -> Iterator[Answer | None]:
-    if scenario.type == "capacity":  # it breaks its thresholds on purpose
+    if scenario.scenario_type.judges_thresholds:
         return
     for threshold in scenario.record.spec.thresholds or []:
         yield worst(

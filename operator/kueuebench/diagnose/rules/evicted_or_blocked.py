@@ -35,5 +35,7 @@ def evicted(case: Case) -> Iterator[Hit]:
 @CAUSE.in_run
 def in_run(run: RunCase) -> Iterator[Hit]:
     found = run.stuck("Workload", "Pending|Evicted|Deactivated", EVICTED)
-    if found := [fact for fact in found if run.step.type != "preemption" or "Preempted" not in fact.words]:
+    if run.step.scenario_type.preempts:
+        found = [fact for fact in found if "Preempted" not in fact.words]
+    if found:
         yield Hit(72, f"{total(found)} Workloads were evicted or held back ({found[0].words}).", cite_facts(found))

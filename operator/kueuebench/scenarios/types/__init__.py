@@ -1,1 +1,1 @@
-"""One file for each scenario type. Its `steps(context)` gives the steps of one repeat."""
+"""One file for each scenario type, found by itself. api/scenario_type.py says what a type is."""

@@ -1,0 +1,20 @@
+"""The pace at which Jobs are sent, as a spec states it and a plan stores it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kueuebench.api.base import Input
+
+Rate = Annotated[float, Field(gt=0, le=100_000)]
+
+
+class Arrivals(Input):
+    """The pace at which Jobs are sent. But for ClosedLoop, a slow apiserver does not lower it."""
+
+    per_second: Rate
+    """Jobs per second."""
+    pattern: Literal["Constant", "Poisson", "ClosedLoop"] | None = None
+    """Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply to the last, then 1/perSecond."""
+    seed: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    """Seeds Poisson arrivals; 0 by default. The same seed gives the same times in every run."""

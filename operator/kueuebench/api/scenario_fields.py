@@ -1,0 +1,100 @@
+"""How a scenario type declares its fields, and the fields that several types share."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self, cast
+
+from pydantic import Field
+
+from kueuebench.api.arrivals import Arrivals
+from kueuebench.api.base import Input, LabelName, Rule, ShortName, distinct, keyed_by
+from kueuebench.api.job import JobSpec
+
+if TYPE_CHECKING:
+    from kueuebench.api.scenario import Scenario
+
+MAX_COUNT = 1_000_000
+MAX_QUEUES = 1000
+
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Priority = Annotated[int, Field(ge=-(2**31), le=2**31 - 1)]
+SET = Field(json_schema_extra={"x-kubernetes-list-type": "set"})
+BY_LIST_TYPE = "true"
+"""The CEL of a rule that the apiserver enforces through the list's type."""
+
+
+class Fields(Input):
+    """Optional fields that `Scenario` takes over, and refuses for the types that do not have them.
+
+    The `rules` of the class and of its bases apply to the scenarios of those types. They see the whole scenario.
+    """
+
+    false_is_absent: ClassVar[tuple[str, ...]] = ()
+    """Switches that the other types accept as long as they are off."""
+
+    @classmethod
+    def of(cls, scenario: "Scenario") -> Self:
+        """The scenario itself, typed as having these fields."""
+        return cast(Self, scenario)
+
+
+class Counts(Fields):
+    """For types that run one step for each number of Jobs."""
+
+    rules = (
+        Rule(BY_LIST_TYPE, lambda s: distinct(s.counts or []), "counts holds a number twice; use repeats instead"),
+    )
+
+    counts: Annotated[list[Count], Field(min_length=1, max_length=16), SET] | None = None
+    """Jobs per step, one step for each number. For preemption: Jobs of each class after the first."""
+
+
+class CompareDirect(Fields):
+    """For types that can run each step without Kueue too."""
+
+    false_is_absent = ("compare_direct",)
+
+    compare_direct: bool | None = None
+    """Also run each step without Kueue, the arms interleaved."""
+
+
+class JobClass(Input):
+    """One stream of Jobs in a mix."""
+
+    rules = (
+        Rule(
+            "!(has(self.queue) && has(self.queues))",
+            lambda c: c.queue is None or c.queues is None,
+            "set queue or queues, not both",
+        ),
+    )
+
+    name: ShortName
+    """The class's name in results."""
+    count: Count
+    """Jobs to send, to each of its queues."""
+    job: JobSpec | None = None
+    """Overrides the scenario's job."""
+    arrivals: Arrivals | None = None
+    """Its pace, to each of its queues. The scenario's by default."""
+    queue: LabelName | None = None
+    """One of the scenario's queues, or a LocalQueue of the namespace. By default its first, else queueName."""
+    queues: Annotated[list[LabelName], Field(min_length=1, max_length=MAX_QUEUES)] | None = None
+    """Several such queues."""
+    priority: Priority | None = None
+    """A numeric priority, for bare Workloads only."""
+
+
+class Classes(Fields):
+    """For types that send several streams of Jobs."""
+
+    rules = (
+        Rule(
+            BY_LIST_TYPE,
+            lambda s: distinct([entry.name for entry in s.classes or []]),
+            "two classes have one name; rename one",
+        ),
+    )
+
+    classes: (
+        Annotated[list[JobClass], Field(min_length=1, max_length=32, json_schema_extra=keyed_by("name"))] | None
+    ) = None
+    """mix: the streams, all sent at the same time."""
