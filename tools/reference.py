@@ -6,7 +6,7 @@ from typing import Any
 
 import typer.main
 
-from kueuebench.api import crd
+from kueuebench.api import crd, ranges, yaml_text
 from kueuebench.api.settings import Settings
 from kueuebench.cli.main import app
 
@@ -67,7 +67,14 @@ def fields() -> str:
         HEADER,
         "# Fields and settings",
         "",
-        "A duration is written like `500ms`, `90s`, `1m30s` or `1h`. A quantity is any Kubernetes quantity.",
+        "A duration is written like `500ms`, `90s`, `1m30s` or `1h`. A quantity is a Kubernetes quantity.",
+        f"But for 0, a duration is from `{ranges.DURATIONS.least}` to `{ranges.DURATIONS.most}`, "
+        f"a quantity from `{ranges.QUANTITIES.least}` to `{ranges.QUANTITIES.most}`, "
+        f"and a percentage from `{ranges.PERCENTAGES.least}` to `{ranges.PERCENTAGES.most}`.",
+        "`kueuebench validate` and preflight refuse other values. The apiserver takes them, and the run then fails as "
+        "`InvalidSpec`.",
+        "",
+        f"A file has at most {yaml_text.LIMITS}.",
         "",
     ]
     seen: list[tuple[Any, str]] = []

@@ -39,10 +39,21 @@ def validate(tmp_path):
         json.dumps(yaml.safe_load(CLEAN), indent="\t"),
         json.dumps({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(CLEAN)]}),
         CLEAN + "  thresholds:\n",
+        CLEAN.replace("bench\n", "!!str bench\n"),
+        # The anchored mapping overrides a merged key, and is itself merged before it is built.
+        HEAD + "status: {a: {b: {c: &job {<<: {duration: 1s}, duration: 1m30s}}}}\n"
+        "spec: {queueName: bench, job: {<<: *job}}",
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(validate, saved):
     assert validate(saved) == validate(CLEAN)
+
+
+@pytest.mark.parametrize("note", ["\U0001f680 go", "\\ud83d\\ude80", "\\\U0001f680", "a/b \u00e9\t"])
+def test_escapes_in_json_are_read(validate, note):
+    manifest = yaml.safe_load(CLEAN)
+    manifest["metadata"]["annotations"] = {"note": note}
+    assert validate(json.dumps(manifest))["manifests"] == [manifest]
 
 
 def test_an_unquoted_fraction_works_and_validate_says_that_kubectl_refuses_it(validate):
@@ -95,6 +106,9 @@ def test_a_mistake_is_named_with_its_mend(validate, spec, words):
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+LONG = "x" * 900_000
+MERGES = "a0: &a0 {k: v}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}]}}\n" for n in range(1, 60))
+TOWER = "a0: &a0 x\n" + "".join(f"a{n}: &a{n} {'[' * 40}*a{n - 1}{']' * 40}\n" for n in range(1, 60))
 
 
 @pytest.mark.parametrize(
@@ -103,6 +117,18 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (CLEAN + "#" * 2**20, "limit of 1 MiB"),
         (BOMB, "limit of 1,000 aliases"),
         ("a: &a [*a]", "limit of 1,000 aliases"),
+        (f"{HEAD}status: &s {LONG}\nspec: {{timeout: [{'*s, ' * 990}]}}", "line 5: the file is past the limit"),
+        (f"a: &a [{LONG}]\nb: &b [*a, *a, *a]\nc: [*b, *b]", "8 MiB of text"),
+        (f"a: &a {{k: {LONG}}}\nb: [{'{<<: *a}, ' * 20}]", "8 MiB of text"),
+        (MERGES, "200,000 values"),
+        (TOWER, "line 3: the file is past the limit"),
+        (CLEAN + "  cancel: !!bool maybe", "line 8: 'maybe' is not a valid !!bool"),
+        (CLEAN + "  cancel: !Ref other", "line 8: the tag !Ref is unknown"),
+        (CLEAN + "  timeout: " + "9" * 5000, "line 8: this number is over the limit of 400 digits"),
+        (CLEAN + "  timeout: 0x" + "f" * 5000, "line 8: this number is over the limit of 400 digits"),
+        ('{"kind": "\\ud83d"}', "half of a character"),
+        ('{"kind": "\\ude80\\ud83d"}', "half of a character"),
+        (CLEAN + "# \x1b[0m", "line 8: YAML cannot hold the character '\\x1b'"),
         ("[" * 60 + "]" * 60, "50 levels"),
         ("[" * 5000, "depth"),
         (CLEAN.replace("  queueName", "\tqueueName"), "indent with spaces"),
@@ -117,6 +143,13 @@ def test_a_file_that_cannot_be_used_says_why(validate, content, words):
     with pytest.raises(UserError) as error:
         validate(content)
     assert words in str(error.value)
+
+
+@pytest.mark.parametrize("tag", "bool int float binary timestamp omap pairs set str seq map merge value".split())
+def test_a_wrong_value_is_refused_whatever_its_tag(validate, tag):
+    for value in ("maybe", "''", "'-'", "0x_", "nan", "2001-13-45", "[a]", "[{a: b}]", "{a: b}", "{<<: a}"):
+        with pytest.raises(UserError, match=r"line 8: |spec\.timeout: "):
+            validate(f"{CLEAN}  timeout: !!{tag} {value}")
 
 
 def test_flags_make_a_run_or_override_a_files(tmp_path):

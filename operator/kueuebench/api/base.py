@@ -5,13 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainValidator,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
-from kueuebench.api import units
+from kueuebench.api import ranges, units
 from kueuebench.api.names import Json
 
 MAX_SPELLING = 32
+MAX_INTEGER = 2**63 - 1
 
 
 class Model(BaseModel):
@@ -37,14 +46,23 @@ class Rule:
 class Input(Model):
     """Something that a user writes. It is as strict as the apiserver."""
 
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
     rules: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
         """A key with no value counts as absent, as it does for the apiserver."""
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None}
+
+    @field_validator("*")
+    @classmethod
+    def _fits_64_bits(cls, value: Any) -> Any:
+        if type(value) is int and not -MAX_INTEGER - 1 <= value <= MAX_INTEGER:
+            raise ValueError(f"{value} is past the limit of a 64-bit integer, {MAX_INTEGER:,}; use a smaller number")
+        return value
 
     @model_validator(mode="after")
     def _apply_rules(self) -> Self:
@@ -78,13 +96,27 @@ def text_schema(pattern: str, max_length: int, **more: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "pattern": f"^({pattern})$", "maxLength": max_length} | more)
 
 
+def _amount_text(pattern: str, hint: str) -> Callable[[Any], str]:
+    """For a number with a unit, which may be well formed and still too long."""
+    check_form = _text(pattern, hint, MAX_SPELLING)
+
+    def check(value: Any) -> str:
+        if isinstance(value, str) and len(value) > MAX_SPELLING:
+            raise ValueError(f"{value[:80]!r} is over the limit of {MAX_SPELLING} characters, so it is not {hint}")
+        return check_form(value)
+
+    return check
+
+
 def number_or_text(pattern: str, hint: str) -> PlainValidator:
     """Accepts a float too, as its text. The apiserver does not, so the command line sends the text."""
-    check = _text(pattern, hint, MAX_SPELLING)
+    check = _amount_text(pattern, hint)
 
     def validate(value: Any) -> int | str:
-        spelled = check(repr(value) if type(value) in (int, float) else value)
-        return value if type(value) is int and abs(value) < 2**63 else spelled
+        if type(value) is int and abs(value) <= MAX_INTEGER:
+            check(repr(value))
+            return value
+        return check(repr(value) if type(value) in (int, float) else value)
 
     return PlainValidator(validate)
 
@@ -102,7 +134,11 @@ def _positive(value: str) -> str:
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-_DURATION_CHECK = text(units.DURATION, "a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h", MAX_SPELLING)
+_DurationText = Annotated[
+    str,
+    PlainValidator(_amount_text(units.DURATION, "a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h")),
+    ranges.on_user_input(ranges.DURATIONS.check),
+]
 
 ShortName = Annotated[
     str, text(_LABEL, "a name of at most 40 lower-case letters, digits and inner hyphens", 40), text_schema(_LABEL, 40)
@@ -121,12 +157,19 @@ ObjectName = Annotated[
 Quantity = Annotated[
     int | str,
     number_or_text(units.QUANTITY, "a quantity; write it like 100m, 2, 1e3 or 256Mi"),
+    ranges.on_user_input(ranges.QUANTITIES.check),
     number_or_text_schema(units.QUANTITY, minimum=0),
 ]
-Duration = Annotated[str, _DURATION_CHECK, text_schema(units.DURATION, MAX_SPELLING)]
+Duration = Annotated[_DurationText, text_schema(units.DURATION, MAX_SPELLING)]
 _NOT_ZERO = {"x-kubernetes-validations": [{"rule": "self.matches('[1-9]')", "message": "must be longer than 0s"}]}
 PositiveDuration = Annotated[
-    str, _DURATION_CHECK, AfterValidator(_positive), text_schema(units.DURATION, MAX_SPELLING, **_NOT_ZERO)
+    _DurationText, AfterValidator(_positive), text_schema(units.DURATION, MAX_SPELLING, **_NOT_ZERO)
+]
+Percent = Annotated[
+    str,
+    PlainValidator(_amount_text(units.PERCENT, "a percentage; write it like 20%")),
+    ranges.on_user_input(ranges.PERCENTAGES.check),
+    text_schema(units.PERCENT, MAX_SPELLING),
 ]
 
 

@@ -41,7 +41,7 @@ class Figure:
         if self.unit in TIMES and re.fullmatch(units.DURATION, text):
             return Fraction(units.milliseconds(text) * (1000 if self.unit == "Microseconds" else 1))
         if self.unit == "BasisPoints" and text.endswith("%"):
-            return Fraction(text[:-1]) * 100
+            return units.share(text) * 10_000
         if self.needs_unit or not re.fullmatch(units.QUANTITY, text):
             example = "2s" if self.unit in TIMES else {"BasisPoints": "99%", "Bytes": "2Gi"}.get(self.unit, "100")
             raise ValueError(f"{text!r} is not in the unit of {self.name}; write it like {example}")

@@ -63,4 +63,6 @@ class JobSpec(Input):
     """The scheduler that places the pods."""
 
     def overridden_by(self, other: "JobSpec | None") -> Self:
-        return self.model_copy(update={name: value for name, value in other or () if value is not None})
+        if other is None:
+            return self.model_copy()
+        return self.model_copy(update={name: value for name, value in other if value is not None})

@@ -1,24 +1,24 @@
 """What a run must achieve to pass."""
 
 import difflib
+import re
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
-from kueuebench.api import units
+from kueuebench.api import ranges, units
 from kueuebench.api.base import (
-    MAX_SPELLING,
     Duration,
     Input,
     ObjectName,
+    Percent,
     PositiveDuration,
     Quantity,
     Rule,
     ShortName,
     number_or_text,
     number_or_text_schema,
-    text,
-    text_schema,
 )
 from kueuebench.api.figures import BOUND, CLASS_FIGURES, FIGURES, RESULT_FIGURES, TIMES
 
@@ -27,17 +27,29 @@ def _known_metric(name: Any) -> str:
     if not isinstance(name, str) or name not in FIGURES:
         close = difflib.get_close_matches(str(name), FIGURES, n=1)
         hint = f"did you mean {close[0]}?" if close else "use a name such as admissionLatency.p95 (see docs/metrics.md)"
-        raise ValueError(f"{name!r} is not a result figure; {hint}")
+        raise ValueError(f"{str(name)[:80]!r} is not a result figure; {hint}")
     return name
+
+
+def _check_bound_range(bound: int | str) -> None:
+    """1m is both a duration and a quantity, and gets the wider range of the two."""
+    size = str(bound).removeprefix("-")
+    if size.endswith("%"):
+        ranges.PERCENTAGES.check(size)
+    elif re.fullmatch(units.QUANTITY, size):
+        ranges.QUANTITIES.check(size)
+    else:
+        ranges.DURATIONS.check(size)
 
 
 Metric = Annotated[str, PlainValidator(_known_metric), WithJsonSchema({"type": "string", "enum": list(FIGURES)})]
 Bound = Annotated[
-    int | str, number_or_text(BOUND, "a bound; write it like 2s, 2Gi, 99% or 100"), number_or_text_schema(BOUND)
+    int | str,
+    number_or_text(BOUND, "a bound; write it like 2s, 2Gi, 99% or 100"),
+    ranges.on_user_input(_check_bound_range),
+    number_or_text_schema(BOUND),
 ]
-Percent = Annotated[
-    str, text(units.PERCENT, "a percentage; write it like 20%", MAX_SPELLING), text_schema(units.PERCENT, MAX_SPELLING)
-]
+_PartOfAll = Annotated[Percent, ranges.on_user_input(replace(ranges.PERCENTAGES, most="100%").check)]
 _NEEDS_TIME = [name for name, figure in FIGURES.items() if figure.needs_unit and figure.unit in TIMES]
 _NEEDS_PERCENT = [name for name, figure in FIGURES.items() if figure.needs_unit and figure.unit not in TIMES]
 _PER_CLASS_ONLY = [name for name in CLASS_FIGURES if name not in RESULT_FIGURES]
@@ -95,14 +107,17 @@ class Threshold(Input):
         return self
 
     def selects(self, scenario: str, variant: str, count: int) -> bool:
-        wanted = variant == self.variant if self.variant else variant != "direct"
-        return wanted and self.scenario in (None, scenario) and self.count in (None, count)
+        if self.scenario not in (None, scenario) or self.count not in (None, count):
+            return False
+        if self.variant is None:
+            return variant != "direct"
+        return variant == self.variant
 
 
 class Policy(Input):
     """The default policy, for changing it."""
 
-    min_completion: Percent = "100%"
+    min_completion: _PartOfAll = "100%"
     """The share of Jobs that must complete; 100% by default."""
     max_kueue_memory: Quantity = "2Gi"
     """The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of that limit fails already."""

@@ -108,11 +108,15 @@ class RunRecord(Conclusion):
     """Every other file of the run, with its checksum."""
 
     def step(self, attempt: Attempt) -> Step:
+        """The planner numbers steps by their position, so only a record that was edited needs the search."""
+        if 0 <= attempt.step < len(self.steps) and self.steps[attempt.step].index == attempt.step:
+            return self.steps[attempt.step]
         return next(step for step in self.steps if step.index == attempt.step)
 
     def kueue_memory_bound(self) -> tuple[float, str]:
         """The policy's, in bytes and in words. Kueue is killed before it can be seen over its limit, so less fails."""
-        stated, limit = (self.spec.policy or Policy()).max_kueue_memory, self.environment.kueue_memory_limit_bytes
+        stated = (self.spec.policy or Policy()).max_kueue_memory
+        limit = self.environment.kueue_memory_limit_bytes
         if limit is None or units.quantity(stated) < limit * SAFE_SHARE:
             return float(units.quantity(stated)), str(stated)
         return limit * SAFE_SHARE, f"{SAFE_SHARE:.0%} of its limit of {units.spell_amount('memory', limit)}"

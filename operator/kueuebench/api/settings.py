@@ -1,18 +1,22 @@
 """The operator's configuration file. The platform writes it; a run can change none of it."""
 
+from dataclasses import replace
+from fractions import Fraction
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from kueuebench.api import loading
-from kueuebench.api.base import Duration, Input, PositiveDuration, Quantity
+from kueuebench.api import loading, ranges
+from kueuebench.api.base import Duration, Input, Percent, PositiveDuration, Quantity
 from kueuebench.api.errors import UserError
 from kueuebench.api.metadata import Metadata
 from kueuebench.api.names import GROUP, KUEUE_GROUP, SYSTEM_NAMESPACE, Json
-from kueuebench.api.policy import Percent
 
 Positive = Annotated[int, Field(ge=1)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+_SendingRate = Annotated[float, Field(ge=0), ranges.on_user_input(ranges.Range("0.0001", "1e9", Fraction).check)]
+# A Lease holds its seconds in 32 bits.
+_LeaseDuration = Annotated[PositiveDuration, ranges.on_user_input(replace(ranges.DURATIONS, most="8760h").check)]
 
 
 class Brake(Input):
@@ -51,7 +55,7 @@ class Limits(Input):
     """Runs of the namespace that wait or measure. Further ones are refused."""
     schedules: Positive = 20
     """Schedules of the namespace that are served. The oldest are; further ones stall until there is room."""
-    jobs_per_second: Annotated[float, Field(ge=0)] = 50
+    jobs_per_second: _SendingRate = 50
     """The highest rate of sending. 0 is no limit."""
     allowed_images: list[str] = Field(default_factory=list)
     """Shell patterns for job.image. The two default images are always allowed."""
@@ -156,7 +160,7 @@ class Settings(Input):
     """The operator's server."""
     lease_namespace: str = SYSTEM_NAMESPACE
     """Where the Lease and the account kueuebench-scraper are."""
-    lease_duration: PositiveDuration = "60s"
+    lease_duration: _LeaseDuration = "60s"
     """How long a dead operator's Lease blocks the next."""
     paused: bool = False
     """Pauses all runs. A running step is removed, and repeated when the pause ends."""

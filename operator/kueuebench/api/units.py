@@ -63,12 +63,17 @@ def spell_amount(resource: str, value: int) -> str:
     return str(value)
 
 
-@lru_cache(maxsize=256)
-def milliseconds(text: str) -> int:
+def exact_milliseconds(text: str) -> Fraction:
     if not re.fullmatch(DURATION, text):
         raise ValueError(f"{text!r} is not a duration; write it with a unit, like 500ms, 90s, 1m30s or 1h")
     parts = re.findall(rf"{_NUMBER}(ms|s|m|h)", text)
-    return math.ceil(sum(Fraction(number) * _MILLISECONDS[unit] for number, _, unit in parts))
+    return Fraction(sum(Fraction(number) * _MILLISECONDS[unit] for number, _, unit in parts))
+
+
+@lru_cache(maxsize=256)
+def milliseconds(text: str) -> int:
+    """Rounded up."""
+    return math.ceil(exact_milliseconds(text))
 
 
 def seconds(text: str) -> float:
