@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from tests.simulation import clock
-from tests.simulation.messages import StatusError
+from tests.simulation.messages import Reply, StatusError
 
 
 @dataclass
@@ -54,6 +54,10 @@ class Faults:
         phrase = HTTPStatus(status).phrase
         refusal = StatusError(status, phrase.replace(" ", ""), message or phrase)
         return self._inject(lambda serve: refusal.reply(retry_after), **wanted)
+
+    def reply(self, status, body, **wanted):
+        """As `answer`, with any text or JSON in place of a Status."""
+        return self._inject(lambda serve: Reply(status, body), **wanted)
 
     def lose_reply(self, status=None, **wanted):
         """Does what was asked. Then the connection breaks, or a proxy answers with `status`."""
