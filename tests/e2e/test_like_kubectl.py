@@ -34,12 +34,6 @@ SECRET = {"authorization": ["Bearer secret"]}
 
 
 @pytest.fixture
-def server():
-    with tls_server() as started:
-        yield started
-
-
-@pytest.fixture
 def folder(tmp_path):
     """Holds the files that kubeconfigs name. It is not the working directory."""
     CA.cert_pem.write_to_path(tmp_path / "ca.crt")

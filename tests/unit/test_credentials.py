@@ -41,12 +41,6 @@ RUNNER = "system:serviceaccount:team-a:benchmark-runner"
 
 
 @pytest.fixture
-def server():
-    with tls_server() as started:
-        yield started
-
-
-@pytest.fixture
 def clock(monkeypatch):
     """The time that credentials age by."""
     clock = SimpleNamespace(now=time.time(), time=lambda: clock.now)

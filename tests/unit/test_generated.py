@@ -24,7 +24,9 @@ def template(values):
 def rendered(**values):
     done = template(values)
     assert done.returncode == 0, done.stderr
-    return {(item["kind"], item["metadata"]["name"]): item for item in yaml.safe_load_all(done.stdout) if item}
+    return {
+        (item["kind"], item["metadata"]["name"]): item for item in yaml.load_all(done.stdout, yaml.CSafeLoader) if item
+    }
 
 
 def test_every_generated_file_is_current(generated):
