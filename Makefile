@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each worker starts a sandbox of its own.
 WORKERS ?= 3
 
-.PHONY: setup demo lint test test-faults test-image test-cluster bench generate
+.PHONY: setup demo lint check test test-faults test-image test-cluster bench generate
 
 setup: $(VENV)/.installed
 
@@ -26,6 +26,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check: lint
+	$(BIN)/pytest tests/unit -n auto --maxprocesses 4 --dist worksteal --quiet
 
 test: lint
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --durations 15
