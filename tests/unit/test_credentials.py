@@ -22,6 +22,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 from kueuebench.api.errors import UserError
 from kueuebench.controller import framework
+from kueuebench.controller.kopf_watches import KopfWatches
 from kueuebench.kube import credentials, in_cluster, tls
 from kueuebench.kube.client import connect
 from kueuebench.kube.errors import ApiError
@@ -332,7 +333,7 @@ async def test_trusting_accepts_what_go_accepts(odd_authority, tmp_path):
 
 async def kopf_login(client):
     registry = kopf.OperatorRegistry()
-    framework.register_login(registry, client.credentials)
+    framework.register_login(registry, client.credentials, KopfWatches())
     (handler,) = [handler for handler in registry._activities.get_all_handlers() if handler.id.endswith(".login")]
     return await handler.fn()
 

@@ -9,6 +9,7 @@ import aiohttp
 import kopf
 
 from kueuebench.api.names import FINALIZER, GROUP
+from kueuebench.controller.kopf_watches import KopfWatches
 from kueuebench.kube.credentials import Credentials
 
 LOGIN_PAUSE_SECONDS = 2
@@ -39,7 +40,7 @@ async def _retry_unserved(request: aiohttp.ClientRequest, send: aiohttp.ClientHa
     return response
 
 
-def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
+def register_login(registry: kopf.OperatorRegistry, credentials: Credentials, watches: KopfWatches) -> None:
     """kopf gets a session of ours, as its own knows neither our TLS settings nor tls-server-name nor `as`.
 
     It logs in again after a 401, and when the session expires.
@@ -72,7 +73,8 @@ def register_login(registry: kopf.OperatorRegistry, credentials: Credentials) ->
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
             proxy=credentials.proxy,
-            middlewares=[identify, _retry_unserved],
+            middlewares=[identify, _retry_unserved, watches.middleware],
+            response_class=watches.response_class(),
         )
         return kopf.AiohttpSession(
             server=credentials.server, aiohttp_session=session, expiration=datetime.now(UTC) + timedelta(minutes=10)

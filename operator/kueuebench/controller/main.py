@@ -4,7 +4,9 @@ import asyncio
 import logging
 import os
 import signal
+import uuid
 from collections.abc import Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,23 +15,29 @@ import kopf
 from kueuebench import __version__
 from kueuebench.api import units
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION
+from kueuebench.api.names import API_VERSION, Json
+from kueuebench.api.run import RunSpec
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller import framework, pauses, sweeper
 from kueuebench.controller.events import Events
+from kueuebench.controller.kopf_watches import KopfWatches
 from kueuebench.controller.runs import Runs
-from kueuebench.controller.schedules.workers import Schedules
+from kueuebench.controller.schedules.schedule_controller import ScheduleController
 from kueuebench.controller.server.app import serving
+from kueuebench.controller.server.instruments import Instruments
 from kueuebench.controller.server.metrics_route import MetricsRoute
-from kueuebench.controller.server.series import Instruments
 from kueuebench.controller.server.tenant_routes import TenantRoutes
 from kueuebench.controller.settings import LiveSettings
 from kueuebench.controller.switch import PauseSwitch
+from kueuebench.engine import baseline
+from kueuebench.engine.halt import RefusalError
 from kueuebench.engine.neighbours import Neighbours
 from kueuebench.engine.services import Services
 from kueuebench.engine.telemetry import Telemetry
 from kueuebench.kube.client import connect
 from kueuebench.kube.lease import Lease
+from kueuebench.scenarios.manifests import Owner
+from kueuebench.scenarios.site import Problem
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +101,28 @@ def _log_the_start(services: Services, identity: str) -> None:
         )
 
 
+async def _preflight(services: Services, namespace: str, spec: RunSpec) -> Json:
+    inspection = await services.inspect(namespace, Owner("preflight", str(uuid.uuid4())), spec)
+    refusal = None
+    try:
+        if spec.baseline:
+            await baseline.resolve(services, namespace, spec.baseline, None)
+    except RefusalError as error:
+        refusal = error
+    except baseline.BaselinePendingError as pending:
+        refusal = pending.if_not_created
+        if refusal is None:
+            inspection.plan.notes.append(f"the run will wait for {pending}")
+    if refusal:
+        inspection.plan.problems.append(Problem(refusal.ending.reason, refusal.ending.message))
+    return inspection.wire()
+
+
+async def _is_alive() -> bool:
+    """The operator is one process, which has just shown that it answers."""
+    return True
+
+
 async def serve(kubeconfig: Path | None, context: str | None, config: Path | None, identity: str) -> bool:
     """Whether it ended because it was told to."""
     settings = LiveSettings(config)
@@ -100,7 +130,7 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
     async with connect(kubeconfig, context, retry_for=units.seconds(first.retry_for)) as client:
         if await client.get(f"/apis/{API_VERSION}") is None:
             raise UserError(f"the cluster does not serve {API_VERSION}; apply crds/ or install the chart first")
-        instruments, switch = Instruments(), PauseSwitch(client, settings)
+        instruments, switch = Instruments([os.getpid()]), PauseSwitch(client, settings)
         services = Services(
             client,
             settings,
@@ -113,12 +143,18 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
         )
         registry, ready, events = kopf.OperatorRegistry(), asyncio.Event(), Events(client)
         lease = Lease(client, first.lease_namespace, identity, units.seconds(first.lease_duration))
-        runs, schedules = Runs(services, events), Schedules(services, events)
+        watches = KopfWatches()
+        runs = Runs(services, events)
+        schedules = ScheduleController(client, settings, services.volume, events, watches)
+        watches.register(registry)
         runs.register(registry)
         schedules.register(registry)
-        framework.register_login(registry, client.credentials)
-        routes = [*TenantRoutes(services).routes(), MetricsRoute(services, instruments, schedules).route()]
-        async with serving(first.listen, routes, ready):
+        framework.register_login(registry, client.credentials, watches)
+        routes = [
+            *TenantRoutes(client, services.volume, partial(_preflight, services)).routes(),
+            MetricsRoute(client, settings, services.volume, instruments, schedules).route(),
+        ]
+        async with serving(first.listen, routes, ready, _is_alive):
             if not await _acquire(lease):
                 return True
             try:
@@ -130,7 +166,6 @@ async def serve(kubeconfig: Path | None, context: str | None, config: Path | Non
                     "holding the Lease": lease.hold(),
                     "the pause switch": switch.feed.keep(),
                     "the sweeper": sweeper.keep_sweeping(services),
-                    "the scheduling of runs": schedules.keep(),
                 }
                 return await _run_kopf(registry, ready, background)
             finally:

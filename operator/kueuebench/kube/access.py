@@ -6,10 +6,13 @@ from kueuebench.api.names import AUDIENCE, RUNNER, SCRAPER, Json
 from kueuebench.kube.client import Client, path
 
 TOKEN_SECONDS = 600
+_AUTHENTICATION = "authentication.k8s.io/v1"
 _AUTHORIZATION = "authorization.k8s.io/v1"
 
 
 class Right(NamedTuple):
+    """A verb on a resource, as RBAC grants it."""
+
     verb: str
     group: str
     resource: str
@@ -25,28 +28,47 @@ class Right(NamedTuple):
         return f"{self.verb} {self.resource}" + (f" ({self.group})" if self.group else "")
 
 
-async def may(client: Client, right: Right, user: Json | None = None) -> bool:
-    """Whether `user`, as a TokenReview describes one, has the right. Without a user: whether the client has."""
-    spec = {"resourceAttributes": right.attributes()}
+async def _is_allowed(client: Client, spec: Json, user: Json | None) -> bool:
+    kind = "SelfSubjectAccessReview"
     if user:
-        spec |= {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
-    kind = "SubjectAccessReview" if user else "SelfSubjectAccessReview"
+        kind = "SubjectAccessReview"
+        spec = spec | {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
     review = {"apiVersion": _AUTHORIZATION, "kind": kind, "spec": spec}
     reply = await client.request("POST", path(_AUTHORIZATION, f"{kind.lower()}s"), review)
     return bool(reply["status"]["allowed"])
 
 
-async def token_owner(client: Client, token: str) -> Json | None:
-    """Whose token it is. None unless it was made for our audience: we accept none that could be replayed elsewhere."""
-    api = "authentication.k8s.io/v1"
-    review = {"apiVersion": api, "kind": "TokenReview", "spec": {"token": token, "audiences": [AUDIENCE]}}
-    status = (await client.request("POST", path(api, "tokenreviews"), review))["status"]
-    return status["user"] if status.get("authenticated") and AUDIENCE in status.get("audiences", []) else None
+async def may(client: Client, right: Right, user: Json | None = None) -> bool:
+    """Whether `user`, as a TokenReview describes one, has the right. Without a user: whether the client has."""
+    return await _is_allowed(client, {"resourceAttributes": right.attributes()}, user)
+
+
+async def may_get_url(client: Client, url: str, user: Json) -> bool:
+    """The same for a URL that is no resource, such as /metrics."""
+    return await _is_allowed(client, {"nonResourceAttributes": {"path": url, "verb": "get"}}, user)
+
+
+async def token_owner(client: Client, token: str, *, audience: str | None = AUDIENCE) -> Json | None:
+    """Whose token it is, if it was made for that audience. None is the apiserver's own.
+
+    By default only ours is accepted, so that no caller need send a token that could be replayed elsewhere.
+    """
+    if not token or not token.isascii():
+        return None
+    spec: Json = {"token": token}
+    if audience:
+        spec["audiences"] = [audience]
+    review = {"apiVersion": _AUTHENTICATION, "kind": "TokenReview", "spec": spec}
+    status = (await client.request("POST", path(_AUTHENTICATION, "tokenreviews"), review))["status"]
+    if not status.get("authenticated") or (audience and audience not in status.get("audiences", [])):
+        return None
+    user: Json = status["user"]
+    return user
 
 
 async def _token(client: Client, namespace: str, account: str, audiences: list[str]) -> str:
     request = {
-        "apiVersion": "authentication.k8s.io/v1",
+        "apiVersion": _AUTHENTICATION,
         "kind": "TokenRequest",
         "spec": {"audiences": audiences, "expirationSeconds": TOKEN_SECONDS},
     }

@@ -1,24 +1,39 @@
-"""What the operator knows of every run and schedule, from one watch of each kind. Nothing is listed by the clock."""
+"""What the operator knows of every run, by schedule and by namespace. No question scans all runs."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from kueuebench.api import schedule
 from kueuebench.api.names import Json
 from kueuebench.api.run import TERMINAL_PHASES, is_cancelled
+from kueuebench.controller.kopf_watches import KindWatch
 
-Key = tuple[str, str]
-"""A schedule's namespace and UID. An owner reference that names another namespace's UID so matches nothing."""
+
+class ScheduleKey(NamedTuple):
+    """With the namespace in it, an owner reference that names another namespace's UID matches nothing."""
+
+    namespace: str
+    uid: str
+
+
+class RunState(NamedTuple):
+    """What /metrics counts runs by."""
+
+    namespace: str
+    phase: str
+    verdict: str | None
 
 
 @dataclass(frozen=True)
 class RunEntry:
+    """The little of a run that is kept in memory. Its whole status is read when it is needed."""
+
     namespace: str
     name: str
     uid: str
-    owner: Key | None
+    owner: ScheduleKey | None
     created_at: str
     phase: str
     verdict: str | None
@@ -27,12 +42,14 @@ class RunEntry:
 
     @classmethod
     def of(cls, run: Json) -> Self:
-        metadata, status, maker = run["metadata"], run.get("status", {}), schedule.maker(run["metadata"])
+        metadata = run["metadata"]
+        status = run.get("status", {})
+        maker = schedule.maker(metadata)
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
             uid=metadata["uid"],
-            owner=(metadata["namespace"], maker.uid) if maker else None,
+            owner=ScheduleKey(metadata["namespace"], maker.uid) if maker else None,
             created_at=metadata["creationTimestamp"],
             phase=status.get("phase", "Pending"),
             verdict=status.get("verdict"),
@@ -44,38 +61,61 @@ class RunEntry:
     def has_ended(self) -> bool:
         return self.phase in TERMINAL_PHASES
 
+    @property
+    def state(self) -> RunState:
+        return RunState(self.namespace, self.phase, self.verdict)
+
 
 class RunIndex:
-    def __init__(self, on_change: Callable[[Key], None]) -> None:
-        self.runs: dict[str, RunEntry] = {}
-        self.is_listed = False
+    """Not one of kopf's indexes: those keep a run that was deleted while the watch was broken, and lack one that was
+    created a moment ago. Either would make a schedule wait for ever, or start a run too many."""
+
+    def __init__(self, watch: KindWatch, on_change: Callable[[ScheduleKey], None]) -> None:
+        self.watch = watch
         self._on_change = on_change
-        self._deleted: deque[str] = deque(maxlen=1000)
+        self._runs: dict[str, RunEntry] = {}
+        self._by_owner: dict[ScheduleKey, dict[str, RunEntry]] = {}
+        self._states: Counter[RunState] = Counter()
+        self._unfinished: Counter[str] = Counter()
+        watch.subscribe(self)
 
-    def of_schedule(self, key: Key) -> list[RunEntry]:
+    def of_schedule(self, key: ScheduleKey) -> list[RunEntry]:
         """Oldest first."""
-        runs = (run for run in self.runs.values() if run.owner == key)
-        return sorted(runs, key=lambda run: (run.created_at, run.name))
+        return sorted(self._by_owner.get(key, {}).values(), key=lambda run: (run.created_at, run.name))
 
-    def created(self, run: Json) -> None:
-        """A run of our own making counts at once, unless the watch was quicker than the reply."""
-        if (uid := run["metadata"]["uid"]) not in self.runs and uid not in self._deleted:
-            self.runs[uid] = RunEntry.of(run)
+    def unfinished(self, namespace: str) -> int:
+        return self._unfinished[namespace]
 
-    def _put(self, uid: str, new: RunEntry | None) -> None:
-        old = self.runs.pop(uid, None)
-        if new:
-            self.runs[uid] = new
-        else:
-            self._deleted.append(uid)
-        for entry in (old, new) if old != new else ():
-            if entry and entry.owner:
-                self._on_change(entry.owner)
+    def states(self) -> dict[RunState, int]:
+        return dict(self._states)
 
-    def changed(self, obj: Json, gone: bool, at: int) -> None:
-        self._put(obj["metadata"]["uid"], None if gone else RunEntry.of(obj))
+    def changed(self, obj: Json) -> None:
+        run = RunEntry.of(obj)
+        if run == self._runs.get(run.uid):
+            return
+        self.deleted(run.uid)
+        self._runs[run.uid] = run
+        self._count(run, 1)
+        if run.owner:
+            self._by_owner.setdefault(run.owner, {})[run.uid] = run
+            self._on_change(run.owner)
 
-    def relisted(self, uids: set[str], at: int) -> None:
-        self.is_listed = True
-        for uid in self.runs.keys() - uids:
-            self._put(uid, None)
+    def deleted(self, uid: str) -> None:
+        run = self._runs.pop(uid, None)
+        if run is None:
+            return
+        self._count(run, -1)
+        if run.owner:
+            del self._by_owner[run.owner][uid]
+            if not self._by_owner[run.owner]:
+                del self._by_owner[run.owner]
+            self._on_change(run.owner)
+
+    def _count(self, run: RunEntry, step: int) -> None:
+        self._states[run.state] += step
+        if not self._states[run.state]:
+            del self._states[run.state]
+        if not run.has_ended:
+            self._unfinished[run.namespace] += step
+            if not self._unfinished[run.namespace]:
+                del self._unfinished[run.namespace]

@@ -1,4 +1,4 @@
-"""Keeps one schedule's history up to date, and remembers what status and /metrics show of it."""
+"""Keeps each schedule's history up to date, and remembers what status and /metrics show of it."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -11,21 +11,23 @@ import pyarrow.compute as pc
 
 from kueuebench.api import conditions
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION, RUNS, Json
-from kueuebench.api.results import Outcome
+from kueuebench.api.names import Json
+from kueuebench.api.results import WORST_FIRST
 from kueuebench.api.run import Artifact, RunStatus
 from kueuebench.api.schedule import LastRun, ScheduleRef
 from kueuebench.artifacts import history
 from kueuebench.artifacts.reader import read_record
+from kueuebench.artifacts.volume import Volume
+from kueuebench.controller.schedules.namespace_runs import NamespaceRuns
 from kueuebench.controller.schedules.run_index import RunEntry
-from kueuebench.engine.services import Services
-from kueuebench.kube.client import path
 
-_WORST_FIRST: tuple[Outcome, ...] = ("Failed", "NotCheckable", "Passed")
+MAX_THREADS = 2
 
 
 @dataclass(frozen=True)
 class Contents:
+    """What is kept in memory of a history file."""
+
     uids: frozenset[str] = frozenset()
     artifact: Artifact | None = None
     latest: list[history.Row] = field(default_factory=list)
@@ -37,18 +39,20 @@ class Contents:
         verdicts = dict(zip(table["run_uid"].to_pylist(), table["verdict"].to_pylist(), strict=True))
         if not verdicts:
             return cls()
+        last_uid = next(reversed(verdicts))
+        streak = takewhile(lambda verdict: verdict == "Inconclusive", reversed(verdicts.values()))
         return cls(
-            frozenset(map(str, verdicts)),
-            history.describe(folder, table),
-            table.filter(pc.field("run_uid") == next(reversed(verdicts))).to_pylist(),
-            len(list(takewhile(lambda verdict: verdict == "Inconclusive", reversed(verdicts.values())))),
+            uids=frozenset(map(str, verdicts)),
+            artifact=history.describe(folder, table),
+            latest=table.filter(pc.field("run_uid") == last_uid).to_pylist(),
+            inconclusive_streak=len(list(streak)),
         )
 
 
 def last_run(run: Json) -> LastRun:
     status = RunStatus.model_validate(run["status"])
     ready = conditions.find(status.conditions, "Ready")
-    outcomes = {check.outcome for check in status.checks or [] if check.name == "NoRegression"}
+    outcomes = [check.outcome for check in status.checks or [] if check.name == "NoRegression"]
     return LastRun(
         name=run["metadata"]["name"],
         phase=status.phase or "Failed",
@@ -57,47 +61,70 @@ def last_run(run: Json) -> LastRun:
         message=ready.message if ready else None,
         finished_at=status.finished_at or run["metadata"]["creationTimestamp"],
         admission_p95_milliseconds=status.admission_p95_milliseconds,
-        no_regression=next((outcome for outcome in _WORST_FIRST if outcome in outcomes), None),
+        no_regression=min(outcomes, key=WORST_FIRST.index, default=None),
     )
 
 
-class ScheduleHistory:
-    def __init__(self, services: Services, namespace: str, owner: ScheduleRef) -> None:
-        self.contents = Contents()
-        self.trouble: str | None = None
-        self._services = services
-        self._namespace = namespace
-        self._owner = owner
-        self._is_read = False
+class HistoryFiles:
+    """All schedules' history files. Each is read and written whole, so only a few are worked on at once."""
 
-    async def live(self, entry: RunEntry) -> Json | None:
-        run = await self._services.client.get(path(API_VERSION, RUNS, entry.namespace, entry.name))
-        return run if run and run["metadata"]["uid"] == entry.uid else None
+    def __init__(self, volume: Volume) -> None:
+        self._volume = volume
+        self._threads = asyncio.Semaphore(MAX_THREADS)
 
-    def _append(self, runs: list[Json], keep: set[str]) -> Contents:
-        volume, rows = self._services.volume, []
+    async def append(self, namespace: str, owner: ScheduleRef, runs: list[Json], keep: set[str]) -> Contents:
+        """`keep` are the UIDs of the runs that still exist."""
+        async with self._threads:
+            return await asyncio.to_thread(self._append, namespace, owner, runs, keep)
+
+    async def remove(self, namespace: str, uid: str) -> None:
+        async with self._threads:
+            await asyncio.to_thread(self._volume.remove, namespace, uid)
+
+    def _append(self, namespace: str, owner: ScheduleRef, runs: list[Json], keep: set[str]) -> Contents:
+        rows = []
         for run in runs:
             try:
-                record = read_record(volume.folder(self._namespace, run["metadata"]["uid"]))
+                record = read_record(self._volume.folder(namespace, run["metadata"]["uid"]))
             except UserError:
                 record = None
-            rows += history.rows_of(self._owner, run, record)
-        folder = volume.folder(self._namespace, self._owner.uid)
+            rows += history.rows_of(owner, run, record)
+        folder = self._volume.folder(namespace, owner.uid)
         return Contents.of(folder, history.append(folder, rows, keep))
+
+
+class ScheduleHistory:
+    """One schedule's history. The file is read once, and again only when a run has ended or the volume has failed."""
+
+    def __init__(self, owner: ScheduleRef, runs: NamespaceRuns, files: HistoryFiles) -> None:
+        self.contents = Contents()
+        self.trouble: str | None = None
+        self._owner = owner
+        self._runs = runs
+        self._files = files
+        self._is_read = False
+
+    def has(self, run: RunEntry) -> bool:
+        return run.uid in self.contents.uids
 
     async def record(self, ended: list[RunEntry]) -> None:
         """Adds those of the runs that it lacks. If it cannot, `trouble` says why."""
-        keep = {entry.uid for entry in ended}
         try:
-            if not self._is_read or self.trouble:
-                self.contents = await asyncio.to_thread(self._append, [], keep)
-                self._is_read = True
-            if new := [
-                run for entry in ended if entry.uid not in self.contents.uids and (run := await self.live(entry))
-            ]:
-                self.contents = await asyncio.to_thread(self._append, new, keep)
-            self.trouble = None
+            await self._add(ended)
         except UserError as error:
             self.trouble = str(error)
         except OSError as error:
             self.trouble = f"The artifact volume refused {history.FILE} ({error.strerror or error})"
+        else:
+            self.trouble = None
+
+    async def _add(self, ended: list[RunEntry]) -> None:
+        namespace = self._runs.namespace
+        keep = {entry.uid for entry in ended}
+        if not self._is_read or self.trouble:
+            self.contents = await self._files.append(namespace, self._owner, [], keep)
+            self._is_read = True
+        lacking = [await self._runs.read(entry) for entry in ended if not self.has(entry)]
+        existing = [run for run in lacking if run]
+        if existing:
+            self.contents = await self._files.append(namespace, self._owner, existing, keep)

@@ -1,29 +1,29 @@
-"""The operator's own series. No label holds a run's name, and a figure that was not measured is an absent series."""
+"""The gauges that are read at each scrape. No label holds a run's name, and an unmeasured figure is absent."""
 
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, disable_created_metrics
+from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from kueuebench import __version__
 from kueuebench.api import conditions, units
 from kueuebench.api.figures import FIGURES
-from kueuebench.api.log import Event
 from kueuebench.api.results import Verdict
 from kueuebench.api.schedule import ScheduleStatus
 from kueuebench.api.settings import Settings
 from kueuebench.artifacts import history
 from kueuebench.artifacts.volume import Usage
-from kueuebench.controller.schedules.run_index import RunEntry
+from kueuebench.controller.schedules.reconciler import ScheduleReconciler
+from kueuebench.controller.schedules.schedule_controller import ScheduleController
 from kueuebench.controller.schedules.schedule_history import Contents
-from kueuebench.controller.schedules.workers import Schedules
-from kueuebench.record.metrics import Scrape
 
 MAX_RESULTS = 64
 """Of one schedule."""
+MAX_REFUSED = 20
+"""Of a namespace's schedules past its limit, this many have a series, which is enough for the alert."""
 
 Reading = tuple[str, dict[str, str], float | None]
 """A gauge's name without the prefix, its labels, and its value if it has one."""
@@ -77,56 +77,20 @@ _STATES = [
 ]
 
 
-class Instruments:
-    """What runs report as they go."""
-
-    def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._scrapes = Counter(
-            "kueuebench_scrapes", "Scrapes of the control plane.", ["source", "outcome"], registry=registry
-        )
-        self._gaps = Counter("kueuebench_watch_gaps", "Gaps in watches during steps.", ["reason"], registry=registry)
-        self._lag = Histogram(
-            "kueuebench_recorder_lag_seconds",
-            "How late the recorder's timer fired during steps.",
-            buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
-            registry=registry,
-        )
-        # A counter that appears at 1 shows no increase.
-        for source in ("kueue", "apiserver", "scheduler"):
-            self._scrapes.labels(source, "ok")
-            self._scrapes.labels(source, "failed")
-        for reason in ("Disconnected", "Expired", "Silent"):
-            self._gaps.labels(reason)
-
-    def on_scrape(self, scrape: Scrape) -> None:
-        self._scrapes.labels(scrape.source, "failed" if scrape.error else "ok").inc()
-
-    def on_gap(self, event: Event) -> None:
-        self._gaps.labels(event.reason).inc()
-
-    def on_lag(self, seconds: float) -> None:
-        self._lag.observe(max(0, seconds))
-
-
-def _state(run: RunEntry) -> tuple[str, str]:
-    return run.phase, run.verdict or "None"
-
-
 def _epoch(moment: str | None) -> float | None:
     return datetime.fromisoformat(moment).timestamp() if moment else None
 
 
 def _of_status(status: ScheduleStatus) -> Iterator[Reading]:
-    ready, stored = (conditions.find(status.conditions, kind) for kind in ("Ready", "HistoryStored"))
+    ready = conditions.find(status.conditions, "Ready")
+    stored = conditions.find(status.conditions, "HistoryStored")
     yield "ready", {}, ready.status == "True" if ready else None
     yield "history_stored", {}, stored.status == "True" if stored else None
     yield "next_run_timestamp_seconds", {}, _epoch(status.next_schedule_time)
     yield "last_missed_timestamp_seconds", {}, _epoch(status.last_missed_time)
     yield "last_success_timestamp_seconds", {}, _epoch(status.last_successful_time)
-    if last := status.last_run:
+    last = status.last_run
+    if last:
         yield "last_finished_timestamp_seconds", {}, _epoch(last.finished_at)
         yield "last_regressed", {}, {"Failed": 1, "Passed": 0}.get(last.no_regression or "")
         for verdict in get_args(Verdict):
@@ -138,9 +102,9 @@ def of_history(contents: Contents, last_run: str | None) -> Iterator[Reading]:
     if not contents.latest or contents.latest[0]["run"] != last_run:
         return
     yield "inconclusive_streak", {}, contents.inconclusive_streak
-    if versions := {
-        key: value for key in ("kueue_version", "kubernetes_version") if (value := contents.latest[0][key])
-    }:
+    first = contents.latest[0]
+    versions = {key: first[key] for key in ("kueue_version", "kubernetes_version") if first[key]}
+    if versions:
         yield "info", versions, 1
     for row in [row for row in contents.latest if row["valid"]][:MAX_RESULTS]:
         key = {label: str(row[label]) for label in ("scenario", "variant", "count")}
@@ -150,36 +114,47 @@ def of_history(contents: Contents, last_run: str | None) -> Iterator[Reading]:
                 yield name, key | ({"percentile": str(percentile)} if percentile else {}), value / divisor
 
 
-def public(schedules: Schedules, usage: Usage | None) -> Iterator[Reading]:
+def public(schedules: ScheduleController, usage: Usage | None) -> Iterator[Reading]:
     """These name no tenant."""
     yield "build_info", {"version": __version__}, 1
-    for plural, feed in schedules.feeds.items():
-        yield "watch_open", {"resource": plural}, feed.is_current
-    if schedules.census.is_listed:
-        tally = Tally(map(_state, schedules.census.runs.values()))
-        for phase, verdict in dict.fromkeys([*_STATES, *tally]):
-            yield "runs", {"phase": phase, "verdict": verdict}, tally[phase, verdict]
+    for watch in schedules.watches.all:
+        yield "watch_open", {"resource": watch.plural}, watch.is_open
+    if schedules.watches.runs.listed.is_set():
+        counts = Counter(dict.fromkeys(_STATES, 0))
+        for state, count in schedules.runs.states().items():
+            counts[state.phase, state.verdict or "None"] += count
+        for (phase, verdict), count in counts.items():
+            yield "runs", {"phase": phase, "verdict": verdict}, count
     if usage:
         yield "volume_used_bytes", {}, sum(usage.namespaces.values())
         yield "volume_free_bytes", {}, usage.free
         yield "volume_size_bytes", {}, usage.size
 
 
-def of_tenants(schedules: Schedules, usage: Usage | None, settings: Settings) -> Iterator[Reading]:
-    tally = Tally((run.namespace, *_state(run)) for run in schedules.census.runs.values())
-    for (namespace, phase, verdict), count in tally.items():
-        yield "namespace_runs", {"namespace": namespace, "phase": phase, "verdict": verdict}, count
-    for namespace, used in usage.namespaces.items() if usage else ():
-        limit = units.quantity(settings.limits_for(namespace).artifact_bytes)
-        yield "namespace_volume_used_bytes", {"namespace": namespace}, used
-        yield "namespace_volume_limit_bytes", {"namespace": namespace}, float(limit)
-    for schedule in schedules.all():
-        if status := schedule.status:
-            whose = {"namespace": schedule.namespace, "schedule": schedule.owner.name}
-            yield "schedule_suspended", whose, schedule.is_suspended
-            figures = of_history(schedule.chronicle.contents, status.last_run.name if status.last_run else None)
-            for name, labels, value in (*_of_status(status), *figures):
+def _of_schedule(schedule: ScheduleReconciler) -> Iterator[Reading]:
+    status = schedule.status
+    if status:
+        yield "suspended", {}, schedule.is_suspended
+        yield from _of_status(status)
+        yield from of_history(schedule.history.contents, status.last_run.name if status.last_run else None)
+
+
+def of_tenants(schedules: ScheduleController, usage: Usage | None, settings: Settings) -> Iterator[Reading]:
+    for state, count in schedules.runs.states().items():
+        labels = {"namespace": state.namespace, "phase": state.phase, "verdict": state.verdict or "None"}
+        yield "namespace_runs", labels, count
+    if usage:
+        for namespace, used in usage.namespaces.items():
+            limit = units.quantity(settings.limits_for(namespace).artifact_bytes)
+            yield "namespace_volume_used_bytes", {"namespace": namespace}, used
+            yield "namespace_volume_limit_bytes", {"namespace": namespace}, float(limit)
+    for namespace, its_schedules in schedules.namespaces.items():
+        for schedule in its_schedules.served():
+            whose = {"namespace": namespace, "schedule": schedule.ref.name}
+            for name, labels, value in _of_schedule(schedule):
                 yield f"schedule_{name}", whose | labels, value
+        for ref in its_schedules.refused(MAX_REFUSED):
+            yield "schedule_ready", {"namespace": namespace, "schedule": ref.name}, False
 
 
 def families(readings: Iterable[Reading]) -> list[Metric]:

@@ -1,45 +1,75 @@
-"""The routes that tenants call: downloads and preflight. The apiserver reviews each request's token and access."""
+"""The routes that tenants call: downloads and preflight."""
 
-import asyncio
-import uuid
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 import orjson
 from aiohttp import web
 
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, TOKEN_HEADER
-from kueuebench.api.policy import Baseline
+from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, TOKEN_HEADER, Json
 from kueuebench.api.run import RunSpec
 from kueuebench.artifacts import server
-from kueuebench.engine import baseline
-from kueuebench.engine.halt import RefusalError
-from kueuebench.engine.services import Services
+from kueuebench.artifacts.volume import Volume
+from kueuebench.controller.server.app import MAX_BODY_BYTES, token_of
 from kueuebench.kube import access
-from kueuebench.kube.client import path
+from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
-from kueuebench.scenarios.manifests import Owner
-from kueuebench.scenarios.planner import Plan
-from kueuebench.scenarios.site import Problem
+
+MAX_DEPTH = 50
+MAX_VALUES = 50_000
+
+Preflight = Callable[[str, RunSpec], Awaitable[Json]]
+"""From a namespace and a spec to the reply. A UserError is the caller's fault, and an ApiError the cluster's."""
+
+
+def _check_shape(document: Any) -> None:
+    """Validation recurses, and takes time for each value."""
+    level = [document]
+    values = 0
+    for _ in range(MAX_DEPTH):
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += value.values()
+            elif isinstance(value, list):
+                below += value
+        if not below:
+            return
+        values += len(below)
+        if values > MAX_VALUES:
+            raise UserError(f"spec: has more than {MAX_VALUES} values; split it into several runs")
+        level = below
+    raise UserError(f"spec: is nested more than {MAX_DEPTH} levels deep; send the spec of a BenchmarkRun")
+
+
+async def _read_spec(request: web.Request) -> RunSpec:
+    try:
+        document = orjson.loads(await request.read())
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"the body is not JSON that can be read ({error}); send the spec of a BenchmarkRun") from None
+    _check_shape(document)
+    return loading.validate(RunSpec, document, "spec")
 
 
 class TenantRoutes:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._client = services.client.retrying_for(5)
-        # Preflight lists the cluster's nodes and queues, so callers take turns.
-        self._inspecting = asyncio.Lock()
+    """The apiserver reviews each request's token and access, so the operator grants nothing by itself."""
+
+    def __init__(self, client: Client, volume: Volume, preflight: Preflight) -> None:
+        self._client = client.retrying_for(5)
+        self._volume = volume
+        self._preflight = preflight
 
     def routes(self) -> list[web.RouteDef]:
         return [
             server.route(self._locate),
-            web.post(f"/namespaces/{{namespace:{server.NAME}}}/preflight", self._preflight),
+            web.post(f"/namespaces/{{namespace:{server.NAME}}}/preflight", self._serve_preflight),
         ]
 
     async def _authorise(self, request: web.Request, right: access.Right) -> None:
-        token = request.headers.get(TOKEN_HEADER) or request.headers.get("Authorization", "").removeprefix("Bearer ")
-        user = await access.token_owner(self._client, token.strip()) if token.strip() else None
+        user = await access.token_owner(self._client, token_of(request))
         if user is None:
             raise web.HTTPUnauthorized(
                 text=f"send a token from `kubectl create token {RUNNER} --audience={AUDIENCE}` in the header "
@@ -57,32 +87,19 @@ class TenantRoutes:
             raise web.HTTPServiceUnavailable(text=f"the operator cannot ask the apiserver: {error}") from None
         if obj is None:
             raise web.HTTPNotFound(text=f"{plural} {name} not found in namespace {namespace}")
-        return self._services.volume.folder(namespace, obj["metadata"]["uid"])
+        return self._volume.folder(namespace, obj["metadata"]["uid"])
 
-    async def _check_baseline(self, namespace: str, wanted: Baseline, plan: Plan) -> None:
-        refusal = None
-        try:
-            await baseline.resolve(self._services, namespace, wanted, None)
-        except RefusalError as error:
-            refusal = error
-        except baseline.BaselinePendingError as pending:
-            refusal = pending.if_not_created
-            if refusal is None:
-                plan.notes.append(f"the run will wait for {pending}")
-        if refusal:
-            plan.problems.append(Problem(refusal.ending.reason, refusal.ending.message))
-
-    async def _preflight(self, request: web.Request) -> web.Response:
-        namespace, services = request.match_info["namespace"], self._services
+    async def _serve_preflight(self, request: web.Request) -> web.Response:
+        namespace = request.match_info["namespace"]
+        size = request.content_length or 0
+        if size > MAX_BODY_BYTES:
+            message = f"spec: has {size} bytes, and may have {MAX_BODY_BYTES}; split it into several runs"
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size, text=message)
         try:
             await self._authorise(request, access.Right("create", "batch", "jobs", namespace))
-            spec = loading.validate(RunSpec, orjson.loads(await request.read()), "spec")
-            async with self._inspecting:
-                inspection = await services.inspect(namespace, Owner("preflight", str(uuid.uuid4())), spec)
-            if spec.baseline:
-                await self._check_baseline(namespace, spec.baseline, inspection.plan)
-        except (UserError, orjson.JSONDecodeError) as error:
+            reply = await self._preflight(namespace, await _read_spec(request))
+        except UserError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except ApiError as error:
             raise web.HTTPServiceUnavailable(text=f"the operator cannot inspect the cluster: {error}") from None
-        return web.Response(body=orjson.dumps(inspection.wire()), content_type="application/json")
+        return web.Response(body=orjson.dumps(reply), content_type="application/json")
