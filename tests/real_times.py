@@ -9,8 +9,7 @@ SLACK = SECOND // 2
 
 def _pods(trace):
     for data in Analysis(trace).steps(trace.record):
-        names = dict.fromkeys(event.pod for event in data.events() if event.pod)
-        yield data, dict(zip(names, data.timeline.pods, strict=True))
+        yield data, {pod.name: pod for job in data.jobs.values() for pod in job.pods}
 
 
 def errors(trace, truth):
@@ -23,7 +22,7 @@ def errors(trace, truth):
 
 def assert_true_to_containerd(trace, truth):
     for data, pods in _pods(trace):
-        assert data.timeline.untimed is None
+        assert data.untimed is None
         assert {name for name, pod in pods.items() if pod.lifetime} == pods.keys() & truth.keys() != set()
         for job in data.jobs.values():
             own = [truth[name] for name, pod in pods.items() if pod.job == job.name and pod.succeeded]

@@ -1,28 +1,38 @@
 """Whether the generator held the rate that it was asked for."""
 
-from typing import TYPE_CHECKING
-
-from kueuebench.analysis.stats import nearest_rank
-
-if TYPE_CHECKING:
-    from kueuebench.analysis.step import StepData
+from kueuebench.analysis.distribution import Distribution
+from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.spans import Extent
+from kueuebench.analysis.timeline import JobTimes
 
 MIN_ALLOWANCE = 250_000
 SHARE_OF_SPAN = 0.05
 
 
-def lateness(data: "StepData") -> tuple[int, int] | None:
-    """p95 of how late the paced Jobs left, and how late they may be, in microseconds. None if none was paced."""
-    paced = {batch.job_class for batch in data.step.batches if batch.arrivals and not batch.closed_loop}
-    jobs = [job for job in data.jobs.values() if job.job_class in paced]
-    if not jobs:
-        return None
-    span = max(job.due_at for job in jobs) - min(job.due_at for job in jobs)
-    return nearest_rank(sorted(job.submitted_at - job.due_at for job in jobs), 95), max(
-        MIN_ALLOWANCE, round(span * SHARE_OF_SPAN)
-    )
+class Pacing(Reducer):
+    """How late the Jobs left that were promised a rate. Bursts and closed loops promise none."""
 
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self._classes = {batch.job_class for batch in context.step.batches if batch.arrivals and not batch.closed_loop}
+        self._lateness = Distribution()
+        self._due = Extent()
 
-def fell_behind(data: "StepData") -> bool:
-    late = lateness(data)
-    return late is not None and late[0] > late[1]
+    def take_rows(self, jobs: list[JobTimes]) -> None:
+        paced = [job for job in jobs if job.job_class in self._classes]
+        self._lateness.extend(job.submitted_at - job.due_at for job in paced)
+        self._due.include([job.due_at for job in paced])
+
+    @property
+    def paced(self) -> bool:
+        return bool(self._lateness)
+
+    def lateness(self) -> int:
+        """The p95, in microseconds. Some Job must have been paced."""
+        return self._lateness.percentile(95)
+
+    def allowance(self) -> int:
+        return max(MIN_ALLOWANCE, round(self._due.length * SHARE_OF_SPAN))
+
+    def fell_behind(self) -> bool:
+        return self.paced and self.lateness() > self.allowance()

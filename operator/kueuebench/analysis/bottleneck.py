@@ -3,6 +3,7 @@
 from collections import Counter
 
 from kueuebench.analysis import split
+from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.scenario import Group, ScenarioData
 from kueuebench.api import units
 from kueuebench.api.results import Finding
@@ -63,24 +64,23 @@ def _times(group: Group) -> tuple[dict[str, float], dict[str, float]]:
     """Mean milliseconds per Job: by cause, and by each part that is the nodes' doing."""
     totals: Counter[str] = Counter()
     on_nodes: Counter[str] = Counter()
-    held = held_by_kueue = 0
-    for data in group.steps:
-        for job in data.jobs.values():
-            until = job.finished_at or data.attempt.ended_at or job.submitted_at
-            for part, time in split.parts(job, until, bare=data.step.bare).items():
-                if part == split.ON_NODE:
-                    time = max(0, time - job.shape.duration_milliseconds * 1000)
-                totals[_CAUSE_OF_PART.get(part, "")] += time
-                if part in _ON_NODES:
-                    on_nodes[part] += time
-            totals["Sending"] += job.submitted_at - job.due_at
-            if job.last_admitted_at and job.released_at and job.resumed_at and job.outcome == "completed":
-                held += job.released_at - job.last_admitted_at
-                held_by_kueue += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
+    steps = [data.reduced(split.TimeSpent) for data in group.steps]
+    for spent in steps:
+        by_part = Counter(spent.by_completed)
+        by_part.update(spent.by_others)
+        if split.ON_NODE in by_part:
+            by_part[split.ON_NODE] -= spent.durations_on_node
+        for part, time in by_part.items():
+            if part in _CAUSE_OF_PART:
+                totals[_CAUSE_OF_PART[part]] += time
+            if part in _ON_NODES:
+                on_nodes[part] += time
+        totals["Sending"] += spent.unsent
     # Quota that stays taken because Kueue is slow to start or release its holders is Kueue's doing.
+    held = sum(spent.held for spent in steps)
+    held_by_kueue = sum(spent.held_by_kueue for spent in steps)
     moved = round(totals["Quota"] * min(1, held_by_kueue / held)) if held > 0 else 0
     totals.update({"Quota": -moved, "KueueThroughput": moved})
-    del totals[""]
 
     def means(sums: Counter[str]) -> dict[str, float]:
         return {name: total / 1000 / group.result.submitted for name, total in sums.most_common()}
@@ -95,17 +95,22 @@ def _sender(scenario: ScenarioData, group: Group) -> str:
     return "Generator" if paced or (limit and rate >= 0.8 * limit) else "ApiServer"
 
 
+def _is_usable(group: Group) -> bool:
+    return group.result.submitted > 0 and not any(data.doubt(Need.TIMES) or data.step.direct for data in group.steps)
+
+
 def finding(scenario: ScenarioData) -> Finding | None:
     """About the scenario's largest step."""
-    usable = [g for g in scenario.groups if g.result.submitted and not any(d.hole or d.step.direct for d in g.steps)]
-    if not usable or not (group := max(usable, key=lambda group: group.result.count)).result.completed:
+    group = max(filter(_is_usable, scenario.groups), key=lambda group: group.result.count, default=None)
+    if group is None or not group.result.completed:
         return None
     times, on_nodes = _times(group)
     sender = _sender(scenario, group)
     times[sender] = times.get(sender, 0) + times.pop("Sending")
     ranked = sorted(times.items(), key=lambda item: -item[1])
     evidence = [f"{cause}: {units.show_ms(time)} per Job ({group.title})" for cause, time in ranked if time >= 0.5]
-    (cause, time), total = ranked[0], sum(times.values())
+    cause, time = ranked[0]
+    total = sum(times.values())
     if total < NOTICEABLE_MILLISECONDS:
         message = f"Nothing limited it: a Job was delayed by {units.show_ms(total)} on average."
         return Finding(cause="NoBottleneck", scenario=scenario.name, message=message, evidence=evidence)

@@ -1,11 +1,13 @@
 """A run's conclusion: results, checks, findings and the verdict."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kueuebench.analysis import bottleneck, checks
 from kueuebench.analysis.checks import Asked
-from kueuebench.analysis.scenario import ScenarioData, pooled
+from kueuebench.analysis.reducer import Reducer
+from kueuebench.analysis.scenario import Group, ScenarioData, pooled
 from kueuebench.analysis.step import StepData, Tables
 from kueuebench.api.record import Conclusion, RunRecord
 from kueuebench.api.results import Verdict
@@ -13,16 +15,18 @@ from kueuebench.api.results import Verdict
 
 @dataclass
 class _Scenario:
-    """What is known of one scenario, kept until it gets another step."""
+    """What is known of one scenario so far."""
 
     steps: list[StepData] = field(default_factory=list)
     answers: list[Asked] = field(default_factory=list)
     """Of its steps' checks."""
-    data: ScenarioData | None = None
+    groups: list[Group] = field(default_factory=list)
     judged: "_Judged | None" = None
 
 
 class _Judged(NamedTuple):
+    """One scenario's part of the conclusion, which stands until the scenario gets another step."""
+
     given: object
     """What the record said about the scenario at the time."""
     asked: list[Asked]
@@ -52,8 +56,10 @@ class Analysis:
     Every method takes the run's latest record, which has the steps and attempts of the one before, and perhaps more.
     """
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, reducers: Iterable[type[Reducer]] = ()) -> None:
+        """`reducers` join each pass, beside those of the results and the checks."""
         self._tables = tables
+        self._reducers = [*checks.REDUCERS, *reducers]
         self._steps: list[StepData] = []
         self._scenarios: dict[str, _Scenario] = {}
         self._kueue_instance: str | None = None
@@ -62,23 +68,23 @@ class Analysis:
         """The attempts that count. It reads the tables of those that it has not seen yet."""
         counted = [attempt for attempt in record.attempts if attempt.counts]
         for attempt in counted[len(self._steps) :]:
-            data = StepData(record, attempt, self._tables, self._kueue_instance)
+            data = StepData(record, attempt, self._tables, self._kueue_instance, self._reducers)
             answers = checks.of_step(data)
             self._kueue_instance = data.telemetry.kueue_instance or self._kueue_instance
             self._steps.append(data)
-            before = self._scenarios.get(data.step.scenario, _Scenario())
-            self._scenarios[data.step.scenario] = _Scenario([*before.steps, data], before.answers + answers)
+            known = self._scenarios.setdefault(data.step.scenario, _Scenario())
+            known.steps = [*known.steps, data]
+            known.answers += answers
+            known.judged = None
         return list(self._steps)
 
     def scenarios(self, record: RunRecord) -> list[ScenarioData]:
         """Those that have a step that counts, in the order in which they began."""
         self.steps(record)
-        found = []
         for known in self._scenarios.values():
-            groups = known.data.groups if known.data else pooled(known.steps)
-            known.data = ScenarioData(record, known.steps, groups)
-            found.append(known.data)
-        return found
+            if known.judged is None:
+                known.groups = pooled(known.steps, known.groups)
+        return [ScenarioData(record, known.steps, known.groups) for known in self._scenarios.values()]
 
     def conclusion(self, record: RunRecord) -> Conclusion:
         """It has a verdict only once the run has ended."""

@@ -11,7 +11,9 @@ from kueuebench.api.record import RunRecord
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingChange:
+    """One field that differs between two runs."""
+
     path: str
     base: Any
     """None where that run has no such field, as for `new`."""
@@ -61,7 +63,9 @@ def _setting(record: RunRecord) -> dict[str, Any]:
     return dict(_leaves("", whole))
 
 
-def between(base: RunRecord, new: RunRecord) -> list[Change]:
+def between(base: RunRecord, new: RunRecord) -> list[SettingChange]:
     before, after = _setting(base), _setting(new)
     paths = sorted(before | after, key=lambda path: path.partition(".")[0])
-    return [Change(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)]
+    return [
+        SettingChange(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)
+    ]

@@ -1,74 +1,98 @@
 """Reservations against each ClusterQueue's order: higher priority first, then the earlier second."""
 
 import heapq
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
 from typing import NamedTuple
 
+from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import SECOND, Event
-from kueuebench.api.queues import Queues
 
 # Kueue writes admissions concurrently, so only a lead this long, on its own clock, shows the order of its decisions.
 CLEAR_LEAD = 2 * SECOND
 MAX_SUSPECTS = 10_000
+_SPARE_ENTRIES = 64
 
 
 class _Waiting(NamedTuple):
-    rank: tuple[int, int]
-    """Lower goes first. Workloads of one priority and second are tied."""
-    position: int
+    """A Workload's place in its queue. Lower goes first, and those of one priority and second are tied."""
+
+    negated_priority: int
+    queued_at: int
+    arrival: int
+    """Its number among all that began to wait."""
     job: str
 
-
-@dataclass
-class Order:
-    inversions: int = 0
-    overtakings: list[tuple[Event, str]] = field(default_factory=list)
-    """In StrictFIFO queues: a reservation, and the Job that provably should have come first."""
+    def outranks(self, other: "_Waiting") -> bool:
+        return self[:2] < other[:2]
 
 
-def examine(queues: Queues, events: Iterable[Event], end: int) -> Order:
-    order = Order()
-    since: dict[str, int] = {}
-    waiting: dict[str, _Waiting] = {}
-    heaps: dict[str, list[_Waiting]] = {}
-    suspects: dict[str, list[Event]] = {}
-    noted = 0
-    for position, event in enumerate(events):
-        job, queue = event.job or "", event.cluster_queue or ""
-        if event.event == "workload_created" or (
-            event.event == "evicted" and event.reason in ("PodsReadyTimeout", "AdmissionCheck")
-        ):
-            since[job] = event.reported_at or 0
-        if event.event in ("workload_created", "requeued"):
-            waiting[job] = _Waiting((-(event.priority or 0), since.get(job, 0)), position, job)
-            heapq.heappush(heaps.setdefault(queue, []), waiting[job])
-        elif event.event in ("evicted", "workload_deleted") or (
-            event.event == "pending" and event.reason in ("Inadmissible", "AdmissionGated")
-        ):
-            waiting.pop(job, None)
-            suspects.pop(job, None)
-        elif event.event == "quota_reserved":
-            for earlier in suspects.pop(job, ()):
-                if (event.reported_at or 0) - (earlier.reported_at or 0) >= CLEAR_LEAD:
-                    order.overtakings.append((earlier, job))
-            own, heap = waiting.pop(job, None), heaps.get(queue, [])
-            while heap and waiting.get(heap[0].job) is not heap[0]:
-                heapq.heappop(heap)
-            if own is None or not heap or heap[0].rank >= own.rank:
-                continue
-            order.inversions += 1
-            policy = queues.cluster_queues.get(queue)
-            if policy and policy.strategy == "StrictFIFO" and noted < MAX_SUSPECTS:
-                # Kueue must have known the other when it chose this one, which holds if the other was waiting first.
-                for other in heap:
-                    if other.rank < own.rank and other.position < own.position and waiting.get(other.job) is other:
-                        suspects.setdefault(other.job, []).append(event)
-                        noted += 1
-    order.overtakings += [
-        (earlier, job)
-        for job, passed in suspects.items()
-        for earlier in passed
-        if end - earlier.observed_at >= CLEAR_LEAD
-    ]
-    return order
+class Order(Reducer):
+    """Finds the reservations that were made while a Workload that ranks higher was waiting."""
+
+    kinds = ("workload_created", "requeued", "quota_reserved", "evicted", "workload_deleted", "pending")
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self.inversions = 0
+        self.overtakings: list[tuple[Event, str]] = []
+        """In StrictFIFO queues: a reservation, and the Job that provably should have come first."""
+        self._arrivals = 0
+        self._waiting: dict[str, _Waiting] = {}
+        self._heaps: dict[str, list[_Waiting]] = defaultdict(list)
+        """By ClusterQueue. An entry that is not the one in `_waiting` is stale."""
+        self._suspects: dict[str, list[Event]] = {}
+        """By Job: the reservations that seem to have passed it."""
+        self._noted = 0
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        if job is None:
+            return
+        if event.event == "quota_reserved":
+            self._reserved(event, job.name)
+        elif event.event in ("workload_created", "requeued"):
+            self._queued(event, job)
+        elif event.event != "pending" or event.reason in ("Inadmissible", "AdmissionGated"):
+            self._waiting.pop(job.name, None)
+            self._suspects.pop(job.name, None)
+
+    def _is_waiting(self, entry: _Waiting) -> bool:
+        return self._waiting.get(entry.job) is entry
+
+    def _queued(self, event: Event, job: JobTimes) -> None:
+        self._arrivals += 1
+        entry = _Waiting(-(event.priority or 0), job.queued_at, self._arrivals, job.name)
+        self._waiting[job.name] = entry
+        heap = self._heaps[event.cluster_queue or ""]
+        heapq.heappush(heap, entry)
+        # Stale entries pile up behind a head that waits for long.
+        if len(heap) > 2 * len(self._waiting) + _SPARE_ENTRIES:
+            heap[:] = sorted(filter(self._is_waiting, heap))
+
+    def _reserved(self, event: Event, job: str) -> None:
+        for earlier in self._suspects.pop(job, ()):
+            if (event.reported_at or 0) - (earlier.reported_at or 0) >= CLEAR_LEAD:
+                self.overtakings.append((earlier, job))
+        own = self._waiting.pop(job, None)
+        heap = self._heaps[event.cluster_queue or ""]
+        while heap and not self._is_waiting(heap[0]):
+            heapq.heappop(heap)
+        if own is None or not heap or not heap[0].outranks(own):
+            return
+        self.inversions += 1
+        policy = self.context.queues.cluster_queues.get(event.cluster_queue or "")
+        if policy and policy.strategy == "StrictFIFO" and self._noted < MAX_SUSPECTS:
+            # Kueue must have known the other when it chose this one, which holds if the other was waiting first.
+            for other in heap:
+                if other.outranks(own) and other.arrival < own.arrival and self._is_waiting(other):
+                    self._suspects.setdefault(other.job, []).append(event)
+                    self._noted += 1
+
+    def finish(self) -> None:
+        for job, passed in self._suspects.items():
+            for earlier in passed:
+                if self.context.end - earlier.observed_at >= CLEAR_LEAD:
+                    self.overtakings.append((earlier, job))
+        self._waiting.clear()
+        self._heaps.clear()
+        self._suspects.clear()

@@ -5,13 +5,22 @@ stamps both on the container, in whole seconds of the node's clock. Those stamps
 that the container was given each bound the true times.
 """
 
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from kueuebench.api.log import SECOND
 
 # What the apiserver and the watch may add to a report that the node made at once.
 PROMPT = 250_000
+
+
+class Untimed(StrEnum):
+    """Why some containers have no times, the graver reason first."""
+
+    CLOCK_IS_OFF = "the containers' times do not fit what the watch saw, so a node's clock is off or the watch was late"
+    NO_STAMPS = "a node did not report when a container started and ended"
 
 
 class Span(NamedTuple):
@@ -31,6 +40,8 @@ class Span(NamedTuple):
 
 
 class Lifetime(NamedTuple):
+    """When a container started and exited."""
+
     start: Span
     exit: Span
     started_at: int
@@ -58,6 +69,7 @@ class PodTimes:
     """None if the container is not known to have started."""
     is_timed: bool = False
     """Whether `lifetime` is good to a second. If not, only its bounds hold."""
+    name: str = ""
 
     def take(self, kind: str, at: int, stamp: int | None, reason: str | None, node: str | None) -> None:
         match kind:
@@ -124,10 +136,20 @@ def _lifetime(pod: PodTimes, end: int, *, use_stamps: bool) -> Lifetime:
     return Lifetime(start, exit, started_at, min(started_at + pod.duration, finished))
 
 
-def settle(pods: list[PodTimes], end: int, *, simulated: bool) -> str | None:
-    """Sets each pod's `lifetime`, and says why some have no times, if so. `end` is the end of the log."""
+def skewed_nodes(pods: Iterable[PodTimes]) -> set[str | None]:
+    return {pod.node for pod in pods if pod.has_run and _clock_is_off(pod)}
+
+
+def settle(
+    pods: Sequence[PodTimes], end: int, *, simulated: bool, skewed: Set[str | None] | None = None
+) -> Untimed | None:
+    """Sets each pod's `lifetime`, and says why some have no times, if so. `end` is the end of the log.
+
+    `skewed` are the nodes whose clocks are off, where more pods than these have shown that.
+    """
     ran = [pod for pod in pods if pod.has_run]
-    skewed = {pod.node for pod in ran if _clock_is_off(pod)}
+    if skewed is None:
+        skewed = skewed_nodes(ran)
     why = None
     for pod in ran:
         if simulated and pod.running_at and pod.node not in skewed and _is_prompt(pod):
@@ -138,7 +160,7 @@ def settle(pods: list[PodTimes], end: int, *, simulated: bool) -> str | None:
         pod.is_timed = has_stamps and pod.node not in skewed
         pod.lifetime = _lifetime(pod, end, use_stamps=pod.node not in skewed)
         if pod.node in skewed:
-            why = "the containers' times do not fit what the watch saw, so a node's clock is off or the watch was late"
+            why = Untimed.CLOCK_IS_OFF
         elif not has_stamps:
-            why = why or "a node did not report when a container started and ended"
+            why = why or Untimed.NO_STAMPS
     return why

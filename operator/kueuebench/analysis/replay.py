@@ -1,12 +1,11 @@
 """Replays a step's reservations against its queues' quota: who waited, and whether there was room meanwhile."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kueuebench.analysis.timeline import JobTimes
+from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.timeline import ENDINGS, JobTimes
 from kueuebench.api.log import SECOND, Event, Usage
-from kueuebench.api.queues import Queues
 from kueuebench.api.quota import Ledger, Room
 
 # A Workload that did not fit is parked, and comes back up to this long after quota is freed.
@@ -15,6 +14,7 @@ REQUEUE_BATCH = SECOND
 _NEVER = re.compile(
     r"doesn't match [\w ]+|unavailable in ClusterQueue|maximum capacity|untolerated taint|validation failed|LimitRange"
 )
+_DECISIONS = ("quota_reserved", "pending", "evicted")
 
 
 def lacks_quota(event: Event) -> bool:
@@ -25,165 +25,240 @@ def lacks_quota(event: Event) -> bool:
     )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
+class _Pool:
+    """ClusterQueues that share quota."""
+
+    passes_blocked: bool
+    """Whether Kueue admits from one of its streams even if another does not fit."""
+    waiting: dict["_Stream", int] = field(default_factory=dict)
+    """The streams in which Jobs wait, and how many."""
+
+    def is_ready(self) -> bool:
+        """Whether Kueue could admit from it now."""
+        fitting = 0
+        for stream in self.waiting:
+            fitting += not stream.full
+        return fitting > 0 and (self.passes_blocked or fitting == len(self.waiting))
+
+
+@dataclass(slots=True, eq=False)
 class _Stream:
     """Jobs of one size that wait in one queue, with a clock that runs while there is no room for them."""
 
+    pool: _Pool
     room: Room
-    passes_blocked: bool
-    """Whether Kueue admits from it even if another stream of the pool does not fit."""
-    waiting: int = 0
     full: bool = False
     full_time: int = 0
     read_at: int = 0
     batch_until: int = 0
 
     def clock(self, at: int) -> int:
-        self.full_time += max(0, (at if self.full else min(at, self.batch_until)) - self.read_at)
+        until = at if self.full else min(at, self.batch_until)
+        if until > self.read_at:
+            self.full_time += until - self.read_at
         self.read_at = at
         return self.full_time
 
     def look(self, at: int) -> None:
-        full = not self.room.slots()
+        full = not self.room.fits_one()
         if full != self.full:
             self.clock(at)
-            self.full, self.batch_until = full, at + REQUEUE_BATCH
+            self.full = full
+            self.batch_until = at + REQUEUE_BATCH
 
 
-@dataclass(slots=True, eq=False)
-class _Pool:
-    streams: dict[tuple[str, str], _Stream] = field(default_factory=dict)
+@dataclass(slots=True)
+class _Workload:
+    """One Workload's standing with the quota."""
 
-    @property
-    def is_ready(self) -> bool:
-        """Whether Kueue could admit from it now."""
-        waiting = [stream for stream in self.streams.values() if stream.waiting]
-        fitting = [stream for stream in waiting if not stream.full]
-        return bool(fitting) and (len(fitting) == len(waiting) or fitting[0].passes_blocked)
-
-
-@dataclass
-class Replay:
-    peak_pending: int = 0
-    held_cpu: int = 0
-    """Millicores times microseconds."""
-    waited_for_quota: set[str] = field(default_factory=set)
-    longest_stall: int = 0
-    stall_began: Event | None = None
-    obstacles: set[str] = field(default_factory=set)
-    """Reasons other than quota for which Kueue held Workloads back."""
+    stream: _Stream | None = None
+    """Set while it waits."""
+    clock_began: int = 0
+    turned_away_at: int | None = None
+    quota_wait: int = 0
+    had_to_wait: bool = False
+    usage: Usage = ()
+    held_since: int = 0
 
 
-class _Replayer:
-    def __init__(self, queues: Queues, jobs: dict[str, JobTimes], others: bool, until: int) -> None:
-        self.result = Replay()
-        self._queues = queues
-        self._jobs = jobs
-        self._others = others
-        self._until = until
-        self._ledger = Ledger(queues)
-        pools: dict[str, _Pool] = {}
-        self._pool_of = {name: pools.setdefault(queues.pool(name), _Pool()) for name in queues.cluster_queues}
-        self._holding: dict[str, tuple[Usage, int]] = {}
-        self._waiting: dict[str, tuple[_Stream, int]] = {}
-        self._turned_away_at: dict[str, int] = {}
+class Replay(Reducer):
+    """The fold drives this reducer itself, because each Job's wait for quota goes into its row."""
+
+    kinds = (
+        *("workload_created", "requeued", "pending", "evicted", "workload_deleted"),
+        *("quota_reserved", "quota_reclaimed", "quota_released"),
+        *ENDINGS,
+    )
+
+    def __init__(self, context: StepContext, *, shares_quota: bool) -> None:
+        super().__init__(context)
+        self.peak_pending = 0
+        self.held_cpu = 0
+        """Millicores times microseconds, up to the step's last ending."""
+        self.longest_stall = 0
+        self.stall_began: Event | None = None
+        self.obstacles: set[str] = set()
+        """Reasons other than quota for which Kueue held Workloads back."""
+        self._shares_quota = shares_quota
+        self._ledger = Ledger(context.queues)
+        self._pools: dict[str | None, _Pool] = {}
+        self._streams: dict[object, _Stream] = {}
+        self._workloads: dict[str, _Workload] = {}
+        self._pending = 0
         self._ready: set[_Pool] = set()
         self._idle_since: Event | None = None
+        self._last_ending = 0
+        self._holds: list[tuple[int, int, int]] = []
+        """The CPU, start and end of each hold that ended after the last ending so far."""
 
-    def _stream(self, queue: str, job: JobTimes) -> _Stream:
-        streams = self._pool_of[queue].streams
-        if (queue, job.job_class) not in streams:
-            members = [self._queues.cluster_queues[name] for name in self._queues.sharing_with({queue})]
+    def _pool(self, queue: str) -> _Pool:
+        if queue not in self._pools:
+            queues = self.context.queues
+            names = queues.sharing_with({queue})
             # A blocked head holds back a StrictFIFO queue, and its cohort's capacity unless it may reclaim from any.
-            passes = all(
-                m.strategy == "BestEffortFIFO" and (len(members) == 1 or m.reclaim_within_cohort == "Any")
-                for m in members
+            passes_blocked = all(
+                member.strategy == "BestEffortFIFO" and (len(names) == 1 or member.reclaim_within_cohort == "Any")
+                for member in (queues.cluster_queues[name] for name in names)
             )
-            streams[queue, job.job_class] = _Stream(self._ledger.room(queue, job.shape), passes)
-        return streams[queue, job.job_class]
+            self._pools.update(dict.fromkeys(names, _Pool(passes_blocked)))
+        return self._pools[queue]
 
-    def _begin_wait(self, queue: str, job: JobTimes, at: int) -> None:
-        if job.name not in self._waiting:
-            stream = self._stream(queue, job)
+    def _begin_wait(self, workload: _Workload, job: JobTimes, queue: str, at: int) -> None:
+        if workload.stream:
+            return
+        size = (queue, job.job_class, *job.shape.demand.items())
+        if size not in self._streams:
+            self._streams[size] = _Stream(self._pool(queue), self._ledger.room(queue, job.shape))
+        stream = self._streams[size]
+        waiting = stream.pool.waiting.get(stream, 0)
+        if not waiting:
             stream.look(at)
-            stream.waiting += 1
-            self._waiting[job.name] = (stream, stream.clock(at))
-            self.result.peak_pending = max(self.result.peak_pending, len(self._waiting))
-            if stream.full:
-                self.result.waited_for_quota.add(job.name)
+        stream.pool.waiting[stream] = waiting + 1
+        workload.stream = stream
+        workload.clock_began = stream.clock(at)
+        workload.had_to_wait |= stream.full
+        self._pending += 1
+        self.peak_pending = max(self.peak_pending, self._pending)
 
-    def _end_wait(self, job: JobTimes, at: int) -> None:
-        if job.name in self._waiting:
-            stream, began = self._waiting.pop(job.name)
-            stream.waiting -= 1
-            waited, turned_away = stream.clock(at) - began, self._turned_away_at.pop(job.name, at)
-            # Other people's usage is not in the log, so with them about we go by Kueue's word.
-            job.quota_wait += max(waited, at - turned_away) if self._others else waited
+    def _end_wait(self, workload: _Workload, at: int) -> None:
+        stream = workload.stream
+        if stream is None:
+            return
+        stream.pool.waiting[stream] -= 1
+        if not stream.pool.waiting[stream]:
+            del stream.pool.waiting[stream]
+        self._pending -= 1
+        waited = stream.clock(at) - workload.clock_began
+        # Other people's usage is not in the log, so with them about we go by Kueue's word.
+        if self._shares_quota and workload.turned_away_at:
+            waited = max(waited, at - workload.turned_away_at)
+        workload.quota_wait += waited
+        workload.stream = None
+        workload.turned_away_at = None
 
-    def _hold(self, queue: str, name: str, usage: Usage | None, at: int) -> None:
-        old, since = self._holding.pop(name, ((), at))
-        cpu = sum(amount for _, resource, amount in old if resource == "cpu")
-        self.result.held_cpu += cpu * max(0, min(at, self._until) - since)
-        self._ledger.add(queue, old, -1)
+    def _end_hold(self, workload: _Workload, at: int) -> None:
+        for _, resource, amount in workload.usage:
+            if resource == "cpu":
+                self._holds.append((amount, workload.held_since, at))
+        workload.usage = ()
+
+    def _hold(self, workload: _Workload, usage: Usage | None, queue: str, at: int) -> None:
+        if workload.usage:
+            self._ledger.add(queue, workload.usage, -1)
+            self._end_hold(workload, at)
         if usage:
             self._ledger.add(queue, usage)
-            self._holding[name] = (usage, at)
-        for stream in self._pool_of[queue].streams.values():
-            if stream.waiting:
-                stream.look(at)
+            workload.usage = usage
+            workload.held_since = at
+        for stream in self._pool(queue).waiting:
+            stream.look(at)
+
+    def _note_ending(self, at: int) -> None:
+        self._last_ending = max(self._last_ending, at)
+        later = []
+        for cpu, since, until in self._holds:
+            if until > self._last_ending:
+                later.append((cpu, since, until))
+            elif until > since:
+                self.held_cpu += cpu * (until - since)
+        self._holds = later
+
+    def _note_refusal(self, workload: _Workload, event: Event) -> None:
+        if lacks_quota(event):
+            workload.had_to_wait = True
+            workload.turned_away_at = workload.turned_away_at or event.observed_at
+        elif event.reason not in ("Pending", "PendingEvaluation"):
+            self.obstacles.add(event.reason or "")
+        else:
+            never = _NEVER.search(event.message or "")
+            if never:
+                self.obstacles.add(f'"{never[0]}"')
 
     def _note_stall(self, at: int) -> None:
-        if self._idle_since and at - self._idle_since.observed_at > self.result.longest_stall:
-            self.result.longest_stall, self.result.stall_began = at - self._idle_since.observed_at, self._idle_since
+        if self._idle_since and at - self._idle_since.observed_at > self.longest_stall:
+            self.longest_stall = at - self._idle_since.observed_at
+            self.stall_began = self._idle_since
 
-    def take(self, event: Event) -> None:
-        job, queue, at = self._jobs.get(event.job or ""), event.cluster_queue, event.observed_at
-        if job is None or queue is None or queue not in self._pool_of:
-            return
-        match event.event:
-            case "workload_created" | "requeued":
-                self._begin_wait(queue, job, at)
-            case "quota_reserved":
-                self._end_wait(job, at)
-                self._hold(queue, job.name, event.usage, at)
-            case "quota_reclaimed":
-                self._hold(queue, job.name, event.usage, at)
-            case "quota_released":
-                self._hold(queue, job.name, None, at)
-            case "workload_deleted" | "evicted":
-                self._end_wait(job, at)
-            case "pending":
-                if lacks_quota(event):
-                    self.result.waited_for_quota.add(job.name)
-                    self._turned_away_at.setdefault(job.name, at)
-                elif event.reason not in ("Pending", "PendingEvaluation"):
-                    self.result.obstacles.add(event.reason or "")
-                elif never := _NEVER.search(event.message or ""):
-                    self.result.obstacles.add(f'"{never[0]}"')
-            case _:
-                return
-        pool = self._pool_of[queue]
-        (self._ready.add if pool.is_ready else self._ready.discard)(pool)
-        self._note_stall(at)
+    def _note_readiness(self, pool: _Pool, event: Event) -> None:
+        if pool.is_ready():
+            self._ready.add(pool)
+        else:
+            self._ready.discard(pool)
+        self._note_stall(event.observed_at)
+        if not self._ready:
+            self._idle_since = None
         # One scheduler serves every queue, so while it writes decisions anywhere it is behind, not stalled.
-        decided = event.event in ("quota_reserved", "pending", "evicted")
-        if decided or not self._ready or self._idle_since is None:
-            self._idle_since = event if self._ready else None
+        elif event.event in _DECISIONS or self._idle_since is None:
+            self._idle_since = event
 
-    def finish(self, at: int) -> Replay:
-        self._note_stall(at)
-        for name in list(self._waiting):
-            self._end_wait(self._jobs[name], at)
-        for name in list(self._holding):
-            self._hold(self._jobs[name].cluster_queue or "", name, None, at)
-        return self.result
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        if job is None:
+            return
+        kind = event.event
+        if kind in ENDINGS:
+            self._note_ending(job.finished_at or 0)
+            return
+        queue = event.cluster_queue
+        if queue is None or queue not in self.context.queues.cluster_queues:
+            return
+        workload = self._workloads.get(job.name)
+        if workload is None:
+            workload = self._workloads[job.name] = _Workload()
+        at = event.observed_at
+        match kind:
+            case "workload_created" | "requeued":
+                self._begin_wait(workload, job, queue, at)
+            case "quota_reserved":
+                self._end_wait(workload, at)
+                self._hold(workload, event.usage, queue, at)
+            case "quota_released":
+                self._hold(workload, None, queue, at)
+            case "quota_reclaimed":
+                self._hold(workload, event.usage, queue, at)
+            case "pending":
+                self._note_refusal(workload, event)
+            case "workload_deleted" | "evicted":
+                self._end_wait(workload, at)
+        self._note_readiness(self._pool(queue), event)
 
+    def is_open(self, job: str) -> bool:
+        """Whether the Job's Workload waits for quota or holds some."""
+        workload = self._workloads.get(job)
+        return workload is not None and bool(workload.stream or workload.usage)
 
-def replay(
-    queues: Queues, jobs: dict[str, JobTimes], events: Iterable[Event], *, others: bool, last_ending: int, end: int
-) -> Replay:
-    """Also sets each Job's `quota_wait`. Held CPU counts up to `last_ending`."""
-    replayer = _Replayer(queues, jobs, others, last_ending)
-    for event in events:
-        replayer.take(event)
-    return replayer.finish(end)
+    def hand_over(self, job: str) -> tuple[int, bool]:
+        """Forgets a Job, and gives how long it waited with no room, and whether it was ever short of quota."""
+        workload = self._workloads.pop(job, None)
+        return (workload.quota_wait, workload.had_to_wait) if workload else (0, False)
+
+    def finish(self) -> None:
+        end = self.context.end
+        self._note_stall(end)
+        for workload in self._workloads.values():
+            self._end_wait(workload, end)
+            self._end_hold(workload, end)
+        last = self._last_ending or end
+        self.held_cpu += sum(cpu * max(0, min(until, last) - since) for cpu, since, until in self._holds)
+        self._holds.clear()
+        self._streams.clear()

@@ -1,12 +1,14 @@
 """The figures of one scenario, variant and count, pooled over its repeats."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from kueuebench.analysis import control_plane, telemetry
-from kueuebench.analysis.split import mean_split
-from kueuebench.analysis.stats import mean_ms, percentiles, to_ms
+from kueuebench.analysis.delivery import Need
+from kueuebench.analysis.distribution import Distribution
+from kueuebench.analysis.split import TimeSpent, mean_split
+from kueuebench.analysis.stats import to_ms
 from kueuebench.analysis.step import StepData
-from kueuebench.analysis.timeline import JobTimes
+from kueuebench.analysis.totals import Counts
 from kueuebench.api.log import SECOND
 from kueuebench.api.results import ClassResult, Omission, Pods, PreemptionCost, Result, VersusDirect
 
@@ -17,154 +19,159 @@ OF_CONTAINERS = (
 )
 
 
-def _between(pairs: Iterable[tuple[int | None, int | None]]) -> Iterator[int]:
-    return (end - start for start, end in pairs if start is not None and end is not None)
+def has_times(result: Result) -> bool:
+    """False where the log was not good for times. Whatever else is made from that log must then leave them out too."""
+    figures = (result.peak_pending, result.sent_per_minute, result.turnaround, result.scheduling_latency, result.pods)
+    return any(figure is not None for figure in figures)
 
 
-def _jobs(steps: list[StepData]) -> list[JobTimes]:
-    return [job for data in steps for job in data.jobs.values()]
+def _first(reasons: Iterable[str | None]) -> str | None:
+    return next(filter(None, reasons), None)
 
 
-def _admission_latencies(jobs: list[JobTimes]) -> Iterator[int]:
-    return _between((job.submitted_at, job.admitted_at) for job in jobs)
-
-
-def _turnarounds(jobs: list[JobTimes]) -> Iterator[int]:
-    return (job.turnaround for job in jobs if job.turnaround is not None)
-
-
-def _class_result(name: str, jobs: list[JobTimes], timed: bool) -> ClassResult:
-    result = ClassResult(
-        name=name,
-        submitted=len(jobs),
-        admitted=sum(job.admitted_at is not None for job in jobs),
-        completed=sum(job.outcome == "completed" for job in jobs),
-    )
-    if timed:
-        result.preemptions = sum(job.preemptions for job in jobs)
-        result.admission_latency = percentiles(_admission_latencies(jobs))
-        result.mean_admission_milliseconds = mean_ms(_admission_latencies(jobs))
-        result.mean_last_admission_milliseconds = mean_ms(
-            _between((job.workload_created_at, job.last_admitted_at) for job in jobs)
-        )
-        result.turnaround = percentiles(_turnarounds(jobs))
-    return result
+def _doubt(steps: list[StepData], need: Need) -> str | None:
+    return _first(data.doubt(need) for data in steps)
 
 
 def _untimed(steps: list[StepData]) -> str | None:
-    return next((data.timeline.untimed for data in steps if data.timeline.untimed), None)
+    return _first(data.untimed for data in steps)
 
 
-def _preemption_cost(steps: list[StepData], jobs: list[JobTimes]) -> PreemptionCost:
-    cost = PreemptionCost(
-        time_to_free_quota=percentiles(time for data in steps for time in data.timeline.times_to_free),
-        time_to_stop=percentiles(time for data in steps for time in data.timeline.times_to_stop),
-        time_to_readmit=percentiles(time for data in steps for time in data.timeline.times_to_readmit),
-        loops=sum(job.preemptions > 1 for job in jobs),
-    )
-    if not _untimed(steps):
-        cost.lost_cpu_milliseconds = round(sum(data.timeline.lost_cpu for data in steps) / SECOND)
-        if not steps[0].step.bare:
-            cost.victims_not_started = sum(data.timeline.victims_not_started for data in steps)
-    return cost
+def _latency(steps: list[StepData], name: str, job_class: str | None = None) -> Distribution:
+    return Distribution.pooled(data.latencies.of(name, job_class) for data in steps)
 
 
-def _scheduling_times(steps: list[StepData]) -> list[int]:
-    return list(_between((pod.created_at, pod.scheduled_at) for data in steps for pod in data.timeline.pods))
-
-
-def _pods(steps: list[StepData], plain: list[StepData]) -> Pods:
-    pods = [pod for data in steps for pod in data.timeline.pods]
-    bound = [[pod for pod in data.timeline.pods if pod.scheduled_at] for data in steps]
-    took = sum(
-        max(pod.scheduled_at or 0 for pod in some) - min(pod.created_at for pod in some) for some in bound if some
-    )
-    own, usual = _scheduling_times(steps), _scheduling_times(plain)
-    result = Pods(
-        scheduled_per_minute=round(len(own) * 60 * SECOND / took) if took else None,
-        create_to_schedule=percentiles(own),
-    )
-    if not _untimed(steps):
-        result.schedule_to_run = percentiles(_between((pod.scheduled_at, pod.started_at) for pod in pods))
-        result.startup = percentiles(_between((pod.created_at, pod.started_at) for pod in pods))
-    if own and sum(usual) and not any(data.hole for data in plain):
-        result.versus_plain_basis_points = round(BASIS * (sum(own) / len(own)) / (sum(usual) / len(usual)))
+def _class_result(name: str, steps: list[StepData]) -> ClassResult:
+    counts = Counts.pooled(data.totals.by_class.get(name, Counts()) for data in steps)
+    result = ClassResult(name=name, submitted=counts.submitted, admitted=counts.admitted, completed=counts.completed)
+    if not _doubt(steps, Need.TIMES):
+        admission = _latency(steps, "admissionLatency", name)
+        result.preemptions = counts.preemptions
+        result.admission_latency = admission.percentiles()
+        result.mean_admission_milliseconds = admission.mean_ms()
+        result.mean_last_admission_milliseconds = _latency(steps, "lastAdmission", name).mean_ms()
+        result.turnaround = _latency(steps, "turnaround", name).percentiles()
     return result
 
 
-def _rates(result: Result, steps: list[StepData]) -> None:
-    sends = [[job.submitted_at for job in data.jobs.values()] for data in steps]
-    if sending := sum(max(times) - min(times) for times in sends if times):
-        result.sent_per_minute = round(sum(len(times) - 1 for times in sends if times) * 60 * SECOND / sending)
+def _preemption_cost(steps: list[StepData]) -> PreemptionCost:
+    totals = [data.preemptions for data in steps]
+    cost = PreemptionCost(
+        time_to_free_quota=Distribution.pooled(each.times_to_free for each in totals).percentiles(),
+        time_to_stop=Distribution.pooled(each.times_to_stop for each in totals).percentiles(),
+        time_to_readmit=Distribution.pooled(each.times_to_readmit for each in totals).percentiles(),
+        loops=sum(each.loops for each in totals),
+    )
+    if not _untimed(steps):
+        cost.lost_cpu_milliseconds = round(sum(each.lost_cpu for each in totals) / SECOND)
+        if steps[0].step.has_pods:
+            cost.victims_not_started = sum(each.victims_not_started for each in totals)
+    return cost
+
+
+def _pods(steps: list[StepData], plain: list[StepData]) -> Pods:
+    own = _latency(steps, "pods.createToSchedule")
+    usual = _latency(plain, "pods.createToSchedule")
+    took = sum(data.totals.bindings.length for data in steps)
+    result = Pods(
+        scheduled_per_minute=round(len(own) * 60 * SECOND / took) if took else None,
+        create_to_schedule=own.percentiles(),
+    )
+    if not _untimed(steps):
+        result.schedule_to_run = _latency(steps, "pods.scheduleToRun").percentiles()
+        result.startup = _latency(steps, "pods.startup").percentiles()
+    if own and sum(usual) and not _doubt(plain, Need.TIMES):
+        result.versus_plain_basis_points = round(BASIS * own.mean() / usual.mean())
+    return result
+
+
+def _add_rates(result: Result, steps: list[StepData]) -> None:
+    sending = sum(data.totals.sends.length for data in steps)
+    if sending:
+        intervals = sum(len(data.jobs) - 1 for data in steps if data.jobs)
+        result.sent_per_minute = round(intervals * 60 * SECOND / sending)
     if result.partial:
         return
-    spans = [(data, span[1] - span[0]) for data in steps if (span := data.timeline.span)]
-    if took := sum(length for _, length in spans):
+    spans = [(data, data.totals.makespan) for data in steps if data.totals.makespan is not None]
+    took = sum(length for _, length in spans)
+    if took:
         result.completed_per_hour = round(result.completed * 3600 * SECOND / took)
         result.makespan_milliseconds = to_ms(took / len(spans))
-    if offered := sum(length * queue.nominal("cpu") for data, length in spans for queue in data.own_queues.values()):
+    offered = sum(length * queue.nominal("cpu") for data, length in spans for queue in data.own_queues.values())
+    if offered:
         result.quota_utilisation_basis_points = round(BASIS * sum(data.replay.held_cpu for data, _ in spans) / offered)
 
 
-def _timings(result: Result, steps: list[StepData], jobs: list[JobTimes], plain: list[StepData]) -> None:
-    step = steps[0].step
-    _rates(result, steps)
-    result.turnaround = percentiles(_turnarounds(jobs))
-    result.overhead = percentiles(
-        job.turnaround - job.shape.duration_milliseconds * 1000 for job in jobs if job.turnaround is not None
-    )
-    result.scheduling_latency = percentiles(
-        job.scheduling_latency for job in jobs if job.scheduling_latency is not None
-    )
-    result.time_split = mean_split(jobs, bare=step.bare)
-    if step.scenario_type.reports_pods:
-        result.pods = _pods(steps, plain)
-    if step.direct:
-        return
-    result.admission_latency = percentiles(_admission_latencies(jobs))
-    result.queue_wait = percentiles(_between((job.workload_created_at, job.reserved_at) for job in jobs))
+def _add_queueing(result: Result, steps: list[StepData]) -> None:
+    result.admission_latency = _latency(steps, "admissionLatency").percentiles()
+    result.queue_wait = _latency(steps, "queueWait").percentiles()
     result.peak_pending = max(data.replay.peak_pending for data in steps)
-    result.preemptions = sum(job.preemptions for job in jobs)
+    result.preemptions = sum(data.counts.preemptions for data in steps)
     if not any(queue.usage_based_order for queue in steps[0].own_queues.values()):
         result.inversions = sum(data.order.inversions for data in steps)
+    if _doubt(steps, Need.SHORT_TIMES):
+        return
     if result.preemptions:
-        result.preemption_cost = _preemption_cost(steps, jobs)
-    reactions = percentiles(
-        round(value * SECOND) for data in steps for value in data.telemetry.gauges.get(telemetry.REACTION, ())
-    )
-    result.reaction_p95_milliseconds = reactions.p95_milliseconds if reactions else None
+        result.preemption_cost = _preemption_cost(steps)
+    reactions = Distribution.pooled(data.telemetry.reactions for data in steps)
+    if reactions:
+        result.reaction_p95_milliseconds = to_ms(reactions.percentile(95))
 
 
-def _versus(own: Result, own_jobs: list[JobTimes], direct: list[StepData]) -> VersusDirect | None:
+def _versus(own: Result, steps: list[StepData], direct: list[StepData]) -> VersusDirect | None:
     other = pool(direct, [], [])
     if not (own.turnaround and other.turnaround and own.overhead and other.overhead) or own.partial or other.partial:
         return None
-    if any(job.workload_created_at for job in _jobs(direct)):
+    if any(data.counts.with_workload for data in direct):
         return None
-    waits = [
-        percentiles(_between((job.submitted_at, job.first_pod_at) for job in jobs))
-        for jobs in (own_jobs, _jobs(direct))
-    ]
-    throughput = (
-        own.completed_per_hour and other.completed_per_hour and own.completed_per_hour / other.completed_per_hour
-    )
-    return VersusDirect(
-        throughput_basis_points=round(BASIS * (throughput - 1)) if throughput else None,
+    versus = VersusDirect(
         completion_ratio_basis_points=(own.completion_ratio_basis_points or 0)
         - (other.completion_ratio_basis_points or 0),
         turnaround_p95_milliseconds=own.turnaround.p95_milliseconds - other.turnaround.p95_milliseconds,
         turnaround_p99_milliseconds=own.turnaround.p99_milliseconds - other.turnaround.p99_milliseconds,
         overhead_p50_milliseconds=own.overhead.p50_milliseconds - other.overhead.p50_milliseconds,
-        queue_wait_p50_milliseconds=waits[0].p50_milliseconds - waits[1].p50_milliseconds
-        if waits[0] and waits[1]
-        else None,
     )
+    if own.completed_per_hour and other.completed_per_hour:
+        versus.throughput_basis_points = round(BASIS * (own.completed_per_hour / other.completed_per_hour - 1))
+    own_waits = _latency(steps, "firstPod")
+    direct_waits = _latency(direct, "firstPod")
+    if own_waits and direct_waits:
+        versus.queue_wait_p50_milliseconds = to_ms(own_waits.percentile(50)) - to_ms(direct_waits.percentile(50))
+    return versus
+
+
+def _add_times(result: Result, steps: list[StepData], direct: list[StepData], plain: list[StepData]) -> list[Omission]:
+    """Adds the figures that need sound times, and gives those that it left out."""
+    step = steps[0].step
+    _add_rates(result, steps)
+    result.turnaround = _latency(steps, "turnaround").percentiles()
+    result.overhead = _latency(steps, "overhead").percentiles()
+    result.scheduling_latency = _latency(steps, "schedulingLatency").percentiles()
+    result.time_split = mean_split([data.reduced(TimeSpent) for data in steps], result.completed)
+    if step.scenario_type.reports_pods:
+        result.pods = _pods(steps, plain)
+    if not step.direct:
+        _add_queueing(result, steps)
+    if direct:
+        result.versus_direct = _versus(result, steps, direct)
+
+    omitted = []
+    late = _doubt(steps, Need.SHORT_TIMES)
+    if late:
+        omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
+    untimed = _untimed(steps)
+    if untimed:
+        omitted.append(Omission(figures=OF_CONTAINERS, reason=untimed))
+    omitted += step.scenario_type.add_figures(result, steps)
+    if result.partial:
+        omitted.append(Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short"))
+    return omitted
 
 
 def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -> Result:
-    """`direct` and `plain` are the steps of the same count without Kueue, and without a placement rule."""
-    step, jobs = steps[0].step, _jobs(steps)
-    completed = sum(job.outcome == "completed" for job in jobs)
+    """`direct` and `plain` are the steps of the same count without Kueue, and of the type's reference variant."""
+    step = steps[0].step
+    counts = Counts.pooled(data.counts for data in steps)
     lags = [lag for data in steps for lag in data.telemetry.gauges.get(telemetry.LAG, ())]
     result = Result(
         scenario=step.scenario,
@@ -172,34 +179,22 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
         count=step.count,
         repeats=len(steps),
         partial=any(data.cut_short for data in steps) or None,
-        submitted=len(jobs),
-        admitted=None if step.direct else sum(job.admitted_at is not None for job in jobs),
-        completed=completed,
-        failed=sum(job.outcome in ("failed", "deleted") for job in jobs),
-        oom_killed=None if step.bare else sum(job.oom_killed for job in jobs),
-        completion_ratio_basis_points=BASIS * completed // sum(data.step.jobs for data in steps),
+        submitted=counts.submitted,
+        admitted=None if step.direct else counts.admitted,
+        completed=counts.completed,
+        failed=counts.failed,
+        oom_killed=counts.oom_killed if step.has_pods else None,
+        completion_ratio_basis_points=BASIS * counts.completed // sum(data.step.jobs for data in steps),
         recorder_lag_milliseconds=round(max(lags) * 1000) if lags else None,
         retries=sum(data.attempt.retries for data in steps),
     )
     result.control_plane, omitted = control_plane.figures(steps, direct)
-    if hole := next((data.hole for data in steps if data.hole), None):
-        omitted.append(Omission(figures="times, rates and preemptions", reason=hole))
+    doubt = _doubt(steps, Need.TIMES)
+    if doubt:
+        omitted.append(Omission(figures="times, rates and preemptions", reason=doubt))
     else:
-        _timings(result, steps, jobs, plain)
-        result.versus_direct = _versus(result, jobs, direct) if direct else None
-        if late := next((data.late for data in steps if data.late), None):
-            result.preemption_cost = result.reaction_p95_milliseconds = None
-            omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
-        if untimed := _untimed(steps):
-            omitted.append(Omission(figures=OF_CONTAINERS, reason=untimed))
-        omitted += step.scenario_type.add_figures(result, steps)
-        if result.partial:
-            omitted.append(
-                Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short")
-            )
+        omitted += _add_times(result, steps, direct, plain)
     if len(step.shapes) > 1 or step.scenario_type.reports_classes:
-        result.classes = [
-            _class_result(name, [job for job in jobs if job.job_class == name], not hole) for name in step.shapes
-        ]
+        result.classes = [_class_result(name, steps) for name in step.shapes]
     result.omitted = omitted or None
     return result

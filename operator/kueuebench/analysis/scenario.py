@@ -15,27 +15,55 @@ _BY_SHORT_NAME = {name: f for name, f in RESULT_FIGURES.items() if not (f.unit a
 
 @dataclass(frozen=True)
 class Group:
+    """The steps that are repeats of each other, those that they are held against, and their result."""
+
     steps: list[StepData]
     direct: list[StepData]
+    plain: list[StepData]
     result: Result
+    repeats: list[Repeat]
+    """Of those steps that ran to their end."""
 
     @property
     def title(self) -> str:
         return f"{self.result.variant}, count {self.result.count}"
 
 
-def pooled(steps: list[StepData]) -> list[Group]:
-    """One scenario's steps by count and variant, the direct one last."""
+def _repeat(data: StepData, result: Result) -> Repeat:
+    """`result` is that of this step alone."""
+    left_out = ("versusDirect", "controlPlane") if data.attempt.overlapped else ("versusDirect",)
+    figures = {}
+    for name, figure in _BY_SHORT_NAME.items():
+        value = figure.read(result)
+        if value is not None and not name.startswith(left_out):
+            figures[name] = value
+    step = data.step
+    return Repeat(scenario=step.scenario, variant=step.variant, count=step.count, repeat=step.repeat, figures=figures)
+
+
+def _group(members: list[StepData], direct: list[StepData], plain: list[StepData]) -> Group:
+    result = pool(members, direct, plain)
+    whole = [data for data in members if not data.cut_short]
+    repeats = [_repeat(data, result if len(members) == 1 else pool([data], [], [])) for data in whole]
+    return Group(members, direct, plain, result, repeats)
+
+
+def pooled(steps: list[StepData], before: list[Group]) -> list[Group]:
+    """One scenario's steps by count and variant, the direct one last. Groups of `before` stand if they are current."""
     grouped: dict[tuple[str, int], list[StepData]] = {}
     for data in steps:
         grouped.setdefault((data.step.variant, data.step.count), []).append(data)
+    known = {(group.result.variant, group.result.count): group for group in before}
     reference = steps[0].step.scenario_type.reference_variant
     groups = []
     for variant, count in sorted(grouped, key=lambda key: (key[1], key[0] == DIRECT)):
         members = grouped[variant, count]
         direct = [] if variant == DIRECT else grouped.get((DIRECT, count), [])
         plain = grouped.get((reference, count), []) if reference and reference != variant else []
-        groups.append(Group(members, direct, pool(members, direct, plain)))
+        group = known.get((variant, count))
+        if group is None or (group.steps, group.direct, group.plain) != (members, direct, plain):
+            group = _group(members, direct, plain)
+        groups.append(group)
     return groups
 
 
@@ -51,24 +79,4 @@ class ScenarioData:
         self.policy = record.spec.policy or Policy()
 
     def repeats(self) -> list[Repeat]:
-        found = []
-        for group in self.groups:
-            for data in (data for data in group.steps if not data.cut_short):
-                result = group.result if len(group.steps) == 1 else pool([data], [], [])
-                figures = {
-                    name: value
-                    for name, figure in _BY_SHORT_NAME.items()
-                    if (value := figure.read(result)) is not None
-                    and not name.startswith("versusDirect")
-                    and not (data.attempt.overlapped and name.startswith("controlPlane"))
-                }
-                found.append(
-                    Repeat(
-                        scenario=self.name,
-                        variant=result.variant,
-                        count=result.count,
-                        repeat=data.step.repeat,
-                        figures=figures,
-                    )
-                )
-        return found
+        return [repeat for group in self.groups for repeat in group.repeats]

@@ -2,6 +2,25 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass
+class Extent:
+    """The first and the last of the instants that it was shown."""
+
+    first: int | None = None
+    last: int | None = None
+
+    def include(self, instants: list[int]) -> None:
+        if self.first is not None and self.last is not None:
+            instants = [*instants, self.first, self.last]
+        self.first = min(instants, default=None)
+        self.last = max(instants, default=None)
+
+    @property
+    def length(self) -> int:
+        return (self.last or 0) - (self.first or 0)
 
 
 def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -1,29 +1,33 @@
 """The little statistics that the results need."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from kueuebench.api.results import Percentiles
 
 
+def rank(count: int, percent: int) -> int:
+    """The nearest rank of a percentile among so many values, from 1."""
+    return max(1, -(-count * percent // 100))
+
+
 def nearest_rank(ordered: Sequence[int], percent: int) -> int:
-    return ordered[max(1, -(-len(ordered) * percent // 100)) - 1]
+    return ordered[rank(len(ordered), percent) - 1]
 
 
 def to_ms(microseconds: float) -> int:
     return round(microseconds / 1000)
 
 
-def percentiles(microseconds: Iterable[int]) -> Percentiles | None:
-    if not (ordered := sorted(microseconds)):
-        return None
-    p50, p95, p99, most = (to_ms(nearest_rank(ordered, percent)) for percent in (50, 95, 99, 100))
+def from_ranks(percentile: Callable[[int], int]) -> Percentiles:
+    """`percentile` gives the microseconds at a percent."""
+    p50, p95, p99, most = (to_ms(percentile(percent)) for percent in (50, 95, 99, 100))
     return Percentiles(p50_milliseconds=p50, p95_milliseconds=p95, p99_milliseconds=p99, max_milliseconds=most)
 
 
-def mean_ms(microseconds: Iterable[int]) -> int | None:
-    values = list(microseconds)
-    return to_ms(sum(values) / len(values)) if values else None
+def percentiles(microseconds: Iterable[int]) -> Percentiles | None:
+    ordered = sorted(microseconds)
+    return from_ranks(lambda percent: nearest_rank(ordered, percent)) if ordered else None
 
 
 def _t_within(t: float, degrees: int) -> float:

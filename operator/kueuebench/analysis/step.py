@@ -1,13 +1,26 @@
 """One attempt at a step, analysed."""
 
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
-from kueuebench.analysis import arrivals, delivery, order, replay, telemetry, timeline
+from kueuebench.analysis import delivery, telemetry
+from kueuebench.analysis.arrivals import Pacing
+from kueuebench.analysis.delivery import Flaw, Gaps, Need
+from kueuebench.analysis.fold import fold
+from kueuebench.analysis.latencies import Latencies
+from kueuebench.analysis.order import Order
+from kueuebench.analysis.pods import Untimed
+from kueuebench.analysis.preemptions import PreemptionTotals
+from kueuebench.analysis.reducer import Reducer
+from kueuebench.analysis.split import TimeSpent
+from kueuebench.analysis.totals import Counts, Totals
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
+
+AnyReducer = TypeVar("AnyReducer", bound=Reducer)
+_FOR_RESULTS = (Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
 
 
 class Tables(Protocol):
@@ -19,27 +32,76 @@ class Tables(Protocol):
 
 
 class StepData:
-    def __init__(self, record: RunRecord, attempt: Attempt, tables: Tables, kueue_before: str | None = None) -> None:
+    """What a step check is given. Making one reads the step's samples and its events, once each."""
+
+    def __init__(
+        self,
+        record: RunRecord,
+        attempt: Attempt,
+        tables: Tables,
+        kueue_before: str | None = None,
+        reducers: Iterable[type[Reducer]] = (),
+    ) -> None:
+        """`kueue_before` is the Kueue process that the step before last saw. `reducers` join the pass."""
         self.step = record.step(attempt)
         self.attempt = attempt
         self.queues = record.queues
         self._tables = tables
-        start, end = attempt.started_at or 0, attempt.ended_at or 0
-        self.telemetry = telemetry.reduce(tables.samples(self.step, attempt), start, end, kueue_before)
-        self.timeline = timeline.fold(self.step, self.events(), end, simulated=bool(record.environment.simulated_nodes))
-        self.jobs = self.timeline.jobs
+        end = attempt.ended_at or 0
+        samples = tables.samples(self.step, attempt)
+        self.telemetry = telemetry.reduce(samples, attempt.started_at or 0, end, kueue_before)
+        self._folded = fold(
+            self.step,
+            self.queues,
+            self.events(),
+            [*_FOR_RESULTS, *reducers],
+            end=end,
+            cut_short=self.cut_short,
+            simulated=bool(record.environment.simulated_nodes),
+            shares_quota=self.others > 0,
+        )
+        self.jobs = self._folded.jobs
+        self.replay = self._folded.replay
+        self.order = self.reduced(Order)
+        self.totals = self.reduced(Totals)
+        self.counts = Counts.pooled(self.totals.by_class.values())
+        self.latencies = self.reduced(Latencies)
+        self.preemptions = self.reduced(PreemptionTotals)
+        self.pacing = self.reduced(Pacing)
+        self.gaps = self.reduced(Gaps).events
+        self.flaw = self._find_flaw()
+
+    def _find_flaw(self) -> Flaw | None:
+        if self._folded.unknown_class is not None:
+            unknown = f"neither the plan nor the log tells the size of the class {self._folded.unknown_class}"
+            return Flaw(unknown, Need.ORDER)
         # Pods' times are too short for any lateness, and a step that was cut short may have ended inside a gap.
-        self.hole, self.late, self.worst_delay = delivery.judge(
-            self.timeline, self.telemetry.watch_delays, may_be_late=self.step.bare and not self.cut_short
-        )
-        span = self.timeline.span
-        self.replay = replay.replay(
-            self.queues, self.jobs, self.events(), others=self.others > 0, last_ending=span[1] if span else end, end=end
-        )
-        self.order = order.examine(self.queues, self.events(), end)
+        may_be_late = not (self.step.has_pods or self.cut_short)
+        return delivery.judge(self.gaps, self.telemetry.watch_delays, self.jobs.values(), may_be_late=may_be_late)
+
+    def reduced(self, reducer: type[AnyReducer]) -> AnyReducer:
+        """The reducer of this type that took part in the pass."""
+        return cast(AnyReducer, self._folded.reducers[reducer])
 
     def events(self) -> Iterator[Event]:
+        """Reads the log again, which suits citing the evidence of a failure. For more, bring a reducer."""
         return iter(self._tables.events(self.step, self.attempt))
+
+    def doubt(self, need: Need) -> str | None:
+        """Why the log is not good enough for this need, if it is not."""
+        return self.flaw.reason if self.flaw and need >= self.flaw.fails else None
+
+    @property
+    def unsound(self) -> str | None:
+        """Why the log cannot be held against the queues' policy: a doubt of its order, or a change of that policy."""
+        if self.doubt(Need.ORDER):
+            return self.doubt(Need.ORDER)
+        return "a ClusterQueue or cohort was changed during the run" if self.attempt.queues_changed else None
+
+    @property
+    def untimed(self) -> str | None:
+        """Why the times of some containers are not known."""
+        return next((why.value for why in Untimed if why in self.totals.untimed), None)
 
     @property
     def cut_short(self) -> bool:
@@ -48,11 +110,11 @@ class StepData:
     @property
     def paced(self) -> bool:
         """Whether any Job was sent at a promised rate."""
-        return arrivals.lateness(self) is not None
+        return self.pacing.paced
 
     @property
     def fell_behind(self) -> bool:
-        return arrivals.fell_behind(self)
+        return self.pacing.fell_behind()
 
     @property
     def others(self) -> int:
@@ -63,15 +125,3 @@ class StepData:
     def own_queues(self) -> dict[str, ClusterQueue]:
         names = sorted({self.queues.local_queues[name] for name in self.step.local_queues})
         return {name: self.queues.cluster_queues[name] for name in names}
-
-    @property
-    def incomplete(self) -> str | None:
-        """Why the log may lack events, or have them out of order."""
-        return None if self.worst_delay else self.hole
-
-    @property
-    def unsound(self) -> str | None:
-        """Why the log cannot be held against the queues' policy."""
-        return self.incomplete or (
-            "a ClusterQueue or cohort was changed during the run" if self.attempt.queues_changed else None
-        )

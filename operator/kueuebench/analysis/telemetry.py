@@ -1,9 +1,12 @@
 """One step's scrapes, reduced to what happened inside its window. Counters are subtracted only within one process."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
+from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.histogram import Histogram
 from kueuebench.api.log import SECOND, Labels, Sample, Source, Window
 
@@ -12,6 +15,8 @@ WEBHOOKS = "apiserver_admission_webhook_admission_duration_seconds"
 ATTEMPTS = "scheduler_scheduling_attempt_duration_seconds"
 CPU = "process_cpu_seconds_total"
 MEMORY = "process_resident_memory_bytes"
+PENDING = "kueue_pending_workloads"
+INFLIGHT = "apiserver_current_inflight_requests"
 # The recorder's own gauges.
 LAG = "recorder_lag_seconds"
 WATCH_DELAY = "watch_delay_seconds"
@@ -23,6 +28,7 @@ SEVERAL_APISERVERS = "several_apiservers"
 # Scrapes must span this much of a step for a figure to stand for it. Any part that Kueue's miss could hide a restart,
 # while behind a load balancer the same apiserver cannot always be reached at the very end.
 MIN_COVERAGE: dict[Source, float] = {"kueue": 1, "apiserver": 0.9, "scheduler": 0.9}
+_PEAKS: dict[Source, tuple[str, ...]] = {"kueue": (MEMORY, PENDING), "apiserver": (INFLIGHT,)}
 
 
 def is_single_object(labels: Labels) -> bool:
@@ -33,6 +39,7 @@ def is_single_object(labels: Labels) -> bool:
 class Page:
     """One successful scrape."""
 
+    source: Source
     at: int
     instance: str
     window: Window
@@ -46,36 +53,68 @@ class Page:
         return Histogram.of(name, (row for row in self.series if wanted(row[1])))
 
 
-def pages(
-    samples: Iterable[Sample],
-) -> tuple[dict[Source, list[Page]], dict[Source, list[str]], dict[str, list[tuple[int, float]]]]:
-    """Each source's pages in order, each source's failures, and the recorder's gauges."""
-    found: dict[tuple[Source, int], Page] = {}
-    failures: dict[Source, list[str]] = {}
-    gauges: dict[str, list[tuple[int, float]]] = {}
-    shared: dict[Labels, Labels] = {}
-    for sample in samples:
-        if sample.source == "recorder":
-            gauges.setdefault(sample.name, []).append((sample.observed_at, sample.value))
-        elif sample.name == "up" and not sample.value:
-            failures.setdefault(sample.source, []).append(dict(sample.labels).get("error", ""))
-        else:
-            key = (sample.source, sample.observed_at)
-            if key not in found:
-                found[key] = Page(sample.observed_at, sample.instance, sample.window)
-            found[key].series.append((sample.name, shared.setdefault(sample.labels, sample.labels), sample.value))
-    by_source: dict[Source, list[Page]] = {}
-    for (source, _), page in sorted(found.items(), key=lambda item: item[0]):
-        by_source.setdefault(source, []).append(page)
-    return by_source, failures, gauges
+def pages(samples: Iterable[Sample]) -> Iterator[Page]:
+    """Puts the rows of each scrape together again. The rows of two scrapes of one source never interleave."""
+    reading: dict[Source, Page] = {}
+    for at, source, instance, name, labels, value, window in samples:
+        page = reading.get(source)
+        if page is None or page.at != at or page.window != window or page.instance != instance:
+            if page:
+                yield page
+            page = reading[source] = Page(source, at, instance, window)
+        page.series.append((name, labels, value))
+    yield from reading.values()
 
 
-def spans(scraped: list[Page]) -> list[tuple[Page, Page]]:
-    """The first and last page of each process that was seen twice."""
-    by_instance: dict[str, list[Page]] = {}
-    for page in scraped:
-        by_instance.setdefault(page.instance, []).append(page)
-    return [(seen[0], seen[-1]) for seen in by_instance.values() if len(seen) > 1]
+class _Ends:
+    """The first and the last page of each process, which is all that subtracting its counters takes."""
+
+    def __init__(self) -> None:
+        self.by_instance: dict[str, tuple[Page, Page]] = {}
+
+    def add(self, page: Page) -> None:
+        first, last = self.by_instance.get(page.instance, (page, page))
+        if page.at < first.at:
+            first = page
+        if page.at >= last.at:
+            last = page
+        self.by_instance[page.instance] = (first, last)
+
+    def spans(self) -> list[tuple[Page, Page]]:
+        """Of the processes that were seen twice."""
+        return [(first, last) for first, last in self.by_instance.values() if first is not last]
+
+
+class _Sighting(NamedTuple):
+    """What shows whether Kueue was still the same process."""
+
+    at: int
+    instance: str
+    cpu_seconds: float
+
+
+class _Scrapes:
+    """What is kept of one source's scrapes."""
+
+    def __init__(self) -> None:
+        self.inside = _Ends()
+        self.quiet = _Ends()
+        self.peaks: dict[str, int] = {}
+        self.sightings: list[_Sighting] = []
+        self.last_failure: str | None = None
+
+    def add(self, page: Page) -> None:
+        if page.window in ("quiet", "before"):
+            self.quiet.add(page)
+        if page.window == "quiet":
+            return
+        self.inside.add(page)
+        for name in _PEAKS.get(page.source, ()):
+            value = page.value(name)
+            if value is not None:
+                self.peaks[name] = max(round(value), self.peaks.get(name, 0))
+        if page.source == "kueue":
+            self.sightings.append(_Sighting(page.at, page.instance, page.value(CPU) or 0))
 
 
 def _covers(found: list[tuple[Page, Page]], start: int, end: int, share: float) -> bool:
@@ -96,18 +135,15 @@ def _increase(found: list[tuple[Page, Page]], name: str) -> float:
     return sum((last.value(name) or 0) - (first.value(name) or 0) for first, last in found)
 
 
-def _peak(scraped: list[Page], name: str) -> int | None:
-    values = [value for page in scraped if (value := page.value(name)) is not None]
-    return round(max(values)) if values else None
-
-
 @dataclass
-class Telemetry:
-    """None is not measured, and `missing` says why."""
+class StepMetrics:
+    """What the scrapes and the recorder's own gauges say of one step. None is not measured, and `missing` says why."""
 
-    gauges: dict[str, list[float]]
-    watch_delays: list[tuple[int, float]]
-    failed_scrapes: int
+    gauges: dict[str, list[float]] = field(default_factory=dict)
+    """Those that are noted once a second."""
+    watch_delays: list[tuple[int, float]] = field(default_factory=list)
+    reactions: Distribution = field(default_factory=Distribution)
+    failed_scrapes: int = 0
     missing: dict[Source, str] = field(default_factory=dict)
     kueue_instance: str | None = None
     kueue_restarts: int | None = None
@@ -130,58 +166,83 @@ class Telemetry:
         return max(self.gauges.get(gauge, ()), default=0)
 
 
-def _kueue(result: Telemetry, scraped: list[Page], covered: bool, instance_before: str | None) -> None:
-    restarts = sum(
-        earlier.instance != later.instance or (later.value(CPU) or 0) < (earlier.value(CPU) or 0)
-        for earlier, later in pairwise(scraped)
+def _kueue(result: StepMetrics, scrapes: _Scrapes, instance_before: str | None) -> None:
+    covered = "kueue" not in result.missing
+    seen = sorted(scrapes.sightings, key=lambda sighting: sighting.at)
+    within = sum(
+        earlier.instance != later.instance or later.cpu_seconds < earlier.cpu_seconds
+        for earlier, later in pairwise(seen)
     )
-    within = restarts
-    if scraped:
-        result.kueue_instance = scraped[-1].instance
-        restarts += instance_before not in (None, scraped[0].instance)
+    restarts = within
+    if seen:
+        result.kueue_instance = seen[-1].instance
+        restarts += instance_before not in (None, seen[0].instance)
     result.kueue_restarts = restarts if restarts or covered else None
     if within:
         result.missing["kueue"] = "Kueue restarted or changed its leader, so its counters cannot be subtracted"
     if covered or within:
-        result.kueue_peak_memory = _peak(scraped, MEMORY)
-        result.kueue_peak_pending = _peak(scraped, "kueue_pending_workloads")
+        result.kueue_peak_memory = scrapes.peaks.get(MEMORY)
+        result.kueue_peak_pending = scrapes.peaks.get(PENDING)
     if covered and not within:
-        ((first, last),) = found = spans(scraped)
+        found = scrapes.inside.spans()
+        first, last = found[0]
         result.kueue_cpu_seconds = None if last.value(CPU) is None else _increase(found, CPU)
         result.kueue_wall_seconds = (last.at - first.at) / SECOND
         result.kueue_attempts = round(_increase(found, "kueue_admission_attempts_total"))
 
 
-def _apiserver(result: Telemetry, scraped: list[Page]) -> None:
-    found = spans(scraped)
+def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:
+    quiet = scrapes.quiet.spans()
+    result.quiet_requests = _growth(quiet, REQUESTS, is_single_object)
+    result.quiet_seconds = sum(last.at - first.at for first, last in quiet) / SECOND
+    found = scrapes.inside.spans()
     if any(_growth([span], REQUESTS).went_backwards for span in found):
         result.missing["apiserver"] = "its counters went backwards"
         return
-    result.is_sample = len({page.instance for page in scraped}) > 1 or bool(result.most(SEVERAL_APISERVERS))
+    result.is_sample = len(scrapes.inside.by_instance) > 1 or bool(result.most(SEVERAL_APISERVERS))
     result.requests = _growth(found, REQUESTS, is_single_object)
     result.lists = _growth(found, REQUESTS, lambda labels: ("verb", "LIST") in labels)
     result.webhooks = _growth(found, WEBHOOKS)
     result.rejections = round(_increase(found, "apiserver_flowcontrol_rejected_requests_total"))
-    result.peak_inflight = _peak(scraped, "apiserver_current_inflight_requests")
+    result.peak_inflight = scrapes.peaks.get(INFLIGHT)
 
 
-def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | None) -> Telemetry:
+def is_failure(sample: Sample) -> bool:
+    """Whether it stands for a scrape that gave no answer."""
+    return sample.name == "up" and not sample.value
+
+
+def _scraped(samples: Iterable[Sample], result: StepMetrics, by_source: dict[Source, _Scrapes]) -> Iterator[Sample]:
+    """Passes on the rows of the scrapes that succeeded, and notes the others."""
+    for sample in samples:
+        if sample.source == "recorder" and sample.name == REACTION:
+            result.reactions.extend((round(sample.value * SECOND),))
+        elif sample.source == "recorder":
+            result.gauges.setdefault(sample.name, []).append(sample.value)
+            if sample.name == WATCH_DELAY:
+                result.watch_delays.append((sample.observed_at, sample.value))
+        elif is_failure(sample):
+            result.failed_scrapes += 1
+            by_source[sample.source].last_failure = dict(sample.labels).get("error", "")
+        else:
+            yield sample
+
+
+def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | None) -> StepMetrics:
     """`kueue_before` is the instance that the step before this one last saw."""
-    by_source, failures, gauges = pages(samples)
-    values = {name: [value for _, value in seen] for name, seen in gauges.items()}
-    result = Telemetry(values, gauges.get(WATCH_DELAY, []), sum(map(len, failures.values())))
-    inside = {source: [page for page in seen if page.window != "quiet"] for source, seen in by_source.items()}
+    result = StepMetrics()
+    by_source: dict[Source, _Scrapes] = defaultdict(_Scrapes)
+    for page in pages(_scraped(samples, result, by_source)):
+        by_source[page.source].add(page)
+    has_scheduler = "scheduler" in by_source
     for source, share in MIN_COVERAGE.items():
-        expected = source != "scheduler" or source in by_source or source in failures
-        if expected and not _covers(spans(inside.get(source, [])), start, end, share):
-            why = failures.get(source, ["no one process was reached at both ends"])[-1]
+        scrapes = by_source[source]
+        if (source != "scheduler" or has_scheduler) and not _covers(scrapes.inside.spans(), start, end, share):
+            why = "no one process was reached at both ends" if scrapes.last_failure is None else scrapes.last_failure
             result.missing[source] = f"its scrapes do not span the step ({why})"
-    _kueue(result, inside.get("kueue", []), "kueue" not in result.missing, kueue_before)
+    _kueue(result, by_source["kueue"], kueue_before)
     if "apiserver" not in result.missing:
-        _apiserver(result, inside["apiserver"])
-        quiet = [page for page in by_source["apiserver"] if page.window in ("quiet", "before")]
-        result.quiet_requests = _growth(spans(quiet), REQUESTS, is_single_object)
-        result.quiet_seconds = sum(last.at - first.at for first, last in spans(quiet)) / SECOND
-    if "scheduler" in inside and "scheduler" not in result.missing:
-        result.scheduling = _growth(spans(inside["scheduler"]), ATTEMPTS)
+        _apiserver(result, by_source["apiserver"])
+    if has_scheduler and "scheduler" not in result.missing:
+        result.scheduling = _growth(by_source["scheduler"].inside.spans(), ATTEMPTS)
     return result

@@ -32,11 +32,13 @@ class _Account:
             self.parent.grant(self.quota - self.kept - lent)
 
     def use(self, amount: int) -> None:
+        if self.parent is None:
+            self.usage += amount
+            return
         kept = self.kept
         from_parent = max(0, self.usage - kept)
         self.usage += amount
-        if self.parent:
-            self.parent.use(max(0, self.usage - kept) - from_parent)
+        self.parent.use(max(0, self.usage - kept) - from_parent)
 
     def available(self) -> int:
         if not self.parent:
@@ -76,6 +78,14 @@ class Room:
             fewest = min(fewest, fitting)
         return fewest
 
+    def fits_one(self) -> bool:
+        """Whether `slots` is above 0, without counting them."""
+        return all(any(map(_has_room, flavors)) for flavors in self.groups)
+
+
+def _has_room(needs: list[tuple[_Account, int]]) -> bool:
+    return all(account.available() >= amount for account, amount in needs)
+
 
 class Ledger:
     """Usage against quota. It starts empty."""
@@ -83,6 +93,7 @@ class Ledger:
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
         self._accounts: dict[tuple[str, str, str], _Account] = {}
+        self._of_queues: dict[tuple[str, str, str], _Account] = {}
         self._parents: dict[str, str | None] = {}
         owners: list[tuple[str, list[Quota]]] = []
         for name, queue in queues.cluster_queues.items():
@@ -106,7 +117,11 @@ class Ledger:
         return account
 
     def _of(self, queue: str, flavor: str, resource: str) -> _Account:
-        return self._account(f"ClusterQueue {queue}", flavor, resource)
+        key = (queue, flavor, resource)
+        account = self._of_queues.get(key)
+        if account is None:
+            account = self._of_queues[key] = self._account(f"ClusterQueue {queue}", flavor, resource)
+        return account
 
     def add(self, queue: str, usage: Iterable[tuple[str, str, int]], sign: int = 1) -> None:
         for flavor, resource, amount in usage:

@@ -152,9 +152,14 @@ def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
     """The row groups of jobs.parquet."""
     for data in analysis.steps(record):
         key = StepKey.of(data.step, data.attempt.attempt)
-        jobs = list(data.jobs.values())
-        for start in range(0, len(jobs), ROW_GROUP_ROWS):
-            yield to_table(JOBS, key, [job_row(job) for job in jobs[start : start + ROW_GROUP_ROWS]])
+        held: list[pa.Table] = []
+        for page in data.jobs.pages():
+            held.append(to_table(JOBS, key, [job_row(job) for job in page]))
+            if sum(map(len, held)) >= ROW_GROUP_ROWS:
+                yield pa.concat_tables(held)
+                held = []
+        if held:
+            yield pa.concat_tables(held)
 
 
 def _values(column: Any) -> list[Any]:

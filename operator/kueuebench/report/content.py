@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.record import WARM_UP, RunRecord
-from kueuebench.api.results import Check, Result
+from kueuebench.api.results import WORST_FIRST, Check, Result
 from kueuebench.report.text import counted
 
 SIMULATED = (
     "The nodes are simulated. The control plane's figures are real, but no container ran, "
     "so pod start times say nothing about real nodes."
 )
-_WORST_FIRST = ["Failed", "NotCheckable", "Passed"]
 _HEADLINES = {
     "admissionLatency.p95": "admission p95",
     "controlPlane.kueuePeakMemory": "Kueue memory",
@@ -41,7 +40,7 @@ def tally(checks: list[Check]) -> str:
 
 
 def worst_first(checks: list[Check]) -> list[Check]:
-    return sorted(checks, key=lambda check: _WORST_FIRST.index(check.outcome))
+    return sorted(checks, key=lambda check: WORST_FIRST.index(check.outcome))
 
 
 def gist(record: RunRecord) -> str:

@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kueuebench.analysis import telemetry
-from kueuebench.analysis.telemetry import Page
+from kueuebench.analysis.telemetry import INFLIGHT, Page
 from kueuebench.api.log import SECOND, Sample
 from kueuebench.artifacts import tables
 from kueuebench.report.source import Source, rows
@@ -17,7 +17,6 @@ from kueuebench.report.source import Source, rows
 Line = list[tuple[int, float]]
 """Times and values. NaN is a gap."""
 
-INFLIGHT = "apiserver_current_inflight_requests"
 BUCKETS = f"{telemetry.REQUESTS}_bucket"
 # A chart is no wider than this, so a longer run's histograms are subtracted over several scrapes at a time.
 MAX_WINDOWS = 300
@@ -34,6 +33,14 @@ def _samples(table: pa.Table, stride: int) -> Iterator[Sample]:
         table = table.filter(~is_bucket | pc.field("observed_at").isin(kept))
     for batch in table.to_batches():
         yield from tables.samples_of(batch)
+
+
+def _pages_by_source(samples: Iterator[Sample]) -> dict[str, list[Page]]:
+    found: dict[str, list[Page]] = defaultdict(list)
+    pages = telemetry.pages(filterfalse(telemetry.is_failure, samples))
+    for page in sorted(pages, key=lambda page: page.at):
+        found[page.source].append(page)
+    return found
 
 
 def _stretches(pages: list[Page], failures: list[int]) -> Iterator[list[Page]]:
@@ -97,15 +104,15 @@ def _lines(source: str, pages: list[Page]) -> dict[str, Line]:
 def lines(source: Source) -> dict[str, Line]:
     """memory in bytes, cpu in cores, p95 and p99 in seconds, and the reads and writes in flight."""
     wanted = pc.field("name").isin(["up", telemetry.MEMORY, telemetry.CPU, INFLIGHT, BUCKETS])
-    by_step = source.by_step(tables.METRICS, where=wanted & pc.field("source").isin(["kueue", "apiserver"]))
+    by_step = source.metrics(wanted & pc.field("source").isin(["kueue", "apiserver"]))
     answered = (pc.field("name") == "up") & (pc.field("source") == "apiserver")
-    stride = math.ceil(sum(len(table.filter(answered)) for table in by_step.values()) / MAX_WINDOWS)
+    stride = math.ceil(sum(len(table.filter(answered)) for table in by_step) / MAX_WINDOWS)
     found: dict[str, Line] = defaultdict(list)
-    for table in by_step.values():
+    for table in by_step:
         failed = list(
             rows(table.filter((pc.field("name") == "up") & (pc.field("value") == 0)), "source", "observed_at")
         )
-        for name, pages in telemetry.pages(_samples(table, stride))[0].items():
+        for name, pages in _pages_by_source(_samples(table, stride)).items():
             for stretch in _stretches(pages, [at for whose, at in failed if whose == name]):
                 for figure, line in _lines(name, stretch).items():
                     found[figure] += [*line, (stretch[-1].at, math.nan)]

@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from kueuebench.analysis.checks.registry import Asked, of_scenario, of_step
+from kueuebench.analysis.checks.registry import REDUCERS, Asked, of_scenario, of_step
 
-__all__ = ["Asked", "of_scenario", "of_step"]
+__all__ = ["REDUCERS", "Asked", "of_scenario", "of_step"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

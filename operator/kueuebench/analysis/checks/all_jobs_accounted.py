@@ -1,49 +1,66 @@
 """Every Job was sent once and ended once, and none ran without being admitted."""
 
+from collections import deque
+
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
+from kueuebench.analysis.delivery import Need
+from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
-
-_ONCE = {"submitted": "sent", "workload_created": "given a Workload", "completed": "ended", "failed": "ended"}
-
-
-def _repeated(data: StepData) -> dict[str | None, str]:
-    awaited: dict[str, set[str | None]] = {what: set(data.jobs) for what in _ONCE.values()}
-    twice = {}
-    for event in data.events():
-        if what := _ONCE.get(event.event):
-            if event.job not in awaited[what]:
-                twice[event.job] = what
-            awaited[what].discard(event.job)
-    return twice
+from kueuebench.api.answers import MAX_EVIDENCE
 
 
-def _fault(data: StepData, job: JobTimes, twice: dict[str | None, str]) -> str | None:
-    if job.name in twice:
-        return f"was {twice[job.name]} twice"
+def _fault_so_far(job: JobTimes) -> str | None:
+    if job.sends > 1:
+        return "was sent twice"
+    if job.workloads > 1:
+        return "was given a Workload twice"
+    if job.endings > 1:
+        return "was ended twice"
     if job.outcome == "deleted":
         return "was deleted by someone else before it ended"
-    if data.cut_short:
-        return None
+    return None
+
+
+def _fault_at_the_end(job: JobTimes, *, queued: bool) -> str | None:
     if job.outcome == "unfinished":
         return "never ended"
-    if not data.step.direct and job.admitted_at is None and (job.outcome == "completed" or job.first_pod_at):
+    if queued and job.admitted_at is None and (job.outcome == "completed" or job.first_pod_at):
         return "ran without being admitted"
     return None
 
 
-@step_check("AllJobsAccounted", "Correctness")
+class Accounts(Reducer):
+    """Counts the Jobs that are not accounted for, and keeps the first."""
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self.faults = 0
+        self.first: tuple[str, str] | None = None
+        """Its name and its fault."""
+
+    def take_rows(self, jobs: list[JobTimes]) -> None:
+        queued = not self.context.step.direct
+        for job in jobs:
+            fault = _fault_so_far(job)
+            if fault is None and not self.context.cut_short:
+                fault = _fault_at_the_end(job, queued=queued)
+            if fault:
+                self.faults += 1
+                self.first = self.first or (job.name, fault)
+
+
+@step_check("AllJobsAccounted", "Correctness", reducer=Accounts)
 def check(data: StepData) -> Answer:
-    if data.incomplete:
-        return not_checkable(data.incomplete)
-    twice = _repeated(data)
-    faults = [(job, fault) for job in data.jobs.values() if (fault := _fault(data, job, twice))]
-    if faults:
-        job, fault = faults[0]
-        more = f", and {len(faults) - 1} more Jobs are not accounted for" if len(faults) > 1 else ""
-        return failed(
-            f"{job.name} {fault}{more}", *reversed([event for event in data.events() if event.job == job.name])
-        )
+    doubt = data.doubt(Need.ORDER)
+    if doubt:
+        return not_checkable(doubt)
+    accounts = data.reduced(Accounts)
+    if accounts.first:
+        name, fault = accounts.first
+        more = f", and {accounts.faults - 1} more Jobs are not accounted for" if accounts.faults > 1 else ""
+        last_events = deque((event for event in data.events() if event.job == name), MAX_EVIDENCE)
+        return failed(f"{name} {fault}{more}", *reversed(last_events))
     if data.cut_short:
         return not_checkable("a step was cut short")
     if len(data.jobs) != data.step.jobs:

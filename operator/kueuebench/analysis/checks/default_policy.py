@@ -24,9 +24,9 @@ def _completion(group: Group, least: str) -> Answer:
     result, planned = group.result, sum(data.step.jobs for data in group.steps)
     needed = planned * units.share(least)
     # A Job that could not be created ends the run as one that could not measure. It says nothing about Kueue.
-    lost = result.failed - sum(job.reason == "CreateFailed" for data in group.steps for job in data.jobs.values())
+    lost = result.failed - sum(data.totals.reasons["CreateFailed"] for data in group.steps)
     if planned - lost < needed or (not result.partial and result.completed < needed):
-        reasons = sorted({job.reason for data in group.steps for job in data.jobs.values() if job.reason})
+        reasons = sorted({reason for data in group.steps for reason in data.totals.reasons})
         return failed(
             f"{result.completed} of {planned} Jobs completed and {result.failed} failed "
             f"({', '.join(reasons)}), where {least} must complete ({group.title})"
@@ -46,7 +46,7 @@ def all_completed(scenario: ScenarioData) -> Iterator[Answer | None]:
 
 @scenario_check("NoOomKill", "Policy")
 def no_oom_kill(scenario: ScenarioData) -> Iterator[Answer]:
-    if not scenario.steps[0].step.bare:
+    if scenario.steps[0].step.has_pods:
         killed = sum(group.result.oom_killed or 0 for group in scenario.groups)
         message = f"{killed} Jobs were killed for lack of memory"
         yield failed(f"{message}; raise job.memory") if killed > scenario.policy.max_oom_kills else passed(message)
@@ -55,7 +55,8 @@ def no_oom_kill(scenario: ScenarioData) -> Iterator[Answer]:
 @scenario_check("KueueMemory", "Policy")
 def kueue_memory(scenario: ScenarioData) -> Iterator[Answer]:
     peaks = [plane.kueue_peak_memory_bytes for plane in _planes(scenario)]
-    peak, (most, spelled) = max(filter(None, peaks), default=0), scenario.record.kueue_memory_bound()
+    peak = max(filter(None, peaks), default=0)
+    most, spelled = scenario.record.kueue_memory_bound()
     if peak > most:
         yield failed(f"Kueue used {units.show_bytes(peak)}, over {spelled}")
     elif None in peaks:

@@ -1,6 +1,7 @@
 """Kueue never goes long without a decision while a waiting Workload has room."""
 
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
+from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.step import StepData
 from kueuebench.api import units
 from kueuebench.api.log import SECOND
@@ -19,7 +20,7 @@ def _excuse(data: StepData) -> str | None:
         return f"Kueue held Workloads back as {', '.join(sorted(data.replay.obstacles))}"
     if data.telemetry.kueue_restarts != 0:
         return "Kueue restarted or could not be reached"
-    return data.hole or data.late
+    return data.doubt(Need.SHORT_TIMES)
 
 
 @step_check("NoStall", "Correctness")
@@ -31,11 +32,12 @@ def check(data: StepData) -> Answer | None:
     if not data.replay.peak_pending:
         return not_checkable("no Workload was created")
     # A late watch can make a stall look shorter by as much as its delay.
-    most = data.replay.longest_stall + (data.worst_delay or 0)
+    most = data.replay.longest_stall + (data.flaw.worst_delay if data.flaw else 0)
     longest = units.show_ms(most / 1000)
     if most <= MAX_STALL or data.replay.stall_began is None:
         return passed(f"with room in the quota, Kueue never went longer than {longest} without a decision")
-    if excuse := _excuse(data):
+    excuse = _excuse(data)
+    if excuse:
         return not_checkable(f"nothing was admitted for {longest}, but {excuse}")
     return failed(
         f"nothing was admitted for {longest}, although a waiting Workload fitted the free quota",

@@ -17,13 +17,14 @@ def check(data: StepData) -> Answer | None:
         return not_checkable("the queue orders by past usage, which the log does not show")
     if data.telemetry.kueue_restarts:
         return not_checkable("Kueue restarted, and may have chosen before it knew every Workload")
-    for reservation, job in data.order.overtakings[:1]:
+    if data.order.overtakings:
+        reservation, job = data.order.overtakings[0]
         passed_over = [
             e for e in data.events() if e.job == job and e.event in ("workload_created", "requeued", "quota_reserved")
         ]
         return failed(
             f"{reservation.job} reserved quota while {job}, which ranks higher, was waiting", reservation, *passed_over
         )
-    if not any(job.reserved_at for job in data.jobs.values()):
+    if not data.counts.reserved:
         return not_checkable("no quota was reserved")
     return passed("no Workload overtook one that ranks higher")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from kueuebench.analysis.reducer import Reducer
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.step import StepData
 from kueuebench.api.answers import MAX_EVIDENCE
@@ -23,6 +24,8 @@ def worst(answers: Iterable[Answer]) -> Answer | None:
 
 @dataclass(frozen=True)
 class Asked:
+    """A check with its answer, and whether NotCheckable keeps the run from passing."""
+
     check: Check
     required: bool
 
@@ -31,13 +34,19 @@ StepCheck = Callable[[StepData], Answer | None]
 ScenarioCheck = Callable[[ScenarioData], Iterable[Answer | None]]
 STEP_CHECKS: list[tuple[str, Kind, StepCheck]] = []
 SCENARIO_CHECKS: list[tuple[str, Kind, ScenarioCheck]] = []
+REDUCERS: list[type[Reducer]] = []
 
 
-def step_check(name: str, kind: Kind) -> Callable[[StepCheck], StepCheck]:
-    """The function is asked about each step, and gives None where it does not apply. The worst answer stands."""
+def step_check(name: str, kind: Kind, *, reducer: type[Reducer] | None = None) -> Callable[[StepCheck], StepCheck]:
+    """The function is asked about each step, and gives None where it does not apply. The worst answer stands.
+
+    A `reducer` joins the pass over each step's events, and the function finds it with `data.reduced(reducer)`.
+    """
 
     def register(function: StepCheck) -> StepCheck:
         STEP_CHECKS.append((name, kind, function))
+        if reducer:
+            REDUCERS.append(reducer)
         return function
 
     return register
@@ -69,11 +78,12 @@ def _asked(name: str, kind: Kind, scenario: str, answer: Answer, where: str = ""
 def of_step(data: StepData) -> list[Asked]:
     step = data.step
     where = f" ({step.variant}, count {step.count}, repeat {step.repeat})"
-    return [
-        _asked(name, kind, step.scenario, answer, where if answer.outcome == "Failed" else "")
-        for name, kind, function in STEP_CHECKS
-        if (answer := function(data))
-    ]
+    found = []
+    for name, kind, function in STEP_CHECKS:
+        answer = function(data)
+        if answer:
+            found.append(_asked(name, kind, step.scenario, answer, where if answer.outcome == "Failed" else ""))
+    return found
 
 
 def _is_valid(found: list[Asked]) -> bool:

@@ -23,10 +23,8 @@ def queue_undisturbed(data: StepData) -> Answer | None:
         return failed("the queue was stopped or removed during the run")
     if not data.others:
         return passed("no other Workload used the quota")
-    competed = data.replay.waited_for_quota or data.telemetry.most(telemetry.OTHERS_WAITING) > data.telemetry.most(
-        telemetry.OTHERS_HOLDING
-    )
-    if competed or any(job.preemptions for job in data.jobs.values()):
+    others_waited = data.telemetry.most(telemetry.OTHERS_WAITING) > data.telemetry.most(telemetry.OTHERS_HOLDING)
+    if others_waited or data.counts.waited_for_quota or data.counts.preemptions:
         return failed(
             f"up to {data.others} other Workloads competed for the quota; use a queue that only benchmarks use"
         )

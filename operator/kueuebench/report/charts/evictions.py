@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
+from kueuebench.analysis.queue_history import Life, State
 from kueuebench.report.charts import canvas, steps
 from kueuebench.report.pictures import Chart
-from kueuebench.report.queueing import Life, Queueing, State
+from kueuebench.report.queueing import Queueing
 
 MAX_ROWS = 60
 MAX_BINS = 120

@@ -40,7 +40,7 @@ class WaitedProof(StepProof):
     """Some Workload waited, and for quota rather than for Kueue."""
 
     def answer(self, data: StepData) -> Answer:
-        waited = len(data.replay.waited_for_quota)
+        waited = data.counts.waited_for_quota
         if waited:
             return passed(f"{waited} Workloads waited for quota")
         return failed(

@@ -79,7 +79,7 @@ class Gang(ScenarioType):
             why = "the containers' times, in whole seconds, do not tell whether a gang's pods ran together"
             return [Omission(figures="pods.gangStart, pods.partlyStartedGangs", reason=why)]
         result.pods.partly_started_gangs = sum(gang.ever_ran and not gang.ran_together for gang in gangs)
-        if not any(data.timeline.untimed for data in steps):
+        if not any(data.untimed for data in steps):
             result.pods.gang_start = percentiles(
                 gang.all_running_at - gang.submitted_at for gang in gangs if gang.all_running_at is not None
             )

@@ -56,8 +56,8 @@ class EvictedProof(StepProof):
                 "so that the quota is still full when the next class arrives"
             )
         message = f"{len(self._victims)} Jobs were evicted by higher ones"
-        idle = data.timeline.victims_not_started
-        if idle and not data.timeline.untimed:
+        idle = data.preemptions.victims_not_started
+        if idle and not data.untimed:
             message += f", but {idle} preemptions took a Job that had not started to run"
         return passed(message)
 

@@ -1,0 +1,47 @@
+"""How to take part in the one pass over a step's events."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kueuebench.analysis.timeline import JobTimes
+from kueuebench.api.log import Event, EventKind
+from kueuebench.api.plan import Step
+from kueuebench.api.queues import Queues
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """What is known of a step before its events are read."""
+
+    step: Step
+    queues: Queues
+    end: int
+    """When the attempt ended."""
+    cut_short: bool
+    job: Callable[[str], JobTimes | None]
+    """Finds any Job that was sent so far, by its name. Only for use in `take`."""
+
+
+class Reducer:
+    """Boils a step down to what one check, figure or chart needs. One is made for each step.
+
+    It gets the events that it asks for, then `finish`, then every Job's final row. A step can have a million Jobs, so
+    keep nothing of a Job once it has left the queue. Neither events nor rows are a reducer's to change.
+    """
+
+    kinds: tuple[EventKind, ...] = ()
+    """The events that `take` is given."""
+
+    def __init__(self, context: StepContext) -> None:
+        self.context = context
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        """Called in the log's order. `job` includes this event; it is None for a gap, a Job that was never sent, or
+        the deletion of one that had settled.
+        """
+
+    def finish(self) -> None:
+        """Called after the last event."""
+
+    def take_rows(self, jobs: list[JobTimes]) -> None:
+        """Called with a page of rows at a time, in the order in which the Jobs were sent."""
