@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -122,17 +121,19 @@ def test_applying_again_changes_nothing(cluster):
     def objects(tenant):
         return json.loads(kubectl(tenant, "get", "bsched,brun", "-o", "json", "--show-managed-fields"))["items"]
 
+    def is_settled(live, *runs):
+        have_ended = all("finishedAt" in run["status"] and "finalizers" not in run["metadata"] for run in runs)
+        return have_ended and "active" not in live["status"]
+
     for way, tenant in ways.items():
         kubectl(tenant, "apply", way, "-f", "-")
     for tenant in ways.values():
         kubectl(tenant, "wait", "--for=jsonpath={.status.historyRuns}=1", "bsched/nightly", "--timeout=60s")
-        tenant.wait("once", lambda run: "phase" in run["status"] and "finalizers" not in run["metadata"])
-    time.sleep(1)
+        eventually(lambda tenant=tenant: is_settled(*objects(tenant)))
     before = {way: objects(tenant) for way, tenant in ways.items()}
     for way, tenant in ways.items():
         kubectl(tenant, "apply", way, "-f", "-")
         assert kubectl(tenant, "diff", way, "-f", "-") == ""
-    time.sleep(2.5)
     for way, tenant in ways.items():
         assert objects(tenant) == before[way]
         live, made, once = before[way]

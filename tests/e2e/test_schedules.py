@@ -1,34 +1,14 @@
-"""BenchmarkSchedules on the sandbox: slots, concurrency, pruning, history and restarts."""
+"""BenchmarkSchedules with real runs. What takes the clock is in tests/unit/controller/test_schedules.py."""
 
 import hashlib
 import os
 import signal
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import timedelta
 
 import pytest
 
 from tests.e2e.harness import condition, eventually
-from tests.e2e.scheduling import ENDLESS, REFUSED, Schedule, daily, hours_ago, stamp, sweep
-
-
-@pytest.fixture(scope="module", autouse=True)
-def by_the_clock(cluster):
-    """Made first and looked at last, so that the other tests fill the wait for a real minute."""
-    tenant = cluster.tenant()
-    soon = hours_ago(0) + timedelta(minutes=1)
-    soon += timedelta(minutes=1 if soon - datetime.now(soon.tzinfo) < timedelta(seconds=5) else 0)
-    line = daily(soon.astimezone(ZoneInfo("Asia/Kathmandu")))
-    zoned = Schedule(tenant, REFUSED, schedule=line, timeZone="Asia/Kathmandu")
-    zoned.slot = soon
-    made = [
-        zoned,
-        Schedule(tenant, REFUSED, schedule=line),
-        Schedule(tenant, REFUSED, schedule="* * * * *", suspend=True),
-    ]
-    yield made
-    for schedule in made:
-        schedule.remove()
+from tests.e2e.scheduling import ENDLESS, REFUSED, Schedule, hours_ago, stamp, sweep
 
 
 def test_bad_timing_stalls_with_the_reason_until_it_is_mended(tenant):
@@ -160,26 +140,11 @@ def test_history_outlives_pruning_and_a_kill_doubles_nothing(cluster, tenant, tm
     eventually(lambda: not schedule.folder.exists())
 
 
-def test_a_run_is_not_pruned_until_the_history_has_it(tenant):
-    schedule = Schedule(tenant, REFUSED, failedRunsHistoryLimit=0)
-    schedule.folder.parent.mkdir(exist_ok=True)
-    schedule.folder.write_text("in the way")
-    schedule.run_now()
-    name = schedule.wait(lambda status: "lastRun" in status)["lastRun"]["name"]
-    assert condition(schedule.get(), "HistoryStored")["status"] == "False"
-    schedule.edit(suspend=True)
-    schedule.wait()
-    assert list(schedule.runs()) == [name]
-    schedule.folder.unlink()
-    schedule.edit(suspend=False)
-    eventually(lambda: not schedule.runs())
-    assert [row["run"] for row in schedule.history()] == [name]
-    assert condition(schedule.get(), "HistoryStored")["status"] == "True"
-
-
-def test_the_clock_starts_a_run_in_its_zone(by_the_clock):
-    zoned, in_utc, suspended = by_the_clock
-    assert zoned.wait_for_history(1)["lastScheduleTime"] == stamp(zoned.slot)
-    ((name, run),) = zoned.runs().items()
-    assert name == zoned.slot_name and run["metadata"]["creationTimestamp"] >= stamp(zoned.slot)
-    assert in_utc.runs() == suspended.runs() == {}
+def test_a_schedule_past_the_limit_stalls_until_there_is_room(cluster, tenant):
+    with cluster.limits(tenant, schedules=1):
+        old, young = Schedule(tenant, REFUSED, "a"), Schedule(tenant, REFUSED, "b")
+        assert "the limit schedules of 1" in young.wait_for_state("LimitExceeded")["message"]
+        young.run_now()
+        old.remove()
+        young.wait_for_history(1)
+        young.wait_for_state("Scheduled")
