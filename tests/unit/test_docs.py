@@ -70,10 +70,21 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
 
 
+def developers_example(word):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/developing.md").read_text(), re.DOTALL)
+    (code,) = (block for block in blocks if word in block)
+    return code
+
+
+async def test_the_example_of_the_simulated_cluster_passes(cluster):
+    defined = {}
+    exec(developers_example("cluster.faults"), defined)
+    await defined["test_a_429_is_waited_out"](cluster)
+
+
 def test_the_example_check_works(monkeypatch):
     monkeypatch.setattr(registry, "STEP_CHECKS", [])
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/developing.md").read_text(), re.DOTALL)
-    exec(code, {})
+    exec(developers_example("NoLoops"), {})
     trace = Trace()
     assert trace.check("NoLoops", "evict").outcome == "Passed"
     trace.log("evict").extend([event for event in trace.log("evict") if event.event == "preempted"] * 3)
