@@ -145,7 +145,10 @@ def test_a_file_that_cannot_be_used_says_why(validate, content, words):
     assert words in str(error.value)
 
 
-@pytest.mark.parametrize("tag", "bool int float binary timestamp omap pairs set str seq map merge value".split())
+@pytest.mark.parametrize(
+    "tag",
+    ["bool", "int", "float", "binary", "timestamp", "omap", "pairs", "set", "str", "seq", "map", "merge", "value"],
+)
 def test_a_wrong_value_is_refused_whatever_its_tag(validate, tag):
     for value in ("maybe", "''", "'-'", "0x_", "nan", "2001-13-45", "[a]", "[{a: b}]", "{a: b}", "{<<: a}"):
         with pytest.raises(UserError, match=r"line 8: |spec\.timeout: "):

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import ValidationError
 
+from kueuebench.api import record_parsing
 from kueuebench.api.errors import UserError
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
-from kueuebench.api.record import FORMAT_VERSION, Attempt, RunRecord
+from kueuebench.api.record import Attempt, RunRecord
 from kueuebench.artifacts import files, tables
 
 RECORD = "run.json"
@@ -21,18 +20,7 @@ BATCH_ROWS = 4096
 
 
 def parse_record(data: bytes, source: Path) -> RunRecord:
-    try:
-        document = orjson.loads(data.removeprefix(b"\xef\xbb\xbf"))
-        version = document["formatVersion"]
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade kueuebench"
-            )
-        return RunRecord.model_validate(document)
-    except (orjson.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
-        raise UserError(
-            f"{source} is not the record of a run ({str(error).splitlines()[0]}); fetch the run again"
-        ) from None
+    return record_parsing.parse(data, str(source))
 
 
 def read_record(folder: Path) -> RunRecord:
