@@ -2,8 +2,13 @@
 
 import pytest
 import trustme
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
-from kueuebench.api.names import SERVICE_ANNOTATION, URL_ANNOTATION
+from kueuebench.api.errors import UserError
+from kueuebench.api.names import RUNS, SERVICE_ANNOTATION, URL_ANNOTATION
+from kueuebench.api.run import Artifact
+from kueuebench.artifacts import server
 from kueuebench.cli.remote import Remote, UnreachableError
 from kueuebench.kube.client import connect
 from tests.loopback import Server, kubeconfig, tls_server, write
@@ -58,3 +63,79 @@ async def test_an_address_is_trusted_through_an_intermediate_ca(preflight, tmp_p
         authority.cert_pem.write_to_path(tmp_path / "ca.crt")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
         assert await preflight(flag=operator.url) == {"problems": []}
+
+
+async def test_a_login_page_is_not_taken_for_the_operator(preflight):
+    with (
+        Server(answer=lambda request: (200, "<html>Sign in")) as portal,
+        pytest.raises(UnreachableError, match=r"login page; check --url"),
+    ):
+        await preflight(flag=portal.url)
+
+
+@pytest.fixture
+def download(tmp_path):
+    """Gives the error of asking for a file."""
+
+    async def ask(flag=None, proxied=None, on_namespace=None):
+        def answer(request):
+            if "/proxy/" in request.path:
+                return proxied
+            if request.path.endswith("/namespaces/kueuebench-system"):
+                if on_namespace is None:
+                    return 403, {"reason": "Forbidden", "message": "you may not get namespaces"}
+                return 200, {"metadata": {"annotations": {URL_ANNOTATION: on_namespace}}}
+            return 200, {"metadata": {}, "status": {"token": "t"}}
+
+        artifact = Artifact(name="run.json", bytes=1, sha256="")
+        with tls_server(answer=answer) as apiserver:
+            async with connect(write(tmp_path / "config", kubeconfig(apiserver.url)), retry_for=0) as client:
+                with pytest.raises(UserError) as failure:
+                    await Remote(client, "team-a", flag).download(RUNS, "first", artifact, tmp_path)
+        return failure.value
+
+    return ask
+
+
+@pytest.fixture
+async def operator_url(tmp_path):
+    """The real download route, on a folder with no files."""
+
+    async def locate(*_):
+        return tmp_path / "empty"
+
+    app = web.Application()
+    app.add_routes([server.route(locate)])
+    async with TestServer(app) as operator:
+        yield str(operator.make_url(""))
+
+
+async def test_a_missing_file_is_told_from_a_wrong_address(download, operator_url):
+    missing = await download(flag=operator_url)
+    assert type(missing) is UserError and str(missing).startswith("first has no such file")
+    wrong = await download(flag=f"{operator_url}/elsewhere")
+    assert type(wrong) is UnreachableError and "check --url" in str(wrong)
+
+
+@pytest.mark.parametrize(
+    ("proxied", "kind"),
+    [
+        ((404, {"reason": server.NO_SUCH_FILE, "message": "any words"}), UserError),
+        ((404, "any words"), UserError),
+        ((404, {"reason": "NotFound", "message": "any words: has no such file"}), UnreachableError),
+    ],
+    ids=["this operator", "an older operator", "the apiserver"],
+)
+async def test_a_404_through_the_proxy_is_not_judged_by_its_words(download, proxied, kind):
+    error = await download(proxied=proxied)
+    assert type(error) is kind and "any words" in str(error)
+
+
+@pytest.mark.parametrize(("status", "reason"), [(403, "Forbidden"), (404, "NotFound"), (503, "ServiceUnavailable")])
+async def test_where_the_proxy_fails_the_operators_namespace_may_give_an_address(
+    download, operator_url, status, reason
+):
+    refused = status, {"reason": reason, "message": "no proxy for you"}
+    assert "first has no such file" in str(await download(proxied=refused, on_namespace=operator_url))
+    assert "no proxy for you" in str(await download(proxied=refused))
+    assert "of namespace kueuebench-system" in str(await download(proxied=refused, on_namespace="nonsense"))

@@ -21,7 +21,8 @@ REPLACED_ANNOTATION = f"{GROUP}/replaced"
 # On the operator's Lease. No webhook of Kueue's covers a Lease, so it works while Kueue is down.
 PAUSED_ANNOTATION = f"{GROUP}/paused"
 DURATION_ANNOTATION = f"{GROUP}/duration"
-# On a namespace's runner, these tell the command line where the operator's server is.
+# On a namespace's runner, these tell the command line where the operator's server is. The first may also be on
+# SYSTEM_NAMESPACE itself, for when the service proxy fails.
 URL_ANNOTATION = f"{GROUP}/url"
 SERVICE_ANNOTATION = f"{GROUP}/service"
 

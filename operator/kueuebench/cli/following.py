@@ -23,8 +23,10 @@ WATCH_IDLE_SECONDS = 90
 
 async def apply(client: Client, namespace: str, document: Document) -> Json:
     """A run with the same name and spec that is still going is followed. An old result never stands for a new one."""
-    manifest, url = named(document.manifest()), path(API_VERSION, RUNS, namespace)
-    name, retries = manifest["metadata"]["name"], client.counters.retries
+    manifest = named(document.manifest())
+    name = manifest["metadata"]["name"]
+    url = path(API_VERSION, RUNS, namespace)
+    retries = client.counters.retries
     try:
         return await client.request("POST", url, manifest, params={"fieldValidation": "Strict"})
     except ApiError as error:
@@ -58,6 +60,8 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
 
 
 class _Latest:
+    """The run as the watch last showed it, or None once it is gone. Another run of its name does not count."""
+
     def __init__(self, run: Json) -> None:
         self.run: Json | None = run
         self._uid = run["metadata"]["uid"]
@@ -72,18 +76,18 @@ class _Latest:
 
 
 def _notes(status: RunStatus) -> list[str]:
-    """Preflight's, such as that no files can be kept. They follow the plan in its condition."""
+    """Preflight's, such as that no files can be kept. Its condition has the plan, then a line for each."""
     passed = conditions.find(status.conditions, "PreflightPassed")
-    return passed.message.split(".\n")[1:] if passed else []
+    return passed.message.splitlines()[1:] if passed else []
 
 
 def _doing(status: RunStatus) -> str:
     now = conditions.find(status.conditions, "Reconciling")
     if now is None:
         return "Waiting for the operator"
-    return (
-        status.progress.step if now.reason == "Measuring" and status.progress and status.progress.step else now.message
-    )
+    if now.reason == "Measuring" and status.progress and status.progress.step:
+        return status.progress.step
+    return now.message
 
 
 @contextmanager
@@ -110,7 +114,9 @@ def _making_way(bar: Progress, credentials: Identity) -> Iterator[None]:
 
 
 async def follow(client: Client, run: Json) -> Json:
-    name, namespace, latest = run["metadata"]["name"], run["metadata"]["namespace"], _Latest(run)
+    name = run["metadata"]["name"]
+    namespace = run["metadata"]["namespace"]
+    latest = _Latest(run)
     watch = Watch(
         client,
         path(API_VERSION, RUNS, namespace),
@@ -125,7 +131,9 @@ async def follow(client: Client, run: Json) -> Json:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    live, told, has_told_notes = sys.stderr.isatty(), "", False
+    live = sys.stderr.isatty()
+    told = ""
+    has_told_notes = False
     give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
     await watch.start()
     try:
@@ -146,7 +154,8 @@ async def follow(client: Client, run: Json) -> Json:
                         f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "
                         "it stays applied. Check that kueuebench is running"
                     )
-                doing, progress = _doing(status), status.progress
+                doing = _doing(status)
+                progress = status.progress
                 bar.update(
                     task,
                     description=doing,
@@ -155,7 +164,8 @@ async def follow(client: Client, run: Json) -> Json:
                 )
                 line = doing + (f": {progress.summary} Jobs finished" if progress else "")
                 if not live and line != told:
-                    terminal.say(told := line)
+                    terminal.say(line)
+                    told = line
                 await asyncio.sleep(0.2)
     except asyncio.CancelledError:
         cancel = '{"spec":{"cancel":true}}'
