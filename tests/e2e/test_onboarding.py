@@ -57,11 +57,12 @@ def test_one_step_takes_a_namespace_from_refused_to_a_preemption_run_and_its_fil
 
     assert_passed(run)
     assert result(run)["preemptions"] > 0 and check(run, "ScenarioHappened")["outcome"] == "Passed"
-    done = tenant.cli("fetch", run["metadata"]["name"], "-o", tmp_path, "--url", cluster.sandbox.artifacts_url)
+    done = tenant.cli("fetch", run["metadata"]["name"], "-o", tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "jobs.parquet").read_bytes() == (tenant.folder(run) / "jobs.parquet").read_bytes()
-    done = tenant.cli("preflight", "--queue=bench", "--json", "--url", cluster.sandbox.artifacts_url)
+    done = tenant.cli("preflight", "--queue=bench", "--json")
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "checked with your own rights" not in done.stdout
 
 
 @pytest.mark.skipif(not CAPSULE_CRDS.is_dir(), reason="Capsule's CRDs are not in ../shared")

@@ -179,6 +179,7 @@ def test_life_cycle(tmp_path, monkeypatch, request):
     assert "kueue ended while starting" in failed.stderr
     assert "this patch panics" in failed.stderr
     assert processes_in(own.dir) == []
+    assert own.options == Options()
 
     with subprocess.Popen([*command, "up", *folder], stderr=subprocess.DEVNULL) as interrupted:
         until((own.dir / "pids/apiserver.pid").exists)
@@ -236,3 +237,12 @@ def test_life_cycle(tmp_path, monkeypatch, request):
     assert (own.artifacts / "kept").read_text() == "a result"
     with pytest.raises(UserError, match="is down"):
         own.restart("kueue")
+
+    config = own.dir / "config/kueue.yaml"
+    config.write_text(config.read_text() + "waitForPodsReady: {timeout: 77s}\n")
+    kubectl(own, "config", "set-context", "--current", "--namespace", "platform")
+    again = subprocess.run([*command, "up", *folder, "--no-operator"], capture_output=True, text=True, check=True)
+    assert "Keeping --nodes 4" in again.stderr and "Keeping --kueue-qps 30" in again.stderr
+    assert len(get(own, "nodes")["items"]) == 4
+    assert '"timeout":"1m17s"' in (own.dir / "logs/kueue.log").read_text()
+    assert [queue["metadata"]["namespace"] for queue in get(own, "localqueues")["items"]] == ["platform"]

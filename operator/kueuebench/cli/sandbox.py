@@ -3,10 +3,13 @@
 import shlex
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from kueuebench.api.errors import UserError
 
 if TYPE_CHECKING:
     from kueuebench.sandbox import Sandbox
@@ -37,21 +40,36 @@ def _clean_up_when_ended() -> None:
 @app.command()
 def up(
     folder: Dir = DEFAULT_DIR,
-    nodes: Annotated[int, typer.Option(help="How many simulated nodes.")] = 20,
-    kueue_qps: Annotated[int, typer.Option(help="Kueue's client QPS. Its burst is twice that.")] = 1000,
+    nodes: Annotated[int | None, typer.Option(help="How many simulated nodes; 20 at first.")] = None,
+    kueue_qps: Annotated[
+        int | None, typer.Option(help="Kueue's client QPS; 1000 at first. Its burst is twice that.")
+    ] = None,
     kueue_binary: Annotated[Path | None, typer.Option(help="Another build of Kueue to run.")] = None,
-    operator: Annotated[bool, typer.Option(help="Whether to start the operator too.")] = True,
-    slow_nodes: Annotated[
-        bool, typer.Option(help="Nodes take seconds to start a pod, report its exit and stop it, as real ones do.")
+    stock_kueue: Annotated[
+        bool, typer.Option("--stock-kueue", help="Go back to the sandbox's own build of Kueue.")
     ] = False,
+    operator: Annotated[bool, typer.Option(help="Whether to start the operator too, this time.")] = True,
+    slow_nodes: Annotated[
+        bool | None,
+        typer.Option(help="Nodes take seconds to start a pod, report its exit and stop it, as real ones do."),
+    ] = None,
 ) -> None:
-    """Start the sandbox, and return when a run can start. The first time, install its programs."""
-    from kueuebench.sandbox import Options
-
+    """Start the sandbox, and return when a run can start. An option that is not given stays as it last was."""
+    if stock_kueue and kueue_binary:
+        raise UserError("--stock-kueue and --kueue-binary each choose a build of Kueue; drop one")
     _clean_up_when_ended()
     began = time.monotonic()
     sandbox = _sandbox(folder)
-    sandbox.up(Options(nodes, kueue_qps, kueue_binary, operator, slow_nodes), _say)
+    last = sandbox.options
+    options = replace(
+        last,
+        nodes=last.nodes if nodes is None else nodes,
+        kueue_qps=last.kueue_qps if kueue_qps is None else kueue_qps,
+        kueue_binary=None if stock_kueue else kueue_binary or last.kueue_binary,
+        operator=operator,
+        slow_nodes=last.slow_nodes if slow_nodes is None else slow_nodes,
+    )
+    sandbox.up(options, _say)
     _say(f"Ready in {time.monotonic() - began:.0f} s. To use it as its admin:")
     typer.echo(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
     typer.echo(f'export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"')
@@ -75,7 +93,9 @@ def status(folder: Dir = DEFAULT_DIR) -> None:
     width = max(len(component.name) for component in components)
     typer.echo(f"{'COMPONENT':{width}}  {'STATE':9}  {'PID':7}  ADDRESS")
     for component in components:
-        state = "ready" if component.ready else "not ready" if component.pid else "stopped"
+        state = "ready" if component.ready else "not ready"
+        if component.pid is None:
+            state = "stopped"
         typer.echo(f"{component.name:{width}}  {state:9}  {component.pid or '-':<7}  {component.url}")
     if not all(component.ready for component in components):
         raise typer.Exit(1)
@@ -92,5 +112,5 @@ def restart(
 ) -> None:
     """Start one component again, dead or alive, and return when it is ready."""
     _clean_up_when_ended()
-    _sandbox(folder).restart(component, kueue_qps=kueue_qps, slow_nodes=slow_nodes)
+    _sandbox(folder).restart(component, kueue_qps=kueue_qps, slow_nodes=slow_nodes, say=_say)
     _say(f"{component} is ready.")

@@ -3,11 +3,10 @@
 import os
 import sys
 
-import yaml
-
 from kueuebench.api.names import Json
-from kueuebench.sandbox import kueue, stages
-from kueuebench.sandbox.folder import LOOPBACK, Folder, State, write
+from kueuebench.sandbox import generated, kueue, stages
+from kueuebench.sandbox.cache import Say
+from kueuebench.sandbox.folder import LOOPBACK, Folder, State
 
 CLIENT_QPS = 2000
 CONTROLLERS = (
@@ -18,8 +17,18 @@ CONTROLLERS = (
 _SERVING = [f"--bind-address={LOOPBACK}", "--tls-cert-file=pki/tls.crt", "--tls-private-key-file=pki/tls.key"]
 
 
-def prepare(name: str, folder: Folder, state: State) -> list[str]:
-    """Writes the component's configuration file, if it has one, and returns its command line."""
+def write_config(name: str, folder: Folder, state: State, say: Say) -> None:
+    """Brings the component's configuration file, if it has one, up to date."""
+    path = folder.config / f"{name}.yaml"
+    if name == "kueue":
+        generated.update(folder, path, [kueue.configuration(folder, state)], say, kueue.FIXED_FIELDS)
+    elif name == "nodes":
+        generated.update(folder, path, stages.documents(slow=state.options.slow_nodes), say)
+    elif name == "scheduler" or name in state.extra_schedulers:
+        generated.update(folder, path, [_scheduler_configuration(name, state)], say)
+
+
+def command_line(name: str, folder: Folder, state: State) -> list[str]:
     flags = state.flags.get(name, {})
     kept = [word for word in _stock(name, folder, state) if word.removeprefix("--").partition("=")[0] not in flags]
     return kept + [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
@@ -27,7 +36,7 @@ def prepare(name: str, folder: Folder, state: State) -> list[str]:
 
 def _stock(name: str, folder: Folder, state: State) -> list[str]:
     if name in state.extra_schedulers or name == "scheduler":
-        return _scheduler(name, folder, state)
+        return _scheduler(name, state)
     if name in state.extra_apiservers or name == "apiserver":
         return _apiserver(name, state)
     builders = {
@@ -54,11 +63,6 @@ def environment(name: str, folder: Folder) -> dict[str, str]:
     if name == "operator" and "PYTHONPATH" in kept:
         kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, kept["PYTHONPATH"].split(os.pathsep)))
     return kept | {"NO_PROXY": "*", "no_proxy": "*", "KWOK_WORKDIR": str(folder.config), "PYTHONUNBUFFERED": "1"}
-
-
-def _config(name: str, folder: Folder, *documents: Json) -> str:
-    write(folder.config / f"{name}.yaml", yaml.safe_dump_all(documents, sort_keys=False))
-    return f"--config=config/{name}.yaml"
 
 
 def _delegating(user: str) -> list[str]:
@@ -127,33 +131,36 @@ def _controller_manager(_: Folder, state: State) -> list[str]:
     ]
 
 
-def _scheduler(name: str, folder: Folder, state: State) -> list[str]:
-    configuration = {
+def _scheduler_configuration(name: str, state: State) -> Json:
+    return {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": "config/scheduler.kubeconfig", "qps": CLIENT_QPS, "burst": 2 * CLIENT_QPS},
         "leaderElection": {"leaderElect": False},
         "profiles": [state.extra_schedulers.get(name, {"schedulerName": "default-scheduler"})],
     }
+
+
+def _scheduler(name: str, state: State) -> list[str]:
     return [
         str(state.programs.kubernetes / "kube-scheduler"),
         *_SERVING,
         *_delegating("scheduler"),
         f"--secure-port={state.ports[name]}",
-        _config(name, folder, configuration),
+        f"--config=config/{name}.yaml",
     ]
 
 
-def _kueue(folder: Folder, state: State) -> list[str]:
+def _kueue(_: Folder, state: State) -> list[str]:
     return [
         str(state.programs.kueue),
         "--kubeconfig=config/kueue.kubeconfig",
         "--zap-log-level=2",
-        _config("kueue", folder, kueue.configuration(folder, state)),
+        "--config=config/kueue.yaml",
     ]
 
 
-def _nodes(folder: Folder, state: State) -> list[str]:
+def _nodes(_: Folder, state: State) -> list[str]:
     return [
         str(state.programs.kwok),
         "--kubeconfig=config/nodes.kubeconfig",
@@ -162,7 +169,7 @@ def _nodes(folder: Folder, state: State) -> list[str]:
         "--cidr=127.20.0.0/16",
         "--node-lease-duration-seconds=0",
         f"--server-address={state.address('nodes')}",
-        _config("nodes", folder, *stages.documents(slow=state.options.slow_nodes)),
+        "--config=config/nodes.yaml",
     ]
 
 

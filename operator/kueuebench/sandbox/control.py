@@ -72,9 +72,21 @@ class Sandbox:
             self._folder.state_file.is_file() and self._folder.load().up and any(map(self._processes.pid, COMPONENTS))
         )
 
+    @property
+    def options(self) -> Options:
+        """Those that it last ran with, or the defaults if it never has."""
+        with self._file_errors():
+            if not self._folder.state_file.is_file():
+                return Options()
+            state = self._folder.load()
+        return state.options_before or state.options
+
     def up(self, options: Options | None = None, say: Say = silent) -> None:
-        """Returns when a run can start. A cluster that was here before comes back with its objects."""
-        options = _checked(options or Options())
+        """Returns when a run can start. A cluster that was here before comes back with its objects.
+
+        Without `options`, it has those that it last ran with, and the operator.
+        """
+        options = _checked(options or replace(self.options, operator=True))
         install.require_extra()
         with self._file_errors():
             self._folder.require_ours_or_empty()
@@ -97,7 +109,9 @@ class Sandbox:
         with self._running(component):
             self._processes.stop([component])
 
-    def restart(self, component: str, kueue_qps: int | None = None, slow_nodes: bool | None = None) -> None:
+    def restart(
+        self, component: str, kueue_qps: int | None = None, slow_nodes: bool | None = None, say: Say = silent
+    ) -> None:
         """Starts a component again, dead or alive, on the same ports, and returns when it is ready."""
         if kueue_qps is not None and component != "kueue":
             raise UserError(f"--kueue-qps goes with `restart kueue`, not with {component!r}")
@@ -106,11 +120,13 @@ class Sandbox:
         with self._running(component) as state:
             if slow_nodes is not None:
                 state.options = replace(state.options, slow_nodes=slow_nodes)
-                self._folder.save(state)
             if kueue_qps is not None:
                 state.options = replace(state.options, kueue_qps=kueue_qps)
-                operator_settings.update(self._folder, {"kueue": {"clientQps": kueue_qps}})
-                self._folder.save(state)
+            # First, so that a file that cannot be read leaves the component running as it was.
+            components.write_config(component, self._folder, state, say)
+            if kueue_qps is not None:
+                operator_settings.update(self._folder, {"kueue": {"clientQps": kueue_qps}}, say)
+            self._folder.save(state)
             self._start_again(component, state)
 
     def status(self) -> list[ComponentStatus]:
@@ -149,18 +165,21 @@ class Sandbox:
         # An `up` that was killed outright may have left some.
         self._stop(self._processes.names(), grace=0)
         with ports.reserved(PORTS) as picked:
-            state = State(options=options, programs=programs, ports=picked)
-            self._write_files(state)
-            with self._starting(state) as startup:
-                startup.everything(say)
+            state = State(options=options, options_before=self.options, programs=programs, ports=picked)
+            if self._folder.state_file.exists():
+                _tell_options(self.options, options, say)
+            self._write_files(state, say)
+            with self._starting(state, say) as startup:
+                startup.everything()
                 state.up = True
+                state.options_before = None
                 self._folder.save(state)
 
-    def _write_files(self, state: State) -> None:
+    def _write_files(self, state: State, say: Say) -> None:
         folder = self._folder
         folder.save(state)
-        operator_settings.point_at(folder, state)
-        credentials.issue(folder, state)
+        operator_settings.point_at(folder, state, say)
+        credentials.issue(folder, state, say=say)
         write(folder.artifacts_url_file, state.url("operator") + "\n")
         folder.artifacts.mkdir(exist_ok=True)
         folder.kubectl.parent.mkdir(exist_ok=True)
@@ -171,14 +190,12 @@ class Sandbox:
         state = self._folder.load()
         running = state.options
         if replace(options, operator=running.operator) != running:
-            binary = f" --kueue-binary {running.kueue_binary}" if running.kueue_binary else ""
-            slow = " --slow-nodes" if running.slow_nodes else ""
             raise UserError(
-                f"the sandbox in {self.dir} is already up with --nodes {running.nodes} --kueue-qps {running.kueue_qps}"
-                f"{binary}{slow}. Give the same options, or run `kueuebench sandbox down` first."
+                f"the sandbox in {self.dir} is already up with {' '.join(running.flags())}. "
+                "Give no other options, or run `kueuebench sandbox down` first."
             )
         say("The sandbox is already up")
-        with self._starting(state) as startup:
+        with self._starting(state, say) as startup:
             for name in COMPONENTS:
                 if not self._processes.pid(name) and (name != "operator" or options.operator):
                     say(f"Starting {name}, which was not running")
@@ -213,9 +230,9 @@ class Sandbox:
         return True
 
     @contextmanager
-    def _starting(self, state: State) -> Iterator[Startup]:
+    def _starting(self, state: State, say: Say = silent) -> Iterator[Startup]:
         """Whatever ends the block early, Ctrl-C included, also ends what it has started."""
-        startup = Startup(self._folder, state)
+        startup = Startup(self._folder, state, say)
         try:
             yield startup
         except BaseException:
@@ -253,8 +270,21 @@ def _checked(options: Options) -> Options:
         return options
     binary = Path(options.kueue_binary).expanduser().resolve()
     if not binary.is_file() or not os.access(binary, os.X_OK):
-        raise UserError(f"--kueue-binary {binary} is not an executable file. Build one with `go build ./cmd/kueue`.")
+        raise UserError(
+            f"--kueue-binary {binary} is not an executable file. "
+            "Build one with `go build ./cmd/kueue`, or pass --stock-kueue."
+        )
     return replace(options, kueue_binary=binary)
+
+
+def _tell_options(before: Options, now: Options, say: Say) -> None:
+    for old, new, default in zip(before.flags(), now.flags(), Options().flags(), strict=True):
+        if old != new:
+            say(f"Replacing {old} with {new}")
+        elif new != default:
+            say(f"Keeping {new}")
+    if now.operator and not before.operator:
+        say("The last `up` left the operator out, and this one does not; --no-operator holds for one `up`")
 
 
 def _new_name(name: str, state: State) -> str:

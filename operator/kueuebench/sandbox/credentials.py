@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import yaml
-
+from kueuebench.api.names import Json
+from kueuebench.sandbox import generated
+from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.folder import LOOPBACK, TENANTS, Folder, State, write
 
 KUEUE_NAMESPACE = "kueue-system"
@@ -30,7 +31,7 @@ USERS: dict[str, tuple[str, list[str]]] = {
 }
 
 
-def issue(folder: Folder, state: State, addresses: Sequence[str] = ()) -> None:
+def issue(folder: Folder, state: State, addresses: Sequence[str] = (), say: Say = silent) -> None:
     """Writes whatever is missing, and kubeconfigs for the present ports. A new certificate also names `addresses`."""
     folder.pki.mkdir(mode=0o700, exist_ok=True)
     # The token file comes last, so it stands for the whole set.
@@ -43,7 +44,8 @@ def issue(folder: Folder, state: State, addresses: Sequence[str] = ()) -> None:
         write(folder.pki / "tokens.csv", "\n".join(rows) + "\n")
     for key in USERS:
         path = folder.kubeconfig if key == "admin" else folder.kubeconfig_of(key)
-        write_kubeconfig(folder, state, path, key, token(folder, key), key if key in TENANTS else "default")
+        namespace = key if key in TENANTS else "default"
+        generated.update(folder, path, [kubeconfig(folder, state, key, token(folder, key), namespace)], say)
 
 
 def token(folder: Folder, key: str) -> str:
@@ -55,9 +57,9 @@ def encoded(path: Path) -> str:
     return base64.b64encode(path.read_bytes()).decode()
 
 
-def write_kubeconfig(folder: Folder, state: State, path: Path, user: str, bearer: str, namespace: str) -> None:
+def kubeconfig(folder: Folder, state: State, user: str, bearer: str, namespace: str) -> Json:
     cluster = {"server": state.url("apiserver"), "certificate-authority-data": encoded(folder.pki / "ca.crt")}
-    config = {
+    return {
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "sandbox", "cluster": cluster}],
@@ -65,7 +67,6 @@ def write_kubeconfig(folder: Folder, state: State, path: Path, user: str, bearer
         "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user, "namespace": namespace}}],
         "current-context": "sandbox",
     }
-    write(path, yaml.safe_dump(config))
 
 
 def _write_keys(pki: Path, addresses: Sequence[str]) -> None:

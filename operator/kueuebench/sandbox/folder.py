@@ -26,6 +26,8 @@ Flags = dict[str, str | None]
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `sandbox up`."""
+
     nodes: int = 20
     kueue_qps: int = 1000
     kueue_binary: Path | None = None
@@ -38,13 +40,26 @@ class Options:
         if not 1 <= self.kueue_qps <= MAX_QPS:
             raise UserError(f"--kueue-qps is {self.kueue_qps}; give a number from 1 to {MAX_QPS}")
 
+    def flags(self) -> list[str]:
+        """As the command line spells them. `operator` is left out, since it holds for one `up` only."""
+        return [
+            f"--nodes {self.nodes}",
+            f"--kueue-qps {self.kueue_qps}",
+            f"--kueue-binary {self.kueue_binary}" if self.kueue_binary else "--stock-kueue",
+            "--slow-nodes" if self.slow_nodes else "--no-slow-nodes",
+        ]
+
 
 class State(BaseModel):
+    """sandbox.json: what the next command needs to take over."""
+
     options: Options
     programs: Programs
     ports: dict[str, int]
     up: bool = False
     """True from the end of a successful `up` to the start of `down`."""
+    options_before: Options | None = None
+    """From the start of an `up` to its success: the options that hold if it fails."""
     extra_apiservers: list[str] = []
     extra_schedulers: dict[str, Json] = {}
     """Each one's profile, by component name."""
@@ -64,6 +79,8 @@ class State(BaseModel):
 
 
 class Folder:
+    """The paths in a sandbox's folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.state_file = path / "sandbox.json"
@@ -75,6 +92,7 @@ class Folder:
         self.logs = path / "logs"
         self.pids = path / "pids"
         self.config = path / "config"
+        self.last_generated = self.config / "last-generated"
         self.pki = path / "pki"
 
     def kubeconfig_of(self, user: str) -> Path:

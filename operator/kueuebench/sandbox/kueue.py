@@ -12,6 +12,16 @@ from kueuebench.sandbox.folder import LOOPBACK, Folder, State
 PREFIX = "kueue-"
 API_VERSION = f"{KUEUE_GROUP}/v1beta2"
 _CONVERTED = ("localqueues", "clusterqueues", "workloads", "cohorts", "multikueueclusters")
+# The sandbox and the operator look for Kueue at these addresses, and every result states the QPS of --kueue-qps.
+FIXED_FIELDS = (
+    ("health", "healthProbeBindAddress"),
+    ("metrics", "bindAddress"),
+    ("pprofBindAddress",),
+    ("webhook", "host"),
+    ("webhook", "port"),
+    ("webhook", "certDir"),
+    ("clientConnection", "qps"),
+)
 
 
 def _documents(path: Path) -> list[Json]:
@@ -51,9 +61,11 @@ def installation(folder: Folder, state: State) -> list[Json]:
 def _roles(state: State) -> list[Json]:
     items = _kustomized(state.programs.kueue_manifests / "rbac")
     for item in items:
-        for named in (item["metadata"], *item.get("subjects", []), *([item["roleRef"]] if "roleRef" in item else [])):
-            named["name"] = PREFIX + named["name"]
+        item["metadata"]["name"] = PREFIX + item["metadata"]["name"]
+        if "roleRef" in item:
+            item["roleRef"]["name"] = PREFIX + item["roleRef"]["name"]
         for subject in item.get("subjects", []):
+            subject["name"] = PREFIX + subject["name"]
             subject["namespace"] = KUEUE_NAMESPACE
         if not item["kind"].startswith("Cluster"):
             item["metadata"]["namespace"] = KUEUE_NAMESPACE

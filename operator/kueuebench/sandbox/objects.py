@@ -33,11 +33,25 @@ def _binding(role: str, subject: Json, namespace: str | None, role_kind: str = "
     }
 
 
-def namespaces() -> list[Json]:
+def namespaces(operator_url: str) -> list[Json]:
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     return [
-        _object("v1", "Namespace", name, labels=restricted if name in TENANTS else {})
-        for name in (KUEUE_NAMESPACE, names.SYSTEM_NAMESPACE, PLATFORM, *TENANTS)
+        _object("v1", "Namespace", KUEUE_NAMESPACE),
+        # The service proxy cannot reach loopback, so this is how a namespace that is added later finds the operator.
+        _object("v1", "Namespace", names.SYSTEM_NAMESPACE, annotations={names.URL_ANNOTATION: operator_url}),
+        _object("v1", "Namespace", PLATFORM),
+        *(_object("v1", "Namespace", tenant, labels=restricted) for tenant in TENANTS),
+    ]
+
+
+def _address_reader() -> list[Json]:
+    """Lets everyone read the operator's namespace object, for its annotation."""
+    name = f"{names.OPERATOR}-address"
+    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
+    everyone = {"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}
+    return [
+        _object(f"{RBAC}/v1", "Role", name, names.SYSTEM_NAMESPACE) | {"rules": [rule]},
+        _binding(name, everyone, names.SYSTEM_NAMESPACE, "Role"),
     ]
 
 
@@ -45,6 +59,7 @@ def access(artifacts_url: str) -> list[Json]:
     operator = _account(names.OPERATOR, names.SYSTEM_NAMESPACE)
     items = [
         *rbac.cluster_roles(),
+        *_address_reader(),
         _object("v1", "ServiceAccount", names.OPERATOR, names.SYSTEM_NAMESPACE),
         _binding(rbac.OPERATOR_ROLE, operator, None),
         _object("v1", "ServiceAccount", names.SCRAPER, names.SYSTEM_NAMESPACE),

@@ -2,8 +2,11 @@
 
 import yaml
 
+from kueuebench.api import loading
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
+from kueuebench.sandbox import generated
+from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.folder import LOOPBACK, PLATFORM, Folder, State, write
 from kueuebench.sandbox.stages import MISSING_IMAGE
 
@@ -29,7 +32,7 @@ _FIRST: Json = {
 }
 
 
-def point_at(folder: Folder, state: State) -> None:
+def point_at(folder: Folder, state: State, say: Say) -> None:
     kueue = {
         "metricsUrl": f"{state.url('kueue-metrics')}/metrics",
         "clientQps": state.options.kueue_qps,
@@ -44,25 +47,26 @@ def point_at(folder: Folder, state: State) -> None:
             "kueue": kueue,
             "scheduler": {"metricsUrl": f"{state.url('scheduler')}/metrics"},
         },
+        say,
     )
 
 
-def update(folder: Folder, changes: Json) -> None:
+def update(folder: Folder, changes: Json, say: Say = silent) -> None:
+    if not folder.settings_file.exists():
+        write(folder.settings_file, yaml.safe_dump(_FIRST, sort_keys=False))
     settings = _read(folder)
     for key, value in changes.items():
         present = settings.get(key)
         settings[key] = present | value if isinstance(present, dict) and isinstance(value, dict) else value
-    write(folder.settings_file, yaml.safe_dump(settings, sort_keys=False))
+    generated.rewrite(folder.settings_file, [settings], say)
 
 
 def _read(folder: Folder) -> Json:
-    mend = "Mend it, or delete it and run `kueuebench sandbox down` and `up` for a new one."
+    fix = "Correct it, or delete it and run `kueuebench sandbox down` and `up` for a new one."
     try:
-        settings = yaml.safe_load(folder.settings_file.read_bytes())
-    except FileNotFoundError:
-        return dict(_FIRST)
-    except yaml.YAMLError as error:
-        raise UserError(f"{folder.settings_file} is not YAML: {error}\n{mend}") from error
-    if not isinstance(settings, dict):
-        raise UserError(f"{folder.settings_file} is not a mapping. {mend}")
-    return settings
+        documents = loading.read_documents(folder.settings_file)
+    except UserError as error:
+        raise UserError(f"{folder.settings_file} is not readable: {error}\n{fix}") from None
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise UserError(f"{folder.settings_file} is not one mapping. {fix}")
+    return documents[0]

@@ -7,8 +7,8 @@ from functools import partial
 from kueuebench.api import crd, names
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.sandbox import components, credentials, kueue, objects
-from kueuebench.sandbox.cache import Say
+from kueuebench.sandbox import components, credentials, generated, kueue, objects
+from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError, collection
 from kueuebench.sandbox.folder import TENANTS, Folder, State
 from kueuebench.sandbox.processes import Processes
@@ -22,20 +22,23 @@ def _holds(item: Json, condition: str) -> bool:
 
 
 class Startup:
-    def __init__(self, folder: Folder, state: State) -> None:
+    """Notes what it has started, so that a failure can end just that."""
+
+    def __init__(self, folder: Folder, state: State, say: Say = silent) -> None:
+        self._say = say
         self._folder = folder
         self._state = state
         self._processes = Processes(folder)
         self._client = Client(folder, state)
         self.started: list[str] = []
 
-    def everything(self, say: Say) -> None:
-        say("Starting etcd and the apiserver")
+    def everything(self) -> None:
+        self._say("Starting etcd and the apiserver")
         self.component("etcd")
         self.component("apiserver")
-        say("Installing the CRDs and roles")
+        self._say("Installing the CRDs and roles")
         self._install()
-        say(f"Starting the controllers, the scheduler, Kueue and {self._state.options.nodes} simulated nodes")
+        self._say(f"Starting the controllers, the scheduler, Kueue and {self._state.options.nodes} simulated nodes")
         together = ("kueue", "controller-manager", "scheduler", "nodes")
         for name in together:
             self._launch(name)
@@ -47,7 +50,7 @@ class Startup:
         self._wait("nodes", "make every node Ready", self._nodes_ready)
         self._wait("controller-manager", "set up accounts and aggregated roles", self._tenants_may_run)
         if self._state.options.operator:
-            say("Starting the operator")
+            self._say("Starting the operator")
             self.component("operator")
 
     def component(self, name: str) -> None:
@@ -55,7 +58,8 @@ class Startup:
         self._wait_healthy(name)
 
     def _launch(self, name: str) -> None:
-        line = components.prepare(name, self._folder, self._state)
+        components.write_config(name, self._folder, self._state, self._say)
+        line = components.command_line(name, self._folder, self._state)
         self.started.append(name)
         self._processes.start(name, line, components.environment(name, self._folder))
 
@@ -98,7 +102,7 @@ class Startup:
         # The garbage collector looks for new kinds only every 30 s, so all of them come before it starts.
         definitions = [*kueue.definitions(self._folder, self._state), *crd.definitions()]
         others = [
-            *objects.namespaces(),
+            *objects.namespaces(self._state.url("operator")),
             *kueue.installation(self._folder, self._state),
             *objects.access(self._state.url("operator")),
         ]
@@ -122,7 +126,8 @@ class Startup:
         request = {"spec": {"expirationSeconds": int(credentials.LIFETIME.total_seconds())}}
         token = self._client.call("POST", path, request)["status"]["token"]
         file = self._folder.kubeconfig_of("operator")
-        credentials.write_kubeconfig(self._folder, self._state, file, names.OPERATOR, token, names.SYSTEM_NAMESPACE)
+        config = credentials.kubeconfig(self._folder, self._state, names.OPERATOR, token, names.SYSTEM_NAMESPACE)
+        generated.update(self._folder, file, [config], self._say)
         return True
 
     def _nodes(self) -> list[Json]:
