@@ -299,7 +299,6 @@ rules:
   - kueue.x-k8s.io
   resources:
   - clusterqueues
-  - cohorts
   - resourceflavors
   verbs:
   - get

@@ -102,6 +102,16 @@ def test_a_shared_queue_gives_a_quarter_and_no_priority_that_evicts(cluster):
         assert guest.cli("preflight", "--queue", "bench", "--scenario", "preemption").returncode == 0
 
 
+def test_a_pod_priority_class_below_0_rules_out_a_shared_queue(cluster):
+    guest = cluster.tenant(cluster_queue=cluster.tenant().namespace)
+    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    cluster.admin.create(classes, "PriorityClass", "scavenger", value=-1_000_000)
+    try:
+        assert_refused(guest, guest.run(CONTROL), "CouldPreemptOthers", "pod PriorityClass")
+    finally:
+        cluster.admin.delete(f"{classes}/scavenger")
+
+
 def test_a_run_that_preempts_someone_elses_workload_stops(tenant):
     tenant.other_job("real-work", cpu="4")
     tenant.wait_for_running_pods()

@@ -121,6 +121,16 @@ def test_on_every_single_change(cluster):
     assert min(verdicts[True], verdicts[False]) > 60
 
 
+def test_on_a_run_without_a_queue_name(cluster):
+    def accepted(*classes):
+        document = manifest([])
+        document["spec"] = {"scenarios": [{"name": "m", "type": "mix", "classes": list(classes)}]}
+        return agreed(cluster, document)
+
+    named = [CLASS | {"queue": "a"}, CLASS | {"name": "d", "queues": ["b"]}]
+    assert accepted(*named) and not accepted(*named, CLASS | {"name": "e"})
+
+
 def test_on_names_labels_and_annotations(cluster):
     words = ["a", "A", "a-", "a--", "-", "a.", "a.b-", "a_b", "a b", "ä", "", "a" * 63, "a" * 64, "a" * 253, "a" * 254]
     keys = [*words, *(f"{word}/k" for word in words), "a.b/", "a/b/c"]

@@ -76,7 +76,7 @@ def test_the_settings_name_the_field_and_the_limit(settings, field, limit):
 @pytest.mark.parametrize("size", ["0", "1n", "8Pi"])
 @pytest.mark.parametrize("duration", ["0s", "0.000001ms", "2562047h"])
 def test_the_ends_of_the_ranges_are_planned_or_refused_in_64_bits(size, duration):
-    queue = {"name": "q", "quota": {"cpu": "8Pi", "memory": "8Pi", "ephemeral-storage": "8Pi"}}
+    queue = {"name": "q", "quota": {"cpu": "2Pi", "memory": "8Pi", "ephemeral-storage": "8Pi"}}
     planned = plan({"type": "control", "counts": [1], "queues": [queue]}, job={"cpu": size, "duration": duration})
     stored = orjson.loads(orjson.dumps([planned.queues.wire(), *(step.wire() for step in planned.steps)]))
     if size == "8Pi" or duration == "2562047h":

@@ -1117,7 +1117,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: queueName is missing; name a LocalQueue of this namespace
-              rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues)))
+              rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || (has(s.classes)
+                && s.classes.all(c, has(c.queue) || has(c.queues)))))
             - message: scenarios has a duplicate name; give each scenario its own
               rule: '!has(self.scenarios) || self.scenarios.all(a, self.scenarios.exists_one(b, a.name == b.name))'
             - message: thresholds names a scenario that this run does not have; use one of the names under scenarios
@@ -3129,7 +3130,8 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: queueName is missing; name a LocalQueue of this namespace
-                      rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues)))
+                      rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || (has(s.classes)
+                        && s.classes.all(c, has(c.queue) || has(c.queues)))))
                     - message: scenarios has a duplicate name; give each scenario its own
                       rule: '!has(self.scenarios) || self.scenarios.all(a, self.scenarios.exists_one(b, a.name == b.name))'
                     - message: thresholds names a scenario that this run does not have; use one of the names under scenarios

@@ -243,7 +243,6 @@ clusterRoles:
     - kueue.x-k8s.io
     resources:
     - clusterqueues
-    - cohorts
     - resourceflavors
     verbs:
     - get

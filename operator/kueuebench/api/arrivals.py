@@ -4,9 +4,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from kueuebench.api import ranges
 from kueuebench.api.base import Input
 
-Rate = Annotated[float, Field(gt=0, le=100_000)]
+MIN_RATE = 0.000001
+MAX_RATE = 100_000
+
+
+def _check_least(rate: float) -> None:
+    if rate < MIN_RATE:
+        raise ValueError(f"{rate} is under the limit of {MIN_RATE:f}; raise it")
+
+
+Rate = Annotated[float, Field(gt=0, le=MAX_RATE), ranges.on_user_input(_check_least)]
 
 
 class Arrivals(Input):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from kueuebench.api.base import Duration, Input, LabelName, Quantity, Rule
+from kueuebench.api.metadata import ResourceName
 
 Text = Annotated[str, Field(max_length=317)]
 
@@ -43,7 +44,7 @@ class JobSpec(Input):
     """Memory per pod, as request and limit."""
     ephemeral_storage: Quantity | None = None
     """Ephemeral storage per pod, as request and limit. 0 asks for none."""
-    extended_resources: Annotated[dict[str, Quantity], Field(max_length=8)] | None = None
+    extended_resources: Annotated[dict[ResourceName, Quantity], Field(max_length=8)] | None = None
     """Other resources per pod, such as nvidia.com/gpu: 1."""
     duration: Duration | None = None
     """How long each pod runs."""

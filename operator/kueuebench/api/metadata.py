@@ -1,9 +1,11 @@
 """A manifest's metadata, spelt as the apiserver demands."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from kueuebench.api import ranges
 from kueuebench.api.base import SUBDOMAIN, Input, LabelName, ObjectName, text
 
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -17,6 +19,14 @@ _NameStart = Annotated[
 _LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317)]
 _LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63)]
 _AnnotationKey = Annotated[str, text(f"(?ai:{_KEY})", _KEY_IS, 317)]
+
+
+def _check_resource_name(name: str) -> None:
+    if len(name) > 317 or not re.fullmatch(_KEY, name):
+        raise ValueError(f"{name[:80]!r} is not the name of a resource; write it like cpu or nvidia.com/gpu")
+
+
+ResourceName = Annotated[str, ranges.on_user_input(_check_resource_name)]
 
 
 class Metadata(Input):

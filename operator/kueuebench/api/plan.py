@@ -1,5 +1,6 @@
 """A spec resolved against a cluster: exactly what is sent. It is stored with the results."""
 
+import hashlib
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -18,6 +19,13 @@ Placement = Literal[
 ]
 
 
+class Source(Model):
+    """The earlier step, and class of it, that holds a value which a stored step leaves out (see stored_steps.py)."""
+
+    step: int = Field(ge=0)
+    job_class: str | None = None
+
+
 class Shape(Model):
     """One class of Job."""
 
@@ -30,10 +38,12 @@ class Shape(Model):
     priority_class_name: str | None = None
     priority: int = 0
     node_selector: dict[str, str] = Field(default_factory=dict)
+    node_selector_as: Source | None = None
     tolerations: list[Toleration] = Field(default_factory=list)
+    tolerations_as: Source | None = None
     scheduler_name: str | None = None
     unusable_flavors: list[str] = Field(default_factory=list)
-    """Flavors whose node labels or taints rule the Job out."""
+    """Flavors of the namespace's queues whose node labels or taints rule the Job out."""
 
     @property
     def demand(self) -> dict[str, int]:
@@ -57,11 +67,23 @@ class Batch(Model):
         return self.arrivals is not None and self.arrivals.pattern == "ClosedLoop"
 
 
+def node_digest(salt: str, node: str) -> str:
+    return hashlib.sha256(f"{salt}/{node}".encode()).hexdigest()[:12]
+
+
 class Spread(Model):
+    """The placement rule of a step's pods, and what it takes to tell whether they obeyed it."""
+
     rule: Placement
     topology_key: str
     domains: dict[str, str]
-    """The key's value on each node that the pods may use."""
+    """The domain of each node that the pods may use. Empty for a rule that is only preferred."""
+    domains_as: Source | None = None
+    salt: str | None = None
+    """A tenant may not read nodes, so domains are numbered, and nodes go by `node_digest`. Older plans have names."""
+
+    def domain_of(self, node: str) -> str | None:
+        return self.domains.get(node if self.salt is None else node_digest(self.salt, node))
 
 
 class Step(Model):

@@ -7,6 +7,8 @@ from kueuebench.api.names import Json
 
 
 class Quota(Model):
+    """What one queue or cohort has of one resource in one flavor."""
+
     flavor: str
     resource: str
     nominal: int
@@ -15,16 +17,22 @@ class Quota(Model):
 
 
 class ResourceGroup(Model):
+    """Resources that a Job takes from one and the same flavor."""
+
     resources: list[str]
     flavors: list[str]
 
 
 class Cohort(Model):
+    """A Cohort object. A cohort that queues only name has none."""
+
     parent: str | None = None
     quotas: list[Quota] = Field(default_factory=list)
 
 
 class ClusterQueue(Model):
+    """What of a ClusterQueue decides when a Job is admitted or evicted."""
+
     cohort: str | None = None
     quotas: list[Quota] = Field(default_factory=list)
     groups: list[ResourceGroup] = Field(default_factory=list)
@@ -50,6 +58,8 @@ class ClusterQueue(Model):
 
 
 class Queues(Model):
+    """Queues and their cohorts: those of a whole cluster, or those `around` a run."""
+
     local_queues: dict[str, str] = Field(default_factory=dict)
     """The ClusterQueue of each LocalQueue of the run's namespace."""
     cluster_queues: dict[str, ClusterQueue] = Field(default_factory=dict)
@@ -61,7 +71,7 @@ class Queues(Model):
         cohort = self.cluster_queues[cluster_queue].cohort
         while cohort and cohort not in found:
             found.append(cohort)
-            cohort = self.cohorts.get(cohort, Cohort()).parent
+            cohort = self.cohorts[cohort].parent if cohort in self.cohorts else None
         return found
 
     def pool(self, cluster_queue: str) -> str:
@@ -83,17 +93,35 @@ class Queues(Model):
         pools = {self.pool(name) for name in cluster_queues}
         return [name for name in self.cluster_queues if self.pool(name) in pools]
 
+    def _own_cohorts(self) -> set[str]:
+        return {cohort for name in self.own for cohort in self.ancestors(name)}
+
+    def _policy(self) -> list[str]:
+        """The trees of cohorts and queues, as text that holds only the own names."""
+        named = self.own
+        named_cohorts = self._own_cohorts()
+        paths = {name: self.ancestors(name)[::-1] for name in self.cluster_queues}
+
+        def describe(members: list[str], depth: int) -> list[str]:
+            described = []
+            below: dict[str, list[str]] = {}
+            for name in members:
+                if len(paths[name]) > depth:
+                    below.setdefault(paths[name][depth], []).append(name)
+                else:
+                    rules = self.cluster_queues[name].model_dump_json(exclude={"cohort"})
+                    described.append(f"{name if name in named else ''}{rules}")
+            for name, children in below.items():
+                quotas = self.cohorts.get(name, Cohort()).model_dump_json(exclude={"parent"})
+                inner = ",".join(describe(children, depth + 1))
+                described.append(f"{name if name in named_cohorts else ''}{quotas}[{inner}]")
+            return sorted(described)
+
+        return describe(list(paths), 0)
+
     def has_policy_of(self, other: "Queues") -> bool:
-        """Whether the same rules apply, whatever the peers are called."""
-
-        def policy(queues: Queues) -> object:
-            named = [
-                (name if name in queues.own else "", queue.model_dump_json())
-                for name, queue in queues.cluster_queues.items()
-            ]
-            return sorted(named), queues.cohorts
-
-        return policy(self) == policy(other)
+        """Whether the same rules apply, whatever other people's queues and cohorts are called."""
+        return self._policy() == other._policy()
 
     def merged(self, other: "Queues") -> "Queues":
         return Queues(
@@ -103,15 +131,44 @@ class Queues(Model):
         )
 
     def around(self, local_queues: set[str]) -> "Queues":
-        """Only what bears on these LocalQueues. Other members of their cohorts keep their quota but not their name."""
+        """Only what bears on these LocalQueues, which is also all that their users may learn.
+
+        Other queues and cohorts of their trees lose their names, and keep only the quota that these could borrow.
+        """
         local = {name: queue for name, queue in self.local_queues.items() if name in local_queues}
-        own = set(local.values()) & set(self.cluster_queues)
-        members = sorted(self.sharing_with(own))
-        cohorts = {cohort for name in members for cohort in self.ancestors(name)}
-        peers = [name for name in members if name not in own]
-        return Queues(
-            local_queues=local,
-            cluster_queues={name: self.cluster_queues[name] for name in members if name in own}
-            | {f"(peer {number})": self.cluster_queues[name] for number, name in enumerate(peers, start=1)},
-            cohorts={name: cohort for name, cohort in self.cohorts.items() if name in cohorts},
-        )
+        own = {name: self.cluster_queues[name] for name in sorted(set(local.values()) & self.cluster_queues.keys())}
+        peers = sorted(set(self.sharing_with(set(own))) - own.keys())
+        usable = {(quota.flavor, quota.resource) for queue in own.values() for quota in queue.quotas}
+
+        aliases = {cohort: cohort for name in own for cohort in self.ancestors(name)}
+        foreign = sorted({cohort for name in peers for cohort in self.ancestors(name)} - aliases.keys())
+        aliases |= {name: f"(cohort {number})" for number, name in enumerate(foreign, start=1)}
+
+        found = Queues(local_queues=local, cluster_queues=own)
+        for number, name in enumerate(peers, start=1):
+            peer = self.cluster_queues[name]
+            visible = {
+                "cohort": aliases.get(peer.cohort or ""),
+                "quotas": _among(usable, peer.quotas),
+                "groups": _groups_among(usable, peer.groups),
+            }
+            found.cluster_queues[f"(peer {number})"] = peer.model_copy(update=visible)
+        for name, cohort in self.cohorts.items():
+            if name in aliases:
+                parent = aliases.get(cohort.parent or "")
+                found.cohorts[aliases[name]] = Cohort(parent=parent, quotas=_among(usable, cohort.quotas))
+        return found
+
+
+def _among(usable: set[tuple[str, str]], quotas: list[Quota]) -> list[Quota]:
+    return [quota for quota in quotas if (quota.flavor, quota.resource) in usable]
+
+
+def _groups_among(usable: set[tuple[str, str]], groups: list[ResourceGroup]) -> list[ResourceGroup]:
+    kept = []
+    for group in groups:
+        flavors = [flavor for flavor in group.flavors if any((flavor, name) in usable for name in group.resources)]
+        resources = [name for name in group.resources if any((flavor, name) in usable for flavor in flavors)]
+        if flavors:
+            kept.append(ResourceGroup(resources=resources, flavors=flavors))
+    return kept

@@ -74,7 +74,7 @@ def cluster_roles() -> list[Json]:
         _cluster_role(SCRAPER_ROLE, [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]),
         _cluster_role(RUNNER_ROLE, _runner_rules()),
         _cluster_role(PLATFORM_RUNNER_ROLE, _runner_rules() + platform),
-        _cluster_role(QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "cohorts", "resourceflavors"], OWN)]),
+        _cluster_role(QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "resourceflavors"], OWN)]),
         _cluster_role(
             EDITOR_ROLE,
             [_rule(GROUP, [RUNS, SCHEDULES], [*OWN, "update", "patch", "deletecollection"])],

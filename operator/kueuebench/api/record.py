@@ -11,6 +11,7 @@ from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.run import Artifact, Environment, Phase, RunSpec
+from kueuebench.api.stored_steps import StoredSteps
 
 FORMAT_VERSION = 1
 WARM_UP = 0
@@ -92,7 +93,7 @@ class RunRecord(Conclusion):
     queues: Queues = Field(default_factory=Queues)
     jobs_per_second: float | None = None
     """The platform's limit on sending."""
-    steps: list[Step] = Field(default_factory=list)
+    steps: StoredSteps = Field(default_factory=list)
     attempts: list[Attempt] = Field(default_factory=list)
     searches_short_of_memory: list[str] = Field(default_factory=list)
     """The capacity scenarios whose next rate would not have fitted in Kueue's memory."""

@@ -13,6 +13,7 @@ from kueuebench.api.names import REPLACED_ANNOTATION
 from kueuebench.api.policy import Baseline, Policy, Threshold
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.scenario import Scenario
+from kueuebench.api.scenario_fields import Classes
 
 Phase = Literal["Pending", "Running", "Completed", "Failed", "Cancelled"]
 TERMINAL_PHASES = ("Completed", "Failed", "Cancelled")
@@ -28,13 +29,23 @@ def _scenario_names(spec: "RunSpec") -> list[str]:
     return [scenario.name for scenario in spec.scenarios] if spec.scenarios else PROFILE_SCENARIOS
 
 
+def _names_its_queues(scenario: Scenario) -> bool:
+    if scenario.queues:
+        return True
+    classes = Classes.of(scenario).classes
+    return classes is not None and all(entry.queue or entry.queues for entry in classes)
+
+
 class RunSpec(Input):
     """What to run. Only cancel may change after creation."""
 
     rules = (
         Rule(
-            "has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues)))",
-            lambda r: r.queue_name is not None or (r.scenarios is not None and all(s.queues for s in r.scenarios)),
+            "has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || "
+            "(has(s.classes) && s.classes.all(c, has(c.queue) || has(c.queues)))))",
+            lambda r: (
+                r.queue_name is not None or (r.scenarios is not None and all(map(_names_its_queues, r.scenarios)))
+            ),
             "queueName is missing; name a LocalQueue of this namespace",
         ),
         Rule(

@@ -8,13 +8,14 @@ from kueuebench.api import composing
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Input, Quantity, Rule, ShortName, distinct, keyed_by
 from kueuebench.api.job import JobSpec
+from kueuebench.api.metadata import ResourceName
 from kueuebench.api.scenario_fields import BY_LIST_TYPE, MAX_QUEUES
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
 from kueuebench.scenarios.types.capacity import Search
 
 __all__ = ["Arrivals", "QueuePreemption", "Scenario", "Search", "TemporaryQueue"]
 
-Resources = Annotated[dict[str, Quantity], Field(max_length=16)]
+Resources = Annotated[dict[ResourceName, Quantity], Field(max_length=16)]
 
 if TYPE_CHECKING:
     TypeName = str
@@ -46,7 +47,7 @@ class TemporaryQueue(Input):
 
     name: ShortName
     """What classes call this queue."""
-    quota: Annotated[dict[str, Quantity], Field(min_length=1, max_length=16)]
+    quota: Annotated[dict[ResourceName, Quantity], Field(min_length=1, max_length=16)]
     """Nominal quota by resource, such as cpu: 20."""
     cohort: ShortName | None = None
     """Queues of the scenario with the same cohort lend to each other."""

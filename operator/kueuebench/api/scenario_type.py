@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kueuebench.api.record import Conclusion
     from kueuebench.api.results import Omission, Result
     from kueuebench.scenarios.context import Context
+    from kueuebench.scenarios.outline import Outline, Size
 
 PACKAGE = "kueuebench.scenarios.types"
 
@@ -84,6 +85,10 @@ class ScenarioType(ABC):
     """Whether it breaks its thresholds on purpose, so that the Threshold check leaves it alone."""
     comparable: ClassVar[bool] = True
     """Whether its results can be compared with those of another run."""
+
+    @abstractmethod
+    def least_size(self, outline: Outline) -> Size:
+        """Of one repeat, by arithmetic. Jobs and pods may turn out more on a cluster, and the rest may not."""
 
     @abstractmethod
     def steps(self, context: Context) -> list[Step]:

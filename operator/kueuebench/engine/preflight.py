@@ -7,7 +7,7 @@ from kueuebench.api import units
 from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
 from kueuebench.api.plan import Step
 from kueuebench.api.run import Environment, RunSpec
-from kueuebench.api.settings import Brake, Limits, Settings
+from kueuebench.api.settings import Brake, Settings
 from kueuebench.engine import rights
 from kueuebench.engine.survey import survey
 from kueuebench.kube.client import Client, path
@@ -19,9 +19,6 @@ from kueuebench.scenarios.manifests import Manifests, Owner
 from kueuebench.scenarios.planner import Plan
 from kueuebench.scenarios.site import Problem
 
-# Generous allowances for a run's files; a Job takes about 400 bytes.
-BYTES_PER_POD_OR_JOB = 500
-BYTES_PER_STEP = 20_000
 TRIAL_SECONDS = 2
 
 
@@ -40,7 +37,7 @@ class Inspection:
             "problems": [{"reason": problem.reason, "message": problem.message} for problem in plan.problems],
             "notes": plan.notes,
             "spec": plan.spec.wire(),
-            "steps": [step.wire() for step in plan.steps],
+            "steps": plan.shown_steps(),
             "environment": self.environment.wire(),
         }
 
@@ -87,14 +84,6 @@ async def _trial(runner: Client, kueue: Kueue, namespace: str, owner: Owner, ste
     return []
 
 
-def _volume_problems(steps: list[Step], allowed: Limits, used: int) -> list[Problem]:
-    needed = sum(BYTES_PER_STEP + (step.jobs + step.pods) * BYTES_PER_POD_OR_JOB for step in steps)
-    if used + needed <= units.quantity(allowed.artifact_bytes):
-        return []
-    asked = f"the namespace stores {units.show_bytes(used)} and the run needs about {units.show_bytes(needed)} more"
-    return [limits.over("artifactBytes", allowed.artifact_bytes, asked, "delete old BenchmarkRuns")]
-
-
 def _guard_kueue(plan: Plan, memory: KueueMemory, brake: Brake) -> None:
     plan.notes += kueue_memory.unguarded(plan.steps, memory)
     for problem in kueue_memory.check(plan.steps, memory, brake):
@@ -116,6 +105,9 @@ async def inspect(
     stored_bytes: int,
     memory: KueueMemory,
 ) -> Inspection:
+    too_large = limits.before_planning(spec, settings.limits_for(namespace))
+    if too_large:
+        return _refused(spec, too_large)
     kueue = await Kueue.discover(operator)
     if kueue is None:
         message = (
@@ -136,7 +128,7 @@ async def inspect(
         plan.problems.append(Problem("InvalidSpec", message))
     _guard_kueue(plan, memory, site.limits.brake)
     if not plan.problems:
-        plan.problems += _volume_problems(plan.steps, site.limits, stored_bytes)
+        plan.problems += limits.volume_problems(plan, site.limits, stored_bytes)
         hasty = runner.retrying_for(TRIAL_SECONDS)
         plan.problems += await _trial(hasty, kueue, namespace, owner, plan.steps)
     environment = Environment(

@@ -14,7 +14,7 @@ from kueuebench.kube.client import Client, path
 from kueuebench.kube.kueue import Kueue, read_cluster_queue
 from kueuebench.record.objects import conditions
 from kueuebench.scenarios import podgroups
-from kueuebench.scenarios.site import Flavor, Node, Site
+from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Node
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 KWOK_ANNOTATION = "kwok.x-k8s.io/node"
@@ -88,7 +88,7 @@ def _dispatching(queues: Queues, checks: list[Json]) -> frozenset[str]:
     return frozenset(name for name, queue in queues.cluster_queues.items() if queue.admission_check_names & remote)
 
 
-async def survey(operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings) -> Site:
+async def survey(operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings) -> ClusterSnapshot:
     (queues, flavors), (nodes, simulated), pod_group_apis = await asyncio.gather(
         read_policy(operator, kueue), _nodes(operator), _pod_group_apis(operator)
     )
@@ -114,7 +114,7 @@ async def survey(operator: Client, runner: Client, kueue: Kueue, namespace: str,
             inactive[name] = "its ClusterQueue is stopped"
         elif target in queues.cluster_queues and _excludes(queues.cluster_queues[target].namespace_selector, namespace):
             inactive[name] = "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
-    return Site(
+    return ClusterSnapshot(
         namespace=namespace,
         queues=queues,
         limits=settings.limits_for(namespace),
@@ -127,6 +127,7 @@ async def survey(operator: Client, runner: Client, kueue: Kueue, namespace: str,
         flavors=flavors,
         priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in classes},
         default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
+        lowest_pod_priority=min((item.get("value", 0) for item in pod_classes), default=None),
         nodes=nodes,
         pod_group_apis=pod_group_apis,
         resource_quotas=quotas,

@@ -1,7 +1,9 @@
 """What a scenario type plans with: its queues, and Jobs resolved from the spec's levels."""
 
-from functools import cached_property
+from collections.abc import Hashable
 from typing import Any
+
+from pydantic.alias_generators import to_camel
 
 from kueuebench.api import units
 from kueuebench.api.job import JobSpec
@@ -10,26 +12,33 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.quota import UNLIMITED, Ledger
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
-from kueuebench.api.scenario_fields import CompareDirect
 from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import temporary
-from kueuebench.scenarios.profiles import PROFILES
-from kueuebench.scenarios.site import RefusedError, Site
+from kueuebench.scenarios.limits import allows_priority_class
+from kueuebench.scenarios.nodes import Fit, Flavor
+from kueuebench.scenarios.outline import Outline
+from kueuebench.scenarios.site import ClusterSnapshot, RefusedError
 
 DEFAULT_CLASS = "default"
+_DEFAULT_POD_SETTINGS = PodSettings()
 
 
-class Context:
-    def __init__(self, spec: RunSpec, scenario: Scenario, site: Site, run_uid: str) -> None:
-        self.scenario = scenario
+class Context(Outline):
+    """One scenario against one cluster. A type makes its shapes and steps with this."""
+
+    def __init__(self, spec: RunSpec, scenario: Scenario, site: ClusterSnapshot, run_uid: str) -> None:
+        super().__init__(spec, scenario, site.limits)
         self.site = site
-        self.profile = PROFILES[spec.profile or "local-safe"]
-        self.stated = (spec.job or JobSpec()).overridden_by(scenario.job)
-        """What the spec itself says about the Job, without the profile."""
-        self.queues = site.queues.merged(temporary.queues(run_uid, scenario))
+        self.run_uid = run_uid
+        self.temporary_queues = temporary.queues(run_uid, scenario)
+        self.queues = site.queues.merged(self.temporary_queues)
         self.notes: list[str] = []
-        self._run_uid = run_uid
         self._default_queue = scenario.queues[0].name if scenario.queues else spec.queue_name or ""
+        self._temporary_names = {
+            queue.name: temporary.object_name(run_uid, scenario, queue.name) for queue in scenario.queues or []
+        }
+        self._temporary_ledger = Ledger(self.temporary_queues)
+        self._slots: dict[Hashable, int] = {}
 
     def refuse(self, reason: str, message: str) -> RefusedError:
         return RefusedError(reason, f"scenario {self.scenario.name}: {message}")
@@ -40,8 +49,8 @@ class Context:
     def local_queue(self, name: str | None = None) -> str:
         """The LocalQueue that the spec means by this name, which must be able to admit."""
         name = name or self._default_queue
-        if any(queue.name == name for queue in self.scenario.queues or []):
-            return temporary.object_name(self._run_uid, self.scenario, name)
+        if name in self._temporary_names:
+            return self._temporary_names[name]
         where = f"namespace {self.site.namespace}"
         if name not in self.site.queues.local_queues:
             known = ", ".join(sorted(self.site.queues.local_queues)[:10])
@@ -68,9 +77,9 @@ class Context:
     def cluster_queue(self, local_queue: str) -> ClusterQueue:
         return self.queues.cluster_queues[self.queues.local_queues[local_queue]]
 
-    @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.queues)
+    def _ledger(self, cluster_queue: str) -> Ledger:
+        """Temporary queues are in no cohort with the cluster's own."""
+        return self._temporary_ledger if cluster_queue in self.temporary_queues.cluster_queues else self.site.ledger
 
     def shape(self, local_queue: str, override: JobSpec | None = None) -> Shape:
         stated = self.stated.overridden_by(override)
@@ -83,13 +92,18 @@ class Context:
             if getattr(stated, attribute) is not None or self.cluster_queue(local_queue).covers(resource)
         }
         for resource, text in (job.extended_resources or {}).items():
-            if resource in sizes or units.quantity(text).denominator != 1:
+            if resource in (*sizes, "pods") or units.quantity(text).denominator != 1:
                 raise self.refuse(
                     "InvalidSpec",
                     "job.extendedResources takes whole units of resources other than cpu, "
-                    f"memory and ephemeral-storage, not {resource}: {text}",
+                    f"memory, ephemeral-storage and pods, not {resource}: {text}",
                 )
             requests[resource] = units.amount(resource, text)
+        pods = job.pods or 1
+        for resource, amount in requests.items():
+            if amount * pods > units.MAX_STORED:
+                field = to_camel(sizes[resource]) if resource in sizes else f"extendedResources.{resource}"
+                raise self.refuse("InvalidSpec", f"job.{field} times job.pods is more than Kueue can count; lower it")
         if 0 < requests.get("memory", 0) < 2**16:
             raise self.refuse("InvalidSpec", f"job.memory is {requests['memory']} bytes; add a unit, as in 256Mi")
         priority_class, priority = self._priority(job.priority_class_name)
@@ -99,7 +113,7 @@ class Context:
             duration += -duration % 1000
         shape = Shape(
             requests={resource: amount for resource, amount in requests.items() if amount},
-            pods=job.pods or 1,
+            pods=pods,
             duration_milliseconds=duration,
             load=load,
             image=job.image or getattr(self.site.images, load),
@@ -109,23 +123,31 @@ class Context:
             tolerations=job.tolerations or [],
             scheduler_name=job.scheduler_name,
         )
-        shape.unusable_flavors = [name for name, flavor in self.site.flavors.items() if not flavor.takes(shape)]
+        shape.unusable_flavors = [name for name in self.site.own_flavors if not self.site.flavor(name).takes(shape)]
         return shape
 
     def _priority(self, name: str | None) -> tuple[str | None, int]:
         classes = self.site.priority_classes
         if name is None:
             lowest = min(classes, key=classes.__getitem__, default=None)
-            below_default = lowest is not None and classes[lowest] < self.site.default_priority
-            return (lowest, classes[lowest]) if lowest and below_default else (None, self.site.default_priority)
+            if lowest is not None and classes[lowest] < self.site.default_priority:
+                return lowest, classes[lowest]
+            return None, self.site.default_priority
         if name not in classes:
-            mend = f"use one of: {', '.join(sorted(classes)[:10])}" if classes else "ask the platform team to create it"
+            usable = sorted(other for other in classes if allows_priority_class(self.site, other, classes[other]))
+            mend = f"use one of: {', '.join(usable[:10])}" if usable else "ask the platform team to create it"
             raise RefusedError("PriorityClassMissing", f"WorkloadPriorityClass {name} does not exist; {mend}")
         return name, classes[name]
 
     def slots(self, local_queue: str, shape: Shape) -> int:
         """How many such Jobs the queue admits at once when its cohort is idle. Refuses if none."""
         name = self.queues.local_queues[local_queue]
+        key = (name, shape.pods, *shape.requests.items(), *shape.unusable_flavors)
+        if key not in self._slots:
+            self._slots[key] = self._count_slots(name, shape)
+        return self._slots[key]
+
+    def _count_slots(self, name: str, shape: Shape) -> int:
         queue = self.queues.cluster_queues[name]
         for resource in shape.requests:
             if not queue.covers(resource):
@@ -134,7 +156,7 @@ class Context:
                     f"a Job can never fit, as ClusterQueue {name} has no quota for {resource}; "
                     "set that request to 0, or use a queue that covers it",
                 )
-        slots = self.ledger.room(name, shape).slots()
+        slots = self._ledger(name).room(name, shape).slots()
         if not slots:
             raise self.refuse("JobNeverFits", self._why_no_fit(name, shape))
         return slots
@@ -142,18 +164,21 @@ class Context:
     def bounded_slots(self, local_queue: str, shape: Shape) -> int:
         """`slots`, for scenarios that must fill the quota."""
         slots = self.slots(local_queue, shape)
-        if slots == UNLIMITED:
+        if slots == UNLIMITED and not shape.requests:
             raise self.refuse("InvalidSpec", "Jobs that ask for nothing cannot fill a quota; set job.cpu above 0")
         return slots
 
     def most(self, cluster_queue: str, resource: str) -> int:
         """The most of a resource that one flavor of the queue offers, borrowing included."""
         quotas = (q for q in self.queues.cluster_queues[cluster_queue].quotas if q.resource == resource)
-        return max((self.ledger.available(cluster_queue, q.flavor, resource) for q in quotas), default=0)
+        return max(
+            (self._ledger(cluster_queue).available(cluster_queue, q.flavor, resource) for q in quotas), default=0
+        )
 
     def _why_no_fit(self, name: str, shape: Shape) -> str:
         for resource, amount in shape.demand.items():
-            if self.queues.cluster_queues[name].covers(resource) and amount > (most := self.most(name, resource)):
+            most = self.most(name, resource)
+            if self.queues.cluster_queues[name].covers(resource) and amount > most:
                 return (
                     "a Job can never fit the quota: "
                     f"it asks for {units.spell_amount(resource, amount)} {resource}, and "
@@ -165,6 +190,24 @@ class Context:
             "check job.nodeSelector, job.tolerations and the Job's size against the flavors"
         )
 
+    def _flavors_of(self, local_queue: str | None) -> tuple[str, ...]:
+        """Direct Jobs have no queue, and so none."""
+        groups = self.cluster_queue(local_queue).groups if local_queue else []
+        return tuple(name for group in groups for name in group.flavors)
+
+    def fits(self, local_queue: str | None, shape: Shape) -> list[Fit]:
+        """The nodes that hold a pod of the shape, under any flavor of the queue."""
+        flavors = map(self.site.flavor, self._flavors_of(local_queue))
+        usable = [flavor for flavor in flavors if flavor.takes(shape)]
+        return self.site.node_index.fits(shape, usable or [Flavor()])
+
+    def distinct_batches(self, step: Step) -> list[Batch]:
+        """One of the step's batches for each class and set of flavors. The others go to the same nodes."""
+        firsts: dict[Hashable, Batch] = {}
+        for batch in step.batches:
+            firsts.setdefault((batch.job_class, self._flavors_of(batch.queue)), batch)
+        return list(firsts.values())
+
     def step(self, count: int, shapes: dict[str, Shape], batches: list[Batch], **more: Any) -> Step:
         scenario = self.scenario
         return Step(
@@ -174,7 +217,7 @@ class Context:
             shapes=shapes,
             batches=batches,
             bare=scenario.bare,
-            pod_settings=None if self.site.pod_settings == PodSettings() else self.site.pod_settings,
+            pod_settings=None if self.site.pod_settings == _DEFAULT_POD_SETTINGS else self.site.pod_settings,
             **more,
         )
 
@@ -185,7 +228,7 @@ class Context:
         return self.step(count, {DEFAULT_CLASS: shape}, [batch], variant=variant, **more)
 
     def arms(self) -> list[str]:
-        if not CompareDirect.of(self.scenario).compare_direct:
+        if not self.compares_direct:
             return [KUEUE]
         if "default" in self.site.queues.local_queues:
             self.note(

@@ -1,14 +1,28 @@
-"""The platform's limits on a plan."""
+"""The limits on a run: first by arithmetic on its spec, then on its plan, and last on the room for its files."""
 
 from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from kueuebench.api import units
 from kueuebench.api.plan import Shape, Step
 from kueuebench.api.run import RunSpec
-from kueuebench.api.settings import Images
-from kueuebench.scenarios.site import Problem, Site
+from kueuebench.api.settings import Images, Limits
+from kueuebench.scenarios import pacing, volume
+from kueuebench.scenarios.outline import Outline, Size
+from kueuebench.scenarios.site import ClusterSnapshot, Problem
+
+if TYPE_CHECKING:
+    from kueuebench.scenarios.planner import Plan
+
+# No setting raises these. They keep every plan quick to make and small to store, which protects the operator itself.
+MAX_STEPS = 2000
+MAX_CLASSES = 6000
+MAX_STREAMS = 32_000
+MAX_TEMPORARY_QUOTAS = 16_000
+MAX_JOBS = 2**31 - 1
+"""The tables hold a step's count in 32 bits."""
 
 # Manifests may name the defaults of release 0.1.0, which stay allowed wherever their successors are.
 _EARLIER_IMAGES = {"busybox:1.37": Images().sleep, "colinianking/stress-ng:latest": Images().stress}
@@ -24,10 +38,15 @@ def _allowed(name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _of_shape(site: Site, shape: Shape) -> Iterator[Problem]:
+def allows_priority_class(site: ClusterSnapshot, name: str, priority: int) -> bool:
+    return priority < site.default_priority or _allowed(name, site.limits.allowed_priority_classes)
+
+
+def _of_shape(site: ClusterSnapshot, shape: Shape) -> Iterator[Problem]:
     limits = site.limits
     for resource, most in limits.job_resources.items():
-        if (asked := shape.demand.get(resource, 0)) > units.amount(resource, most):
+        asked = shape.demand.get(resource, 0)
+        if asked > units.amount(resource, most):
             yield over(
                 f"jobResources.{resource}",
                 most,
@@ -47,38 +66,94 @@ def _of_shape(site: Site, shape: Shape) -> Iterator[Problem]:
         allowed = ", ".join(defaults + limits.allowed_images)
         yield Problem("LimitExceeded", f"the image {shape.image} is not in allowedImages; use one of: {allowed}")
     name = shape.priority_class_name
-    if name and shape.priority >= site.default_priority and not _allowed(name, limits.allowed_priority_classes):
+    if name and not allows_priority_class(site, name, shape.priority):
         allowed = ", ".join(limits.allowed_priority_classes) or "(none)"
         yield Problem(
             "LimitExceeded", f"the priority class {name} is not in allowedPriorityClasses; use one of: {allowed}"
         )
 
 
-def check(spec: RunSpec, steps: list[Step], site: Site) -> Iterator[Problem]:
+def size_of(steps: list[Step]) -> Size:
+    return Size(
+        steps=len(steps),
+        classes=sum(len(step.shapes) for step in steps),
+        streams=sum(len(step.batches) for step in steps),
+        jobs=sum(step.jobs for step in steps),
+        pods=sum(step.pods for step in steps),
+    )
+
+
+def _too_many(count: int, what: str, most: int, mend: str) -> Problem:
+    message = f"the run has at least {count} {what}, over the {most} that any run may have; {mend}, or split the run"
+    return Problem("LimitExceeded", message)
+
+
+def of_size(size: Size, limits: Limits) -> Iterator[Problem]:
+    if size.jobs > limits.jobs_per_run:
+        mend = "lower counts or repeats, or use larger Jobs to fill a quota"
+        yield over("jobsPerRun", limits.jobs_per_run, f"the run has at least {size.jobs} Jobs", mend)
+    elif size.jobs > MAX_JOBS:
+        yield _too_many(size.jobs, "Jobs", MAX_JOBS, "lower counts or repeats")
+    if size.pods > limits.pods_per_run:
+        mend = "lower counts, repeats or job.pods"
+        yield over("podsPerRun", limits.pods_per_run, f"the run has at least {size.pods} pods", mend)
+    if size.steps > MAX_STEPS:
+        yield _too_many(size.steps, "steps", MAX_STEPS, "use fewer counts, variants or repeats")
+    elif size.classes > MAX_CLASSES:
+        yield _too_many(size.classes, "classes in all its steps", MAX_CLASSES, "use fewer classes or repeats")
+    elif size.streams > MAX_STREAMS:
+        what = "streams (one for each step, class and queue)"
+        yield _too_many(size.streams, what, MAX_STREAMS, "use fewer classes, queues or repeats")
+
+
+def before_planning(spec: RunSpec, limits: Limits) -> list[Problem]:
+    """By arithmetic on the spec alone. A run that passes is cheap to plan. A profile's own scenarios are all small."""
+    size = Size()
+    quotas = 0
+    for scenario in spec.scenarios or []:
+        size += scenario.scenario_type.least_size(Outline(spec, scenario, limits)) * (scenario.repeats or 1)
+        quotas += sum(len(queue.quota) for queue in scenario.queues or [])
+    problems = list(of_size(size, limits))
+    if quotas > MAX_TEMPORARY_QUOTAS:
+        what = "temporary quotas (one for each queue and resource)"
+        problems.append(_too_many(quotas, what, MAX_TEMPORARY_QUOTAS, "use fewer queues"))
+    return problems
+
+
+def _of_rate(step: Step, limit: float) -> Iterator[Problem]:
+    thousandths: Counter[int] = Counter()
+    for batch in step.batches:
+        if batch.arrivals:
+            thousandths[batch.wave] += round(batch.arrivals.per_second * 1000)
+    rate = max(thousandths.values(), default=0) / 1000
+    if limit and rate > limit:
+        asked = f"scenario {step.scenario} sends {rate:g} Jobs/s"
+        yield over("jobsPerSecond", f"{limit:g}", asked, "lower arrivals.perSecond")
+
+
+def check(spec: RunSpec, steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
     limits = site.limits
-    if (jobs := sum(step.jobs for step in steps)) > limits.jobs_per_run:
-        yield over(
-            "jobsPerRun",
-            limits.jobs_per_run,
-            f"the run has {jobs} Jobs",
-            "lower counts or repeats, or use larger Jobs to fill a quota",
-        )
-    if (pods := sum(step.pods for step in steps)) > limits.pods_per_run:
-        yield over("podsPerRun", limits.pods_per_run, f"the run has {pods} pods", "lower counts, repeats or job.pods")
+    too_large = list(of_size(size_of(steps), limits))
+    yield from too_large
     if spec.timeout and units.milliseconds(spec.timeout) > units.milliseconds(limits.run_duration):
         yield over("runDuration", limits.run_duration, f"timeout is {spec.timeout}", "shorten it")
     if spec.pprof and not limits.profiles:
         yield Problem("LimitExceeded", "pprof needs the limit profiles, which is off in this namespace; remove pprof")
     for step in steps:
-        rates: Counter[int] = Counter()
-        for batch in step.batches:
-            rates[batch.wave] += round(batch.arrivals.per_second * 1000) if batch.arrivals else 0
-        if limits.jobs_per_second and (rate := max(rates.values()) / 1000) > limits.jobs_per_second:
-            yield over(
-                "jobsPerSecond",
-                f"{limits.jobs_per_second:g}",
-                f"scenario {step.scenario} sends {rate:g} Jobs/s",
-                "lower arrivals.perSecond",
-            )
-        for shape in step.shapes.values():
-            yield from _of_shape(site, shape)
+        if step.repeat == 1:
+            yield from _of_rate(step, limits.jobs_per_second)
+            for shape in step.shapes.values():
+                yield from _of_shape(site, shape)
+    if spec.timeout and not too_large:
+        yield from pacing.check(steps, spec.timeout, limits.jobs_per_second)
+
+
+def volume_problems(plan: "Plan", limits: Limits, used_bytes: int) -> list[Problem]:
+    """Whether the run's files fit beside those that its namespace stores already."""
+    needed = volume.needed_bytes(plan.spec, plan.steps, plan.queues)
+    if used_bytes + needed <= units.quantity(limits.artifact_bytes):
+        return []
+    asked = (
+        f"the namespace stores {units.show_bytes(used_bytes)} and the run needs about {units.show_bytes(needed)} more"
+    )
+    return [over("artifactBytes", limits.artifact_bytes, asked, "delete old BenchmarkRuns or run fewer steps")]

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from kueuebench.api.job import JobSpec
-from kueuebench.api.run import Profile
 
 
 @dataclass(frozen=True)
 class Defaults:
+    """What a profile fills in where the spec says nothing."""
+
     job: JobSpec
     counts: list[int]
     repeats: int
@@ -20,7 +21,7 @@ def _job(cpu: str, size: str, duration: str) -> JobSpec:
     return JobSpec(cpu=cpu, memory=size, ephemeral_storage=size, duration=duration, pods=1, load="sleep")
 
 
-PROFILES: dict[Profile, Defaults] = {
+PROFILES: dict[str, Defaults] = {
     "local-safe": Defaults(_job("100m", "256Mi", "5s"), counts=[2, 4, 8], repeats=1, timeout="30m", fills_quota=False),
     "cluster-scale": Defaults(_job("1", "1Gi", "1s"), counts=[16, 64, 256], repeats=3, timeout="1h", fills_quota=True),
 }

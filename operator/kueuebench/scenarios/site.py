@@ -1,16 +1,21 @@
 """What planning knows about the cluster."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from kueuebench.api.job import Toleration
 from kueuebench.api.names import Json
-from kueuebench.api.plan import Shape
 from kueuebench.api.queues import Queues
+from kueuebench.api.quota import Ledger
 from kueuebench.api.settings import Images, Limits, PodSettings
+from kueuebench.scenarios.nodes import Flavor, Node, NodeIndex
+
+__all__ = ["ClusterSnapshot", "Flavor", "Node", "Problem", "RefusedError", "Site"]
 
 
 @dataclass(frozen=True)
 class Problem:
+    """One reason why a run cannot start."""
+
     reason: str
     message: str
     """What is wrong, and its mend."""
@@ -19,54 +24,17 @@ class Problem:
 
 
 class RefusedError(Exception):
+    """A problem that ends the planning of a scenario."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.problem = Problem(reason, message)
 
 
-def _tolerates(toleration: Toleration, taint: Json) -> bool:
-    if toleration.effect and toleration.effect != taint.get("effect"):
-        return False
-    if toleration.operator == "Exists":
-        return toleration.key in (None, "", taint.get("key"))
-    return toleration.key == taint.get("key") and (toleration.value or "") == taint.get("value", "")
-
-
-def _all_tolerated(taints: list[Json], tolerations: list[Toleration]) -> bool:
-    hard = (taint for taint in taints if taint.get("effect") != "PreferNoSchedule")
-    return all(any(_tolerates(toleration, taint) for toleration in tolerations) for taint in hard)
-
-
 @dataclass(frozen=True)
-class Flavor:
-    node_labels: dict[str, str] = field(default_factory=dict)
-    taints: list[Json] = field(default_factory=list)
-    tolerations: list[Toleration] = field(default_factory=list)
+class ClusterSnapshot:
+    """The cluster as one namespace's run finds it. It holds much that the tenant may not read, so it is not stored."""
 
-    def takes(self, shape: Shape) -> bool:
-        agrees = all(self.node_labels.get(key, value) == value for key, value in shape.node_selector.items())
-        return agrees and _all_tolerated(self.taints, shape.tolerations + self.tolerations)
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    labels: dict[str, str]
-    allocatable: dict[str, int]
-    taints: list[Json] = field(default_factory=list)
-
-    def slots(self, shape: Shape, flavor: Flavor) -> int:
-        """How many of the shape's pods the node holds when empty."""
-        wanted = flavor.node_labels | shape.node_selector
-        if not wanted.items() <= self.labels.items():
-            return 0
-        if not _all_tolerated(self.taints, shape.tolerations + flavor.tolerations):
-            return 0
-        return min(self.allocatable.get(name, 0) // amount for name, amount in (shape.requests | {"pods": 1}).items())
-
-
-@dataclass(frozen=True)
-class Site:
     namespace: str
     queues: Queues
     limits: Limits = field(default_factory=Limits)
@@ -83,6 +51,8 @@ class Site:
     priority_classes: dict[str, int] = field(default_factory=dict)
     default_priority: int = 0
     """What a Workload gets when nothing names a priority."""
+    lowest_pod_priority: int | None = None
+    """Of the pod PriorityClasses. A Workload with no WorkloadPriorityClass has the priority of its pods."""
     nodes: list[Node] = field(default_factory=list)
     pod_group_apis: list[str] = field(default_factory=list)
     resource_quotas: list[Json] = field(default_factory=list)
@@ -91,5 +61,40 @@ class Site:
     def flavor(self, name: str) -> Flavor:
         return self.flavors.get(name, Flavor())
 
-    def is_shared(self, queues: Queues, cluster_queue: str) -> bool:
-        return not self.used_by_others.isdisjoint(queues.sharing_with({cluster_queue}))
+    @cached_property
+    def own_flavors(self) -> list[str]:
+        """Those of the ClusterQueues that the namespace's LocalQueues lead to."""
+        queues = [self.queues.cluster_queues[name] for name in self.queues.own]
+        return sorted({flavor for queue in queues for group in queue.groups for flavor in group.flavors})
+
+    @cached_property
+    def lowest_priority(self) -> int:
+        """The lowest that someone else's Workload can have."""
+        priorities = [self.default_priority, *self.priority_classes.values()]
+        if self.lowest_pod_priority is not None:
+            priorities.append(self.lowest_pod_priority)
+        return min(priorities)
+
+    @cached_property
+    def node_index(self) -> NodeIndex:
+        return NodeIndex(self.nodes)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """With no usage."""
+        return Ledger(self.queues)
+
+    @cached_property
+    def _used_by_pool(self) -> dict[str, set[str]]:
+        used: dict[str, set[str]] = {}
+        for name in self.used_by_others & self.queues.cluster_queues.keys():
+            used.setdefault(self.queues.pool(name), set()).add(name)
+        return used
+
+    def others_in_pool(self, cluster_queue: str) -> set[str]:
+        """The ClusterQueues of its pool, itself included, that other namespaces use."""
+        return self._used_by_pool.get(self.queues.pool(cluster_queue), set())
+
+
+Site = ClusterSnapshot
+"""Its name in the first release."""

@@ -1,6 +1,7 @@
 """A scenario's temporary queues: their names, and the policy that they will have."""
 
 import hashlib
+from collections.abc import Iterator
 
 from kueuebench.api import units
 from kueuebench.api.names import run_prefix
@@ -48,3 +49,29 @@ def queues(run_uid: str, scenario: Scenario) -> Queues:
         local_queues={name: name for name in named},
         cluster_queues={name: _cluster_queue(run_uid, scenario, queue) for name, queue in named.items()},
     )
+
+
+def _mistakes(queue: TemporaryQueue) -> Iterator[str]:
+    quota = units.amounts(queue.quota)
+    borrowing = units.amounts(queue.borrowing_limit)
+    lending = units.amounts(queue.lending_limit)
+    for field, amounts in (("quota", quota), ("borrowingLimit", borrowing), ("lendingLimit", lending)):
+        for resource, amount in amounts.items():
+            if resource not in quota:
+                yield f"{field}.{resource} is not a resource of the queue's quota; use one of: {', '.join(quota)}"
+            elif amount > units.MAX_STORED:
+                yield f"{field}.{resource} is more than Kueue can count; lower it"
+    for resource, amount in lending.items():
+        if amount > quota.get(resource, amount):
+            yield f"lendingLimit.{resource} is more than the queue's quota; lower it"
+    preemption = queue.preemption or QueuePreemption()
+    if preemption.borrow_within_cohort == "LowerPriority" and preemption.reclaim_within_cohort in (None, "Never"):
+        yield "preemption.borrowWithinCohort needs reclaimWithinCohort, as Kueue refuses it alone; set both"
+
+
+def first_mistake(scenario: Scenario) -> str | None:
+    """What Kueue would refuse or ignore in the scenario's queues, with the field and its mend."""
+    for position, queue in enumerate(scenario.queues or []):
+        for mistake in _mistakes(queue):
+            return f"queues[{position}].{mistake}"
+    return None

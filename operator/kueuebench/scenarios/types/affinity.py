@@ -10,16 +10,18 @@ from pydantic import Field
 from kueuebench.api.answers import Answer, failed, not_checkable, passed
 from kueuebench.api.base import Rule, distinct
 from kueuebench.api.log import Event
-from kueuebench.api.plan import Placement, Shape, Spread, Step
+from kueuebench.api.plan import Placement, Shape, Spread, Step, node_digest
 from kueuebench.api.scenario_fields import BY_LIST_TYPE, SET, Counts
 from kueuebench.api.scenario_type import ScenarioType, StepProof
-from kueuebench.scenarios.nodes import HOST, ZONE, room_by_node
+from kueuebench.scenarios.nodes import HOST, ZONE
+from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
 PLAIN: Placement = "none"
+REQUIRED = ("podAffinity", "podAntiAffinity", "topologySpread")
 
 
 class AffinityFields(Counts):
@@ -60,7 +62,7 @@ class PlacementProof(StepProof):
 
     def _place(self, event: Event) -> Answer | None:
         spread = self.step.spread
-        domain = spread.domains.get(event.node or "") if spread else ""
+        domain = spread.domain_of(event.node or "") if spread and spread.domains else ""
         if domain is None:
             return not_checkable(f"a pod ran on {event.node}, a node that the plan does not know", required=True)
         clashes = self._clashes(spread.rule, domain) if spread else []
@@ -96,30 +98,80 @@ class PlacementProof(StepProof):
         return passed("the placements obey each rule")
 
 
-def _spread(context: Context, rule: Placement, shape: Shape, pods: int) -> Spread:
-    key = AffinityFields.of(context.scenario).topology_key or (HOST if "AntiAffinity" in rule else ZONE)
-    room = room_by_node(context, context.local_queue(), shape)
-    domains = {node.name: node.labels[key] for node in context.site.nodes if room.get(node.name) and key in node.labels}
-    slots: Counter[str] = Counter()
-    for name, domain in domains.items():
-        slots[domain] += room[name]
-    if not slots:
-        raise context.refuse(
-            "PlacementImpossible",
-            f"{rule} needs the label {key}, which no node that fits the pods has; set topologyKey",
-        )
-    most = {
-        "podAffinity": max(slots.values()),
-        "podAntiAffinity": len(slots),
-        "topologySpread": sum(min(held, min(slots.values()) + 1) for held in slots.values()),
-    }.get(rule, sum(room.values()))
-    if pods > most:
-        raise context.refuse(
-            "PlacementImpossible",
-            f"under {rule} on {key} the nodes hold at most {most} such pods, not {pods}; "
-            "lower counts or drop the variant",
-        )
-    return Spread(rule=rule, topology_key=key, domains=domains)
+def _counts(outline: Outline) -> list[int]:
+    return AffinityFields.of(outline.scenario).counts or [max(outline.profile.counts)]
+
+
+def _rules(outline: Outline) -> list[Placement]:
+    variants = AffinityFields.of(outline.scenario).variants or get_args(Placement)
+    return [rule for rule in variants if rule != PLAIN]
+
+
+class _Topology:
+    """The nodes that fit the pods, by one of their labels. It keeps neither their names nor the label's values."""
+
+    def __init__(self, context: Context, shape: Shape, key: str) -> None:
+        self._key = key
+        self._salt = context.run_uid
+        self._room_anywhere = 0
+        labelled = []
+        for fit in context.fits(context.local_queue(), shape):
+            self._room_anywhere += fit.pods_each * len(fit.names)
+            for name in fit.names:
+                value = context.site.node_index.by_name[name].labels.get(key)
+                if value is not None:
+                    labelled.append((node_digest(self._salt, name), value, fit.pods_each))
+        aliases: dict[str, str] = {}
+        self._domains: dict[str, str] = {}
+        self._room = Counter[str]()
+        for digest, value, pods in sorted(labelled):
+            domain = aliases.setdefault(value, f"#{len(aliases) + 1}")
+            self._domains[digest] = domain
+            self._room[domain] += pods
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._domains
+
+    def most_pods(self, rule: Placement) -> int:
+        if rule == "podAffinity":
+            return max(self._room.values())
+        if rule == "podAntiAffinity":
+            return len(self._room)
+        if rule == "topologySpread":
+            fullest = min(self._room.values()) + 1
+            return sum(min(room, fullest) for room in self._room.values())
+        return self._room_anywhere
+
+    def spread(self, rule: Placement) -> Spread:
+        if rule not in REQUIRED:
+            return Spread(rule=rule, topology_key=self._key, domains={})
+        return Spread(rule=rule, topology_key=self._key, domains=self._domains, salt=self._salt)
+
+
+def _spreads(context: Context, shape: Shape, pods: int) -> list[Spread]:
+    """One for each rule. Refuses a rule under which the nodes could not hold this many pods."""
+    topologies: dict[str, _Topology] = {}
+    spreads = []
+    for rule in _rules(context):
+        key = AffinityFields.of(context.scenario).topology_key or (HOST if "AntiAffinity" in rule else ZONE)
+        if key not in topologies:
+            topologies[key] = _Topology(context, shape, key)
+        topology = topologies[key]
+        if topology.is_empty:
+            raise context.refuse(
+                "PlacementImpossible",
+                f"{rule} needs the label {key}, which no node that fits the pods has; set topologyKey",
+            )
+        most = topology.most_pods(rule)
+        if pods > most:
+            raise context.refuse(
+                "PlacementImpossible",
+                f"under {rule} on {key} the nodes hold at most {most} such pods, not {pods}; "
+                "lower counts or drop the variant",
+            )
+        spreads.append(topology.spread(rule))
+    return spreads
 
 
 class Affinity(ScenarioType):
@@ -133,15 +185,14 @@ class Affinity(ScenarioType):
     reports_pods = True
     reference_variant = PLAIN
 
+    def least_size(self, outline: Outline) -> Size:
+        return outline.uniform_size(_counts(outline)) * (1 + len(_rules(outline)))
+
     def steps(self, context: Context) -> list[Step]:
-        fields = AffinityFields.of(context.scenario)
         shape = context.shape(context.local_queue())
-        rules: list[Placement] = [rule for rule in fields.variants or get_args(Placement) if rule != PLAIN]
+        spreads = _spreads(context, shape, max(_counts(context)) * shape.pods)
         planned = []
-        for count in fields.counts or [max(context.profile.counts)]:
+        for count in _counts(context):
             planned.append(context.uniform_step(count, shape, PLAIN))
-            planned += [
-                context.uniform_step(count, shape, rule, spread=_spread(context, rule, shape, count * shape.pods))
-                for rule in rules
-            ]
+            planned += [context.uniform_step(count, shape, spread.rule, spread=spread) for spread in spreads]
         return planned

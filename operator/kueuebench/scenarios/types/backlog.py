@@ -13,12 +13,14 @@ from kueuebench.api.base import Rule
 from kueuebench.api.plan import Step
 from kueuebench.api.scenario_fields import Counts
 from kueuebench.api.scenario_type import ScenarioType, StepProof
+from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
 DEFAULT_PRESSURE = 2
+FEWEST_TO_QUEUE = 2
 
 
 class BacklogFields(Counts):
@@ -54,6 +56,9 @@ class Backlog(ScenarioType):
     name = "backlog"
     fields = BacklogFields
     step_proof = WaitedProof
+
+    def least_size(self, outline: Outline) -> Size:
+        return outline.uniform_size(BacklogFields.of(outline.scenario).counts or [FEWEST_TO_QUEUE])
 
     def steps(self, context: Context) -> list[Step]:
         fields = BacklogFields.of(context.scenario)

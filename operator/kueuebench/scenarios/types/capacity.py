@@ -10,12 +10,13 @@ from pydantic import Field
 from kueuebench.analysis.thresholds import judge
 from kueuebench.api import units
 from kueuebench.api.answers import Answer, failed, passed
-from kueuebench.api.arrivals import Arrivals, Rate
+from kueuebench.api.arrivals import MAX_RATE, Arrivals, Rate
 from kueuebench.api.base import Input, PositiveDuration, Rule
 from kueuebench.api.plan import Step
 from kueuebench.api.results import Capacity
 from kueuebench.api.scenario_fields import Fields
 from kueuebench.api.scenario_type import RunRule, ScenarioType
+from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
     from kueuebench.analysis.scenario import ScenarioData
@@ -70,7 +71,7 @@ def _search(scenario: Scenario) -> Search:
 
 def _range(scenario: Scenario, limit: float | None) -> tuple[float, float]:
     search = _search(scenario)
-    highest = search.max_per_second or limit or DEFAULT_HIGHEST
+    highest = search.max_per_second or min(limit or DEFAULT_HIGHEST, MAX_RATE)
     return search.min_per_second or min(1, highest / 2), highest
 
 
@@ -146,6 +147,10 @@ class CapacitySearch(ScenarioType):
     )
     judges_thresholds = True
     comparable = False
+
+    def least_size(self, outline: Outline) -> Size:
+        lowest, _ = _range(outline.scenario, outline.limits.jobs_per_second)
+        return outline.uniform_size([_count(outline.scenario, lowest)])
 
     def steps(self, context: Context) -> list[Step]:
         limit = context.site.limits.jobs_per_second

@@ -11,6 +11,7 @@ from kueuebench.api.plan import Step
 from kueuebench.api.results import Omission, Result
 from kueuebench.api.scenario_fields import CompareDirect, Counts
 from kueuebench.api.scenario_type import ScenarioType
+from kueuebench.scenarios.outline import Outline, Size
 from kueuebench.scenarios.podgroups import api_for
 from kueuebench.scenarios.proofs import ArmsProof
 
@@ -47,6 +48,10 @@ class TogetherProof(ArmsProof):
         return passed("all pods of every gang ran together")
 
 
+def _counts(outline: Outline) -> list[int]:
+    return GangFields.of(outline.scenario).counts or [min(outline.profile.counts)]
+
+
 class Gang(ScenarioType):
     """Measures how long it takes until all pods of a Job run."""
 
@@ -56,6 +61,9 @@ class Gang(ScenarioType):
     needs_pods = True
     scrapes_scheduler = True
     reports_pods = True
+
+    def least_size(self, outline: Outline) -> Size:
+        return outline.uniform_size(_counts(outline), outline.stated.pods or DEFAULT_PODS)
 
     def steps(self, context: Context) -> list[Step]:
         shape = context.shape(context.local_queue(), JobSpec(pods=context.stated.pods or DEFAULT_PODS))
@@ -69,7 +77,7 @@ class Gang(ScenarioType):
                     f"the cluster serves no PodGroup for {shape.scheduler_name}, so the pods are scheduled one by one"
                 )
         arms = context.arms()
-        counts = GangFields.of(context.scenario).counts or [min(context.profile.counts)]
+        counts = _counts(context)
         return [context.uniform_step(count, shape, arm, pod_group_api=api) for count in counts for arm in arms]
 
     def add_figures(self, result: Result, steps: list[StepData]) -> list[Omission]:

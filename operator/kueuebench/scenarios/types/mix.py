@@ -9,6 +9,7 @@ from kueuebench.api.base import Rule
 from kueuebench.api.plan import Batch, Shape, Step
 from kueuebench.api.scenario_fields import Classes
 from kueuebench.api.scenario_type import ScenarioType
+from kueuebench.scenarios.outline import Outline, Size
 from kueuebench.scenarios.proofs import ArmsProof
 
 if TYPE_CHECKING:
@@ -47,6 +48,15 @@ class Mix(ScenarioType):
     step_proof = RateProof
     reports_classes = True
 
+    def least_size(self, outline: Outline) -> Size:
+        size = Size(steps=1)
+        for entry in MixFields.of(outline.scenario).classes or []:
+            streams = len(entry.queues) if entry.queues else 1
+            jobs = entry.count * streams
+            pods = outline.pods_of(jobs, entry.job.pods if entry.job else None)
+            size += Size(classes=1, streams=streams, jobs=jobs, pods=pods)
+        return size
+
     def steps(self, context: Context) -> list[Step]:
         scenario = context.scenario
         shapes: dict[str, Shape] = {}
@@ -61,7 +71,8 @@ class Mix(ScenarioType):
                         f"class {entry.name} has a numeric priority, which a Job cannot carry; "
                         "use job.priorityClassName",
                     )
-                shape.priority_class_name, shape.priority = None, entry.priority
+                shape.priority_class_name = None
+                shape.priority = entry.priority
             shapes[entry.name] = shape
             arrivals = entry.arrivals or scenario.arrivals
             batches += [

@@ -14,6 +14,7 @@ from kueuebench.api.log import Event
 from kueuebench.api.plan import Batch, Shape, Step
 from kueuebench.api.scenario_fields import Counts
 from kueuebench.api.scenario_type import ScenarioType, StepProof
+from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
     from kueuebench.analysis.step import StepData
@@ -71,7 +72,7 @@ def _cpu(context: Context, queue: str, jobs: int) -> str | None:
     if "cpu" in context.site.limits.job_resources:
         sizes.append(units.amount("cpu", context.site.limits.job_resources["cpu"]) // pods)
     if context.site.nodes and context.scenario.has_pods:
-        sizes.append(max(node.allocatable.get("cpu", 0) for node in context.site.nodes) // 2)
+        sizes.append(context.site.node_index.most_allocatable("cpu") // 2)
     return units.spell_amount("cpu", max(1, min(sizes)))
 
 
@@ -92,6 +93,17 @@ class Preemption(ScenarioType):
     fields = PreemptionFields
     step_proof = EvictedProof
     preempts = True
+
+    def least_size(self, outline: Outline) -> Size:
+        """One Job may be enough to fill the quota."""
+        fields = PreemptionFields.of(outline.scenario)
+        waves = len(fields.priority_classes or DEFAULT_CLASSES)
+        classes = len(set(fields.priority_classes or DEFAULT_CLASSES))
+        size = Size()
+        for count in fields.counts or [1]:
+            jobs = 1 + count * (waves - 1)
+            size += Size(steps=1, classes=classes, streams=waves, jobs=jobs, pods=outline.pods_of(jobs))
+        return size
 
     def steps(self, context: Context) -> list[Step]:
         fields = PreemptionFields.of(context.scenario)
