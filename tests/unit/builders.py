@@ -1,12 +1,13 @@
 """Test objects, and real traces that a test can put a fault into."""
 
+from functools import cache
 from pathlib import Path
 
 from kueuebench.analysis.conclude import conclude
 from kueuebench.api import loading
 from kueuebench.api.queues import ClusterQueue, Queues, Quota, ResourceGroup
 from kueuebench.api.run import RunSpec
-from kueuebench.artifacts.reader import StoredRun
+from kueuebench.artifacts.reader import StoredRun, read_record
 from kueuebench.scenarios import planner
 from kueuebench.scenarios.site import Node, Site
 
@@ -43,14 +44,20 @@ def plan(*scenarios, at=None, **spec):
     return planner.plan(loading.validate(RunSpec, {"queueName": "bench"} | listed | spec), at or site(), UID)
 
 
+@cache
+def _rows(name, read):
+    """By step. A row cannot be changed, so all traces of one run share them."""
+    stored = StoredRun(FIXTURES / name)
+    return {step.index: tuple(read(stored, step, attempt)) for step, attempt in stored.record.counted()}
+
+
 class Trace:
     """A stored run in memory. `log` and `metrics` give the rows of a scenario's last step, to edit."""
 
     def __init__(self, name="format-1"):
-        stored = StoredRun(FIXTURES / name)
-        self.record = stored.record
-        self._events = {step.index: list(stored.events(step, attempt)) for step, attempt in self.record.counted()}
-        self._samples = {step.index: list(stored.samples(step, attempt)) for step, attempt in self.record.counted()}
+        self.record = read_record(FIXTURES / name)
+        self._events = {index: list(rows) for index, rows in _rows(name, StoredRun.events).items()}
+        self._samples = {index: list(rows) for index, rows in _rows(name, StoredRun.samples).items()}
 
     def events(self, step, attempt):
         return self._events[step.index]
