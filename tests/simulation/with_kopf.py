@@ -106,4 +106,6 @@ async def running_kopf(cluster, registry, watches, *, page_size=None):
             assert not operator.done(), "kopf has ended"
         finally:
             stop.set()
-            await operator
+            await asyncio.wait([operator], timeout=60)
+            assert operator.done(), "kopf hangs"
+            operator.result()

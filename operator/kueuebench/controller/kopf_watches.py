@@ -118,11 +118,19 @@ class KopfWatches:
         self.runs = KindWatch(RUNS)
         self.schedules = KindWatch(SCHEDULES)
         self.all = (self.runs, self.schedules)
+        self._watchers: set[asyncio.Task[Any]] = set()
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """Call it first: kopf runs an event's handlers in turn, and these must not wait for slower ones."""
         for watch in self.all:
             kopf.on.event(GROUP, VERSION, watch.plural, id="watch", registry=registry)(watch.on_event)
+        kopf.on.cleanup(id="watches", registry=registry)(self._stop_watchers)
+
+    async def _stop_watchers(self, **_: Any) -> None:
+        """When one watch has failed, kopf leaves the other's task running, and can then wait for it for ever."""
+        for task in self._watchers:
+            task.cancel()
+        await asyncio.gather(*self._watchers, return_exceptions=True)
 
     def _watch_of(self, url_path: str) -> KindWatch | None:
         # The server's address may have a path of its own.
@@ -131,8 +139,11 @@ class KopfWatches:
     async def middleware(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        response = await send(request)
         watch = self._watch_of(request.url.path)
+        task = asyncio.current_task()
+        if watch and task:
+            self._watchers.add(task)
+        response = await send(request)
         if watch and response.status == 200 and "watch" in request.url.query:
             watch.on_stream(response)
         elif watch is self.schedules and response.status >= 400 and response.status not in _LEFT_TO_KOPF:

@@ -128,7 +128,8 @@ class World:
 @pytest.fixture
 async def world(cluster, tmp_path, caplog):
     yield World(cluster, tmp_path)
-    assert not [record for record in caplog.get_records("call") if record.exc_info]
+    tracebacks = [record for record in caplog.get_records("call") if record.exc_info]
+    assert all("no right to runs" in str(record.exc_info[1]) for record in tracebacks)
 
 
 async def test_each_slot_starts_one_run_on_time_and_in_its_zone(world):
@@ -390,6 +391,17 @@ async def test_runs_are_watched_while_schedules_cannot_be_and_schedules_recover(
         world.add(EVERY_MINUTE)
         await until(245)
         assert (world.runs(), world.gauge("watch_open")) == (["single", slot(240)], 2)
+
+
+async def test_the_operator_exits_if_it_may_not_watch_runs(world):
+    world.cluster.faults.answer(403, "no right to runs", resource=RUNS)
+    with pytest.raises(Exception, match="no right to runs"):
+        async with world.operator():
+            await until(5)
+            while world.gauge("watch_open", resource=SCHEDULES):
+                await asyncio.sleep(0.5)
+            failed_at = clock.seconds()
+    assert clock.seconds() < failed_at + 1, "kopf has waited for its other watch"
 
 
 async def test_a_settled_schedule_costs_no_request_and_only_its_status_is_ever_written(world):
