@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from kueuebench.api import documents
 from kueuebench.api.errors import UserError
+from kueuebench.api.scenario_type import scenario_types
 
 ROOT = Path(__file__).parents[2]
 QUANTITIES = ["100m", "0.1", "1e3", "1Gi", 2, 0, 0.1, -1, "1GB", "", " 1", "1.", "+1", True, "9" * 33, [1]]
@@ -119,6 +120,32 @@ def agreed(cluster, document):
 def test_on_every_single_change(cluster):
     verdicts = Counter(agreed(cluster, manifest([change])) for change in CHANGES)
     assert min(verdicts[True], verdicts[False]) > 60
+
+
+FIELDS = [
+    {"counts": [2]},
+    {"counts": [2], "pressure": 2},
+    {"compareDirect": True},
+    {"compareDirect": False},
+    {"compareDirect": True, "workloadKind": "Workload"},
+    {"workloadKind": "Workload"},
+    {"arrivals": {"perSecond": 1}},
+    {"pressure": 2},
+    {"priorityClasses": ["a", "b"]},
+    {"refill": False},
+    {"classes": [CLASS]},
+    {"variants": ["none"]},
+    {"topologyKey": "a"},
+    {"search": {}},
+]
+
+
+def test_on_every_field_for_every_type(cluster):
+    changes = [
+        [("scenarios.3", {"name": "a", "type": name} | fields)] for name in scenario_types() for fields in FIELDS
+    ]
+    verdicts = Counter(agreed(cluster, manifest(change)) for change in changes)
+    assert min(verdicts[True], verdicts[False]) > 20
 
 
 def test_on_a_run_without_a_queue_name(cluster):
