@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
-from kueuebench.api.plan import Step
+from kueuebench.api.job import Toleration
+from kueuebench.api.plan import Shape, Step
 from kueuebench.api.record import RunRecord
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario_type import scenario_types
@@ -16,6 +17,7 @@ from kueuebench.api.settings import Limits
 from kueuebench.api.units import MAX_STORED
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.scenarios import limits, planner, volume
+from kueuebench.scenarios.nodes import Flavor, Node, NodeIndex
 from kueuebench.scenarios.outline import Outline
 from tests.unit.builders import FIXTURES, UID, cluster_queue, plan, site
 
@@ -221,6 +223,24 @@ def test_a_run_whose_classes_all_name_their_queues_needs_no_queue_name():
     ):
         with pytest.raises(UserError, match="queueName is missing"):
             plan(*scenarios, queueName=None)
+
+
+def test_the_nodes_that_fit_go_by_size_labels_and_taints():
+    def node(name, cpu, pool="a", taints=()):
+        return Node(name, {"pool": pool}, {"cpu": cpu, "pods": 1}, list(taints))
+
+    spot = {"key": "spot", "effect": "NoSchedule"}
+    nodes = [node("small", 999), node("exact", 1000), node("other", 2000, "b"), node("spot", 2000, "a", [spot])]
+    index = NodeIndex([*nodes, Node("cordoned", {"pool": "a"}, {})])
+
+    def fitting(*flavors, requests=None, **more):
+        shape = Shape(requests=requests or {"cpu": 1000}, duration_milliseconds=0, image="i", **more)
+        return index.fitting(shape, flavors or [Flavor()])
+
+    assert fitting() == {"exact", "other"}
+    assert fitting(node_selector={"pool": "a"}, tolerations=[Toleration(operator="Exists")]) == {"exact", "spot"}
+    assert fitting(Flavor({"pool": "b"}), Flavor({"pool": "c"})) == {"other"}
+    assert fitting(requests={"a.com/gpu": 1}) == set()
 
 
 def some(**fields):

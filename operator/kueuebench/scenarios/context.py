@@ -15,7 +15,7 @@ from kueuebench.api.scenario import Scenario
 from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import temporary
 from kueuebench.scenarios.limits import allows_priority_class
-from kueuebench.scenarios.nodes import Fit, Flavor
+from kueuebench.scenarios.nodes import Flavor
 from kueuebench.scenarios.outline import Outline
 from kueuebench.scenarios.site import ClusterSnapshot, RefusedError
 
@@ -195,11 +195,11 @@ class Context(Outline):
         groups = self.cluster_queue(local_queue).groups if local_queue else []
         return tuple(name for group in groups for name in group.flavors)
 
-    def fits(self, local_queue: str | None, shape: Shape) -> list[Fit]:
+    def fitting_nodes(self, local_queue: str | None, shape: Shape) -> set[str]:
         """The nodes that hold a pod of the shape, under any flavor of the queue."""
         flavors = map(self.site.flavor, self._flavors_of(local_queue))
         usable = [flavor for flavor in flavors if flavor.takes(shape)]
-        return self.site.node_index.fits(shape, usable or [Flavor()])
+        return self.site.node_index.fitting(shape, usable or [Flavor()])
 
     def distinct_batches(self, step: Step) -> list[Batch]:
         """One of the step's batches for each class and set of flavors. The others go to the same nodes."""

@@ -126,7 +126,8 @@ class Conversion:
                     f"the minimum usage of queue class {name} is left out: utilisation is measured over all queues"
                 )
         for name, most in ranges.wl_classes_max_avg_time_to_admission_ms.items():
-            if not (classes := [entry["name"] for original, entry in self.classes if original == name]):
+            classes = [entry["name"] for original, entry in self.classes if original == name]
+            if not classes:
                 raise UserError(
                     f"wlClassesMaxAvgTimeToAdmissionMs.{name}: the generator has no such class; "
                     "pass the rangespec that belongs to it"
@@ -146,7 +147,8 @@ def convert(generator: Generator, ranges: Ranges | None, *, ignore_topology: boo
                 "pass --ignore-topology to import its queues and Workloads without their placement"
             )
         conversion.notes.append("the topology is left out, so Kueue has less to do than in the original")
-    if (total := sum(c.count * q.count for c in generator.cohorts for q in c.queues_sets)) > MAX_QUEUES:
+    total = sum(cohorts.count * queues.count for cohorts in generator.cohorts for queues in cohorts.queues_sets)
+    if total > MAX_QUEUES:
         raise UserError(
             f"cohorts: the generator makes {total} queues, over the limit of {MAX_QUEUES} per scenario; lower a count"
         )

@@ -1,5 +1,6 @@
 """Where a shape's pods could run."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -46,61 +47,54 @@ class Node:
     allocatable: dict[str, int]
     taints: list[Json] = field(default_factory=list)
 
+    def slots(self, shape: Shape) -> int:
+        """How many of the shape's pods it has room for when empty."""
+        return min(self.allocatable.get(resource, 0) // amount for resource, amount in _needs(shape).items())
 
-@dataclass(frozen=True)
-class Fit:
-    """Nodes of one size that take a shape's pods."""
 
-    names: frozenset[str]
-    allocatable: dict[str, int]
-    pods_each: int
-    """When empty."""
+def _needs(shape: Shape) -> dict[str, int]:
+    return shape.requests | {"pods": 1}
 
 
 class NodeIndex:
-    """The nodes by label, taints and size, so that a question about a shape need not visit each node."""
+    """The nodes by label, taints and size, so that finding those for a shape takes only a few operations on sets."""
 
     def __init__(self, nodes: list[Node]) -> None:
         self.by_name = {node.name: node for node in nodes}
         self._by_label: dict[tuple[str, str], set[str]] = {}
-        by_taints: dict[str, list[Node]] = {}
-        by_size: dict[frozenset[tuple[str, int]], list[Node]] = {}
+        self._by_taints: dict[str, tuple[list[Json], set[str]]] = {}
         for node in nodes:
             for label in node.labels.items():
                 self._by_label.setdefault(label, set()).add(node.name)
-            by_taints.setdefault(repr(node.taints), []).append(node)
-            by_size.setdefault(frozenset(node.allocatable.items()), []).append(node)
-        self._by_taints = [(alike[0].taints, _names(alike)) for alike in by_taints.values()]
-        self._by_size = [(alike[0].allocatable, _names(alike)) for alike in by_size.values()]
+            _, alike = self._by_taints.setdefault(repr(node.taints), (node.taints, set()))
+            alike.add(node.name)
+        self._smallest_first: dict[str, tuple[list[int], list[str]]] = {}
+        for resource in {resource for node in nodes for resource in node.allocatable}:
+            ranked = sorted((node.allocatable.get(resource, 0), node.name) for node in nodes)
+            self._smallest_first[resource] = [amount for amount, _ in ranked], [name for _, name in ranked]
 
     def most_allocatable(self, resource: str) -> int:
-        return max((allocatable.get(resource, 0) for allocatable, _ in self._by_size), default=0)
+        amounts, _ = self._smallest_first.get(resource, ([0], []))
+        return amounts[-1]
 
     def _allowed(self, shape: Shape, flavor: Flavor) -> set[str]:
         tolerations = shape.tolerations + flavor.tolerations
         allowed: set[str] = set()
-        for taints, names in self._by_taints:
+        for taints, names in self._by_taints.values():
             if _all_tolerated(taints, tolerations):
                 allowed |= names
         for label in (flavor.node_labels | shape.node_selector).items():
             allowed &= self._by_label.get(label, set())
         return allowed
 
-    def fits(self, shape: Shape, flavors: Iterable[Flavor]) -> list[Fit]:
-        """The nodes that hold a pod of the shape under any of the flavors."""
-        allowed: set[str] = set()
+    def fitting(self, shape: Shape, flavors: Iterable[Flavor]) -> set[str]:
+        """The names of the nodes that hold a pod of the shape under any of the flavors."""
+        found: set[str] = set()
         for flavor in flavors:
-            allowed |= self._allowed(shape, flavor)
-        needs = (shape.requests | {"pods": 1}).items()
-        found = []
-        for allocatable, names in self._by_size:
-            if names.isdisjoint(allowed):
-                continue
-            pods_each = min(allocatable.get(resource, 0) // amount for resource, amount in needs)
-            if pods_each:
-                found.append(Fit(names if names <= allowed else names & allowed, allocatable, pods_each))
+            found |= self._allowed(shape, flavor)
+        for resource, amount in _needs(shape).items():
+            if resource not in self._smallest_first:
+                return set()
+            amounts, names = self._smallest_first[resource]
+            found.difference_update(names[: bisect_left(amounts, amount)])
         return found
-
-
-def _names(nodes: list[Node]) -> frozenset[str]:
-    return frozenset(node.name for node in nodes)

@@ -63,7 +63,7 @@ def _note_missing_nodes(context: Context, step: Step) -> None:
     if not context.site.nodes or not step.has_pods:
         return
     for batch in context.distinct_batches(step):
-        if batch.queue and not context.fits(batch.queue, step.shapes[batch.job_class]):
+        if batch.queue and not context.fitting_nodes(batch.queue, step.shapes[batch.job_class]):
             context.note("no node fits its pods now; they will wait unless the cluster adds one")
             return
 

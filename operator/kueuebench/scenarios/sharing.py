@@ -64,9 +64,9 @@ def of_direct_jobs(context: Context, step: Step) -> Iterator[Problem]:
     if held <= context.slots(context.local_queue(), shape):
         return
     share = context.limits.shared_quota_share
-    fits = context.fits(None, shape)
+    nodes = [context.site.node_index.by_name[name] for name in context.fitting_nodes(None, shape)]
     for resource, amount in shape.requests.items():
-        offered = sum(fit.allocatable[resource] * len(fit.names) for fit in fits)
+        offered = sum(node.allocatable[resource] for node in nodes)
         wanted = amount * shape.pods * held
         if wanted > math.floor(offered * units.share(share)):
             yield Problem(

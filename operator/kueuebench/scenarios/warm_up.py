@@ -23,7 +23,7 @@ def plan(context: Context, steps: list[Step], warmed: set[Hashable]) -> Step | N
     batches = []
     for batch in context.distinct_batches(largest):
         shape = largest.shapes[batch.job_class]
-        nodes = frozenset[str]().union(*(fit.names for fit in context.fits(batch.queue, shape)))
+        nodes = frozenset(context.fitting_nodes(batch.queue, shape))
         count = min(batch.count, max(1, math.ceil(len(nodes) / shape.pods)))
         covers = (shape.image, hash(nodes), min(len(nodes), count * shape.pods))
         if covers not in warmed:

@@ -115,12 +115,12 @@ class _Topology:
         self._salt = context.run_uid
         self._room_anywhere = 0
         labelled = []
-        for fit in context.fits(context.local_queue(), shape):
-            self._room_anywhere += fit.pods_each * len(fit.names)
-            for name in fit.names:
-                value = context.site.node_index.by_name[name].labels.get(key)
-                if value is not None:
-                    labelled.append((node_digest(self._salt, name), value, fit.pods_each))
+        for name in context.fitting_nodes(context.local_queue(), shape):
+            node = context.site.node_index.by_name[name]
+            pods = node.slots(shape)
+            self._room_anywhere += pods
+            if key in node.labels:
+                labelled.append((node_digest(self._salt, name), node.labels[key], pods))
         aliases: dict[str, str] = {}
         self._domains: dict[str, str] = {}
         self._room = Counter[str]()
