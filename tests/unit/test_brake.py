@@ -1,9 +1,9 @@
 import pytest
+from kueuebench.engine.brake import Brake
+from kueuebench.engine.halt import RunEndedError
 
 from kueuebench.api.log import SECOND
 from kueuebench.api.settings import Brake as Settings
-from kueuebench.engine.brake import Brake
-from kueuebench.engine.halt import RunEndedError
 from kueuebench.record.metrics import Scrape
 
 

@@ -6,6 +6,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from kueuebench.controller.fitting import fit
 
 from kueuebench.analysis.conclude import conclude
 from kueuebench.api import documents
@@ -15,7 +16,6 @@ from kueuebench.api.run import RunStatus
 from kueuebench.artifacts import tables
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.artifacts.store import RunStore
-from kueuebench.controller.fitting import fit
 from tests.unit.builders import FIXTURES, Trace
 
 

@@ -9,6 +9,9 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kueuebench.engine.brake import Brake
+from kueuebench.engine.halt import RunEndedError
+from kueuebench.engine.scraper import Scraper
 
 from kueuebench.analysis import telemetry
 from kueuebench.api import loading, units
@@ -16,9 +19,6 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.log import SECOND
 from kueuebench.api.settings import Brake as BrakeSettings
 from kueuebench.api.settings import Images, PodSettings, Settings
-from kueuebench.engine.brake import Brake
-from kueuebench.engine.halt import RunEndedError
-from kueuebench.engine.scraper import Scraper
 from kueuebench.kube import clock
 from kueuebench.record.metrics import Scrape
 from kueuebench.scenarios import kueue_memory

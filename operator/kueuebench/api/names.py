@@ -27,6 +27,8 @@ URL_ANNOTATION = f"{GROUP}/url"
 SERVICE_ANNOTATION = f"{GROUP}/service"
 
 RUNNER = "benchmark-runner"
+RUNNER_ROLE = "kueuebench-runner"
+PLATFORM_RUNNER_ROLE = "kueuebench-platform-runner"
 AUDIENCE = "kueuebench"
 # The apiserver's service proxy drops Authorization, so the token travels in a header of its own.
 TOKEN_HEADER = "X-Kueuebench-Token"

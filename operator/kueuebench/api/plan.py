@@ -1,18 +1,20 @@
 """A spec resolved against a cluster: exactly what is sent. It is stored with the results."""
 
 import hashlib
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, computed_field, field_validator, model_validator
 
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
 from kueuebench.api.job import Toleration
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
 from kueuebench.api.settings import PodSettings
+from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 
 KUEUE = "kueue"
 DIRECT = "direct"
+_KIND_OF_BARE = "Workload"
 
 Placement = Literal[
     "none", "podAffinity", "podAntiAffinity", "preferredPodAffinity", "preferredPodAntiAffinity", "topologySpread"
@@ -98,7 +100,8 @@ class Step(Model):
     repeat: int = 1
     shapes: dict[str, Shape]
     batches: list[Batch]
-    bare: bool = False
+    workload_kind: str | None = None
+    """The scenario's, which may leave it to the default."""
     refill: bool = False
     spread: Spread | None = None
     pod_group_api: str | None = None
@@ -120,9 +123,34 @@ class Step(Model):
     def scenario_type(self) -> ScenarioType:
         return scenario_types()[self.type]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare(cls, data: Any) -> Any:
+        """Release 0.1.0 knew one other kind, and stored only this flag."""
+        if isinstance(data, dict) and data.get("bare") is True and not data.keys() & {"workloadKind", "workload_kind"}:
+            return data | {"workloadKind": _KIND_OF_BARE}
+        return data
+
+    @field_validator("workload_kind")
+    @classmethod
+    def _is_known_kind(cls, name: str | None) -> str | None:
+        if name is not None and name not in kinds():
+            raise ValueError(f"{name[:40]!r} is not a workload kind; use one of: {', '.join(kinds())}")
+        return name
+
+    @property
+    def kind(self) -> WorkloadKind:
+        return kinds()[self.workload_kind or DEFAULT]
+
     @property
     def has_pods(self) -> bool:
-        return not self.bare
+        return self.kind.has_pods
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def bare(self) -> bool:
+        """For readers of run.json that know only this field."""
+        return not self.has_pods
 
     @property
     def jobs(self) -> int:
@@ -130,7 +158,9 @@ class Step(Model):
 
     @property
     def pods(self) -> int:
-        return 0 if self.bare else sum(batch.count * self.shapes[batch.job_class].pods for batch in self.batches)
+        if not self.has_pods:
+            return 0
+        return sum(batch.count * self.shapes[batch.job_class].pods for batch in self.batches)
 
     @property
     def direct(self) -> bool:

@@ -1,11 +1,13 @@
 """The roles, defined once for the sandbox and the chart."""
 
+from kueuebench.api import names
+from kueuebench.api.workload_kind import kinds
 from kueuebench.api.names import GROUP, KUEUE_GROUP, OPERATOR, RUNNER, RUNS, SCHEDULES, SCRAPER, Json
 
 OPERATOR_ROLE = "kueuebench-operator"
 SCRAPER_ROLE = "kueuebench-scraper"
-RUNNER_ROLE = "kueuebench-runner"
-PLATFORM_RUNNER_ROLE = "kueuebench-platform-runner"
+RUNNER_ROLE = names.RUNNER_ROLE
+PLATFORM_RUNNER_ROLE = names.PLATFORM_RUNNER_ROLE
 QUEUE_MANAGER_ROLE = "kueuebench-queue-manager"
 EDITOR_ROLE = "kueuebench-editor"
 VIEWER_ROLE = "kueuebench-viewer"
@@ -20,9 +22,9 @@ READ = ["get", "list", "watch"]
 OWN = [*READ, "create", "delete"]
 
 
-def _rule(groups: str | list[str], resources: list[str], verbs: list[str], *names: str) -> Json:
+def _rule(groups: str | list[str], resources: list[str], verbs: list[str], *resource_names: str) -> Json:
     rule = {"apiGroups": [groups] if isinstance(groups, str) else list(groups), "resources": resources}
-    return rule | {"verbs": list(verbs)} | ({"resourceNames": list(names)} if names else {})
+    return rule | {"verbs": list(verbs)} | ({"resourceNames": list(resource_names)} if resource_names else {})
 
 
 def _cluster_role(name: str, rules: list[Json], aggregate_to: tuple[str, ...] = ()) -> Json:
@@ -35,9 +37,15 @@ def _cluster_role(name: str, rules: list[Json], aggregate_to: tuple[str, ...] = 
     }
 
 
+def _kind_rules(role: str) -> list[Json]:
+    """From the same list by which preflight asks for a kind's rights."""
+    own = [kind for kind in kinds().values() if kind.role == role]
+    return [_rule(kind.resource.group, [resource], verbs) for kind in own for resource, verbs in kind.rights().items()]
+
+
 def _runner_rules() -> list[Json]:
     return [
-        _rule("batch", ["jobs"], OWN),
+        *_kind_rules(RUNNER_ROLE),
         _rule(POD_GROUP_APIS, ["podgroups"], OWN),
         _rule(KUEUE_GROUP, ["workloads", "localqueues"], READ),
         _rule("", ["pods", "events", "resourcequotas", "limitranges"], READ),
@@ -65,10 +73,7 @@ def _operator_rules() -> list[Json]:
 
 
 def cluster_roles() -> list[Json]:
-    platform = [
-        _rule(KUEUE_GROUP, ["workloads", "localqueues"], ["create", "delete"]),
-        _rule(KUEUE_GROUP, ["workloads/status"], ["patch"]),
-    ]
+    platform = [*_kind_rules(PLATFORM_RUNNER_ROLE), _rule(KUEUE_GROUP, ["localqueues"], ["create", "delete"])]
     return [
         _cluster_role(OPERATOR_ROLE, _operator_rules()),
         _cluster_role(SCRAPER_ROLE, [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]),

@@ -11,6 +11,7 @@ from kueuebench.api.job import JobSpec
 from kueuebench.api.metadata import ResourceName
 from kueuebench.api.scenario_fields import BY_LIST_TYPE, MAX_QUEUES
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
+from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 from kueuebench.scenarios.types.capacity import Search
 
 __all__ = ["Arrivals", "QueuePreemption", "Scenario", "Search", "TemporaryQueue"]
@@ -19,8 +20,10 @@ Resources = Annotated[dict[ResourceName, Quantity], Field(max_length=16)]
 
 if TYPE_CHECKING:
     TypeName = str
+    KindName = str
 else:
     TypeName = Literal[tuple(scenario_types())]
+    KindName = Literal[tuple(kinds())]
 
 
 class QueuePreemption(Input):
@@ -79,7 +82,7 @@ class _CommonFields(Input):
         | None
     ) = None
     """Temporary queues, used in place of queueName. Needs the platform's runner."""
-    workload_kind: Literal["Job", "Workload"] | None = None
+    workload_kind: KindName | None = None
     """Job (the default), or Workload for bare Workloads with no pods. Workload needs the platform's runner."""
 
 
@@ -89,6 +92,7 @@ else:
     _AllFields = create_model("_AllFields", __base__=_CommonFields, **composing.fields())
 
 _NEED_PODS = [name for name, scenario_type in scenario_types().items() if scenario_type.needs_pods]
+_HAVE_PODS = [name for name, kind in kinds().items() if kind.has_pods]
 
 
 class Scenario(_AllFields):
@@ -97,10 +101,11 @@ class Scenario(_AllFields):
     rules = (
         *composing.scenario_rules(),
         Rule(
-            "!has(self.workloadKind) || self.workloadKind == 'Job' || "
+            f"!has(self.workloadKind) || self.workloadKind in {_HAVE_PODS} || "
             f"!(self.type in {_NEED_PODS} || (has(self.compareDirect) && self.compareDirect))",
             lambda s: s.has_pods or not (s.type in _NEED_PODS or s.compare_direct),
-            f"bare Workloads have no pods, so {', '.join(_NEED_PODS)} and compareDirect need workloadKind Job",
+            f"bare Workloads have no pods, so {', '.join(_NEED_PODS)} and compareDirect "
+            f"need workloadKind {' or '.join(_HAVE_PODS)}",
         ),
         Rule(
             BY_LIST_TYPE,
@@ -114,9 +119,9 @@ class Scenario(_AllFields):
         return scenario_types()[self.type]
 
     @property
-    def bare(self) -> bool:
-        return self.workload_kind == "Workload"
+    def kind(self) -> WorkloadKind:
+        return kinds()[self.workload_kind or DEFAULT]
 
     @property
     def has_pods(self) -> bool:
-        return not self.bare
+        return self.kind.has_pods

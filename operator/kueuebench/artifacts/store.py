@@ -147,6 +147,9 @@ class RunStore:
         self.trouble = None
         return self.listing(record)
 
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
     def listing(self, record: RunRecord) -> list[Artifact]:
         """The files of a finished run. Its parts are no longer needed."""
         shutil.rmtree(self._parts, ignore_errors=True)

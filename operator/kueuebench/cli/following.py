@@ -14,8 +14,9 @@ from kueuebench.api.names import API_VERSION, RUNS, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus
 from kueuebench.cli import terminal
 from kueuebench.kube.client import Client, Identity, named, path
+from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
-from kueuebench.kube.watch import Watch
+from kueuebench.kube.watch import Reader, Watch
 
 NO_OPERATOR_SECONDS = 120
 WATCH_IDLE_SECONDS = 90
@@ -70,7 +71,7 @@ class _Latest:
         if obj["metadata"]["uid"] == self._uid:
             self.run = None if gone else obj
 
-    def relisted(self, uids: set[str], at: int) -> None:
+    def relisted(self, uids: set[str], began: int, at: int) -> None:
         if self._uid not in uids:
             self.run = None
 
@@ -118,7 +119,8 @@ async def follow(client: Client, run: Json) -> Json:
     namespace = run["metadata"]["namespace"]
     latest = _Latest(run)
     watch = Watch(
-        client,
+        Reader(client),
+        Clock(),
         path(API_VERSION, RUNS, namespace),
         {"fieldSelector": f"metadata.name={name}"},
         latest,

@@ -26,15 +26,14 @@ def operator(
     context: options.Context = None,
 ) -> None:
     """Run the controller, for all namespaces."""
-    import uvloop
-
-    from kueuebench.controller.main import serve
+    from kueuebench.controller import processes
     from kueuebench.kube.errors import ApiError
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    identity = identity or f"{socket.gethostname()}-{os.getpid()}"
     try:
-        told_to = uvloop.run(serve(kubeconfig, context, config, identity or f"{socket.gethostname()}-{os.getpid()}"))
+        code = processes.run(processes.Options(kubeconfig, context, config, identity))
     except ApiError as error:
         raise UserError(f"the operator cannot start: {error}") from None
-    raise typer.Exit(0 if told_to else 1)
+    raise typer.Exit(code)

@@ -20,7 +20,8 @@ async def _inspect(client: "Client", document: "Document", namespace: str, url: 
     from kueuebench.api.run import RunSpec
     from kueuebench.api.settings import Settings
     from kueuebench.cli.remote import Remote, UnreachableError
-    from kueuebench.engine import preflight
+    from kueuebench.engine.preflight.inspection import inspect
+    from kueuebench.engine.workers import Workers
     from kueuebench.kube.errors import ApiError
     from kueuebench.scenarios.kueue_memory import KueueMemory
     from kueuebench.scenarios.manifests import Owner
@@ -31,7 +32,7 @@ async def _inspect(client: "Client", document: "Document", namespace: str, url: 
         assert isinstance(document.spec, RunSpec)
         try:
             owner = Owner("preflight", str(uuid.uuid4()))
-            inspection = await preflight.inspect(client, Settings(), namespace, owner, document.spec, 0, KueueMemory())
+            inspection = await inspect(client, Settings(), namespace, owner, document.spec, 0, KueueMemory(), Workers())
         except ApiError as error:
             raise UserError(f"{unreachable}\nNor can the run be checked without the operator: {error}") from None
         inspection.plan.notes.append(f"checked with your own rights and the default limits, since {unreachable}")

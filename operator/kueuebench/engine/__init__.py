@@ -1,1 +1,1 @@
-"""One run, from preflight to teardown."""
+"""One run, from preflight to its final files. `assembly` puts the parts together, as docs/architecture.md tells."""

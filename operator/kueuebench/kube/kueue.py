@@ -5,7 +5,6 @@ from typing import Self
 
 from kueuebench.api import units
 from kueuebench.api.names import KUEUE_GROUP, Json
-from kueuebench.api.plan import Shape
 from kueuebench.api.queues import ClusterQueue, Cohort, Quota, ResourceGroup
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
@@ -97,20 +96,6 @@ class Kueue:
 
     def manifest(self, kind: str, metadata: Json, spec: Json) -> Json:
         return {"apiVersion": self.api_version, "kind": kind, "metadata": metadata, "spec": spec}
-
-    def workload(self, metadata: Json, queue: str, shape: Shape, template: Json) -> Json:
-        """A bare Workload. Nothing fills in its priority, so the number is always given."""
-        spec: Json = {
-            "queueName": queue,
-            "priority": shape.priority,
-            "podSets": [{"name": "main", "count": shape.pods, "template": template}],
-        }
-        if name := shape.priority_class_name:
-            if self.version == "v1beta1":
-                spec |= {"priorityClassName": name, "priorityClassSource": f"{KUEUE_GROUP}/workloadpriorityclass"}
-            else:
-                spec["priorityClassRef"] = {"group": KUEUE_GROUP, "kind": "WorkloadPriorityClass", "name": name}
-        return self.manifest("Workload", metadata, spec)
 
     def cluster_queue(self, metadata: Json, queue: ClusterQueue, namespace: str) -> Json:
         """A ClusterQueue with one flavor, which only `namespace` may use."""

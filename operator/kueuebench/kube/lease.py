@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import time
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
 from kueuebench.api.names import OPERATOR, Json
 from kueuebench.kube.client import Client, path
-from kueuebench.kube.errors import ApiError
+from kueuebench.kube.errors import ApiError, reason
 
 _API = "coordination.k8s.io/v1"
 logger = logging.getLogger(__name__)
@@ -24,10 +24,11 @@ class Lease:
 
     def _is_free(self, lease: Json) -> bool:
         """Expiry is judged by how long the Lease has stood unchanged on our own clock, so skew does not matter."""
+        now = asyncio.get_running_loop().time()
         version = lease["metadata"]["resourceVersion"]
         if self._seen is None or self._seen[0] != version:
-            self._seen = (version, time.monotonic())
-        expired = time.monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", self._seconds)
+            self._seen = (version, now)
+        expired = now - self._seen[1] > lease["spec"].get("leaseDurationSeconds", self._seconds)
         return lease["spec"].get("holderIdentity") in (None, "", self._identity) or expired
 
     async def _write(self, holder: str) -> bool:
@@ -58,18 +59,23 @@ class Lease:
                 logger.warning("Cannot take the Lease yet: %s", error)
             await asyncio.sleep(1)
 
-    async def hold(self) -> None:
-        """Renews it, and returns when it is lost: before anyone else could have taken it."""
-        renewed, pause = time.monotonic(), self._seconds / 4
-        while (left := renewed + self._seconds * 0.9 - time.monotonic() - pause) > 0:
+    async def hold(self, heartbeat: Callable[[], Awaitable[None]]) -> None:
+        """Renews it after each heartbeat, and returns when it is lost: before anyone else could have taken it."""
+        now = asyncio.get_running_loop().time
+        good_until = now() + self._seconds * 0.9
+        pause = self._seconds / 4
+        while now() + pause < good_until:
             await asyncio.sleep(pause)
-            asked = time.monotonic()
+            asked = now()
             try:
-                if not await asyncio.wait_for(self._write(self._identity), left):
-                    return
-                renewed, pause = asked, self._seconds / 4
+                async with asyncio.timeout_at(good_until):
+                    await heartbeat()
+                    if not await self._write(self._identity):
+                        return
+                good_until = asked + self._seconds * 0.9
+                pause = self._seconds / 4
             except (ApiError, TimeoutError) as error:
-                logger.warning("Cannot renew the Lease: %s", error)
+                logger.warning("Cannot renew the Lease: %s", reason(error))
                 pause = min(1.0, self._seconds / 8)
 
     async def release(self) -> None:

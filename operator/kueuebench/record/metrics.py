@@ -64,6 +64,8 @@ class Scrape:
     """Names one process: behind one address there may be several, and their counters must not be mixed."""
     series: Series
     error: str | None = None
+    is_overloaded: bool = False
+    """Whether it failed by a time-out, a 429 or a 5xx, and not for a missing right or the like."""
 
     @classmethod
     def parse(cls, source: Source, at: int, text: str, target: str) -> "Scrape":
@@ -73,8 +75,8 @@ class Scrape:
         return cls(source, at, f"{target}@{series[_START, ()]:.2f}", series)
 
     @classmethod
-    def failed(cls, source: Source, at: int, error: str) -> "Scrape":
-        return cls(source, at, "", {}, error)
+    def failed(cls, source: Source, at: int, error: str, *, is_overloaded: bool = False) -> "Scrape":
+        return cls(source, at, "", {}, error, is_overloaded)
 
     @property
     def is_follower(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kueuebench.api.log import Event, EventKind, Usage
 from kueuebench.api.names import Json
-from kueuebench.record.objects import ABSENT, reported
+from kueuebench.record.objects import ABSENT, conditions, is_true, reported
 
 MAX_MESSAGE = 500
 
@@ -48,6 +48,8 @@ class PodState:
 
 @dataclass(slots=True)
 class JobState:
+    """One job, with its Workload and pods."""
+
     name: str
     job_class: str
     cluster_queue: str | None
@@ -55,6 +57,8 @@ class JobState:
     wave: int
     uid: str | None = None
     suspended: bool = True
+    duration_milliseconds: int = 0
+    accepted_at: int | None = None
     ever_admitted: bool = False
     ended: bool = False
     completed: bool = False
@@ -70,28 +74,48 @@ class JobState:
     def is_evicted(self) -> bool:
         return self.suspended or bool(self.workload and self.workload.evicted)
 
-    def unheard(self, *, bare: bool) -> str | None:
-        """The watch that has yet to tell of something that this Job's completion implies."""
-        if self.completed and self.cluster_queue and not (self.ever_admitted or (self.workload and self.workload.over)):
+    def is_at_work(self, *, has_pods: bool) -> bool:
+        if self.ended:
+            return False
+        if has_pods:
+            return self.running_pods > 0
+        return self.workload is not None and self.workload.admitted
+
+    def unheard(self, *, has_pods: bool) -> str | None:
+        """The watch that has yet to tell of something that this job's completion implies."""
+        if not self.completed:
+            return None
+        if self.cluster_queue and not self.ever_admitted and not (self.workload and self.workload.over):
             return "workloads"
-        succeeded = any(pod.finished for pod in (self.pods or {}).values())
-        return "pods" if self.completed and not bare and not succeeded else None
+        if has_pods and not any(pod.finished for pod in (self.pods or {}).values()):
+            return "pods"
+        return None
 
-    def is_settled(self, *, bare: bool) -> bool:
-        """Nothing more is to come from any of the three watches."""
-        pods_done = all(pod.finished for pod in (self.pods or {}).values())
-        return self.ended and pods_done and (not self.workload or self.workload.over) and not self.unheard(bare=bare)
+    def is_settled(self, *, has_pods: bool) -> bool:
+        """Nothing more is to come from any watch."""
+        if not self.ended or (self.workload and not self.workload.over):
+            return False
+        if self.pods and not all(pod.finished for pod in self.pods.values()):
+            return False
+        return self.unheard(has_pods=has_pods) is None
 
 
-@dataclass(slots=True)
 class Change:
-    """One delivery of a watch, about one Job."""
+    """One delivery of a watch, about one job."""
 
-    job: JobState
-    obj: Json
-    gone: bool
-    at: int
-    sink: Callable[[Event], None]
+    __slots__ = ("_sink", "at", "conditions", "emitted", "gone", "job", "obj")
+
+    def __init__(self, job: JobState, obj: Json, gone: bool, at: int, sink: Callable[[Event], None]) -> None:
+        self.job = job
+        self.obj = obj
+        self.gone = gone
+        self.at = at
+        self.conditions = conditions(obj)
+        self.emitted: list[EventKind] = []
+        self._sink = sink
+
+    def is_true(self, condition: str) -> bool:
+        return is_true(self.conditions, condition)
 
     def emit(
         self, kind: EventKind, condition: Json = ABSENT, *, when: str | None = None, explain: bool = False, **more: Any
@@ -101,7 +125,8 @@ class Change:
         more.setdefault("reason", condition.get("reason"))
         if explain and condition.get("message"):
             more["message"] = condition["message"][:MAX_MESSAGE]
-        self.sink(
+        self.emitted.append(kind)
+        self._sink(
             Event(
                 kind,
                 self.at,

@@ -7,7 +7,7 @@ from functools import lru_cache
 from kueuebench.api import units
 from kueuebench.api.log import Usage
 from kueuebench.api.names import Json
-from kueuebench.record.objects import ABSENT, conditions, is_true
+from kueuebench.record.objects import ABSENT, is_true
 from kueuebench.record.state import Change, WorkloadState
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")
@@ -93,7 +93,7 @@ def _waiting(change: Change, state: WorkloadState, found: dict[str, Json]) -> No
         change.emit("pending", condition, explain=True)
 
 
-def track(change: Change, names: Mapping[str, str], *, bare: bool) -> None:
+def track(change: Change, names: Mapping[str, str]) -> None:
     """`names` gives the Job of each of our Workloads, by UID."""
     job, workload = change.job, change.obj
     uid = workload["metadata"]["uid"]
@@ -101,15 +101,15 @@ def track(change: Change, names: Mapping[str, str], *, bare: bool) -> None:
     if job.workload is None or job.workload.uid != uid:
         job.workload = WorkloadState(uid)
         change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
-    state, found = job.workload, conditions(workload)
-    finished, active = is_true(found, "Finished"), workload["spec"].get("active", True)
+    state = job.workload
+    found = change.conditions
+    finished = change.is_true("Finished")
+    active = workload["spec"].get("active", True)
     _admission(change, state, found)
     _eviction(change, state, found, names)
     _release(change, state, found, active)
     if active and not (state.reserved or state.over or finished or change.gone):
         _waiting(change, state, found)
-    if bare and finished and not job.ended:
-        change.emit("completed", found["Finished"])
     if change.gone and not (state.over or finished):
         change.emit("workload_deleted")
     state.over = state.over or finished or change.gone

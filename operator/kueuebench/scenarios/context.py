@@ -216,7 +216,7 @@ class Context(Outline):
             count=count,
             shapes=shapes,
             batches=batches,
-            bare=scenario.bare,
+            workload_kind=scenario.workload_kind,
             pod_settings=None if self.site.pod_settings == _DEFAULT_POD_SETTINGS else self.site.pod_settings,
             **more,
         )

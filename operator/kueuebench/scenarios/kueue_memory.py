@@ -10,9 +10,6 @@ from kueuebench.scenarios.site import Problem
 
 # From the benchmark kueue_memory, with the margin that docs/performance.md gives.
 IDLE_BYTES = 120 * 2**20
-BYTES_PER_WORKLOAD = 25 * 2**10
-BYTES_PER_JOB = 60 * 2**10
-"""With its Workload, and without its pods."""
 BYTES_PER_POD = 30 * 2**10
 STOCK_LIMIT = 512 * 2**20
 REASON = "KueueMemoryShort"
@@ -28,7 +25,7 @@ class KueueMemory:
 
 
 def growth(step: Step) -> int:
-    return step.jobs * (BYTES_PER_WORKLOAD if step.bare else BYTES_PER_JOB) + step.pods * BYTES_PER_POD
+    return step.jobs * step.kind.kueue_bytes + step.pods * BYTES_PER_POD
 
 
 def most_growth(steps: list[Step]) -> int:
@@ -45,6 +42,11 @@ def room(memory: KueueMemory, brake: Brake) -> int | None:
     if memory.limit is None:
         return None
     return ceiling(memory.limit, brake) - (memory.in_use or IDLE_BYTES)
+
+
+def guarded_room(memory: KueueMemory, brake: Brake) -> int | None:
+    """`room`, or None where the brake is off."""
+    return room(memory, brake) if brake.enabled else None
 
 
 def check(steps: list[Step], memory: KueueMemory, brake: Brake) -> Iterator[Problem]:
@@ -67,7 +69,7 @@ def check(steps: list[Step], memory: KueueMemory, brake: Brake) -> Iterator[Prob
     uses = f"uses {units.show_bytes(memory.in_use)}" if memory.in_use else f"uses about {units.show_bytes(IDLE_BYTES)}"
     yield Problem(
         REASON,
-        f"scenario {step.scenario}: a step of {step.jobs:,} {'Workloads' if step.bare else 'Jobs'} would add about "
+        f"scenario {step.scenario}: a step of {step.jobs:,} {step.kind.name}s would add about "
         f"{units.show_bytes(growth(step))} to Kueue's memory. Kueue {uses} now, and must stay under {line}; "
         f"{fewer}have the platform team raise that limit",
         transient=growth(step) <= ceiling(memory.limit, brake) - IDLE_BYTES,

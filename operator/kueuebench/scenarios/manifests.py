@@ -1,4 +1,4 @@
-"""The Jobs, PodGroups and pod templates of a step."""
+"""The metadata, pod templates and PodGroups of a step."""
 
 import math
 from dataclasses import dataclass
@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from kueuebench.api import names, units
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Batch, Shape, Spread, Step
+from kueuebench.api.request import JobRequest
 from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import podgroups
 
 
 @dataclass(frozen=True)
 class Owner:
+    """The BenchmarkRun that owns what is made."""
+
     name: str
     uid: str
 
@@ -50,28 +53,46 @@ def _placement(spread: Spread, step_label: str) -> Json:
 
 
 class Manifests:
-    """Builds the objects of one attempt at a step."""
+    """The parts that the objects of one attempt at a step share. The step's workload kind puts them together."""
 
-    def __init__(self, owner: Owner, step: Step, attempt: int, keep_seconds: int) -> None:
+    def __init__(
+        self, owner: Owner, step: Step, attempt: int, keep_seconds: int, kueue_version: str = "v1beta2"
+    ) -> None:
+        self.keep_seconds = keep_seconds
+        """How long an object may outlive its duration before the cluster removes it."""
+        self.kueue_version = kueue_version
+        self.prefix = f"{names.run_prefix(owner.uid)}-{step.index}-{attempt}"
         self._owner = owner
         self._step = step
-        self._keep_seconds = keep_seconds
         self._platform = step.pod_settings or PodSettings()
-        self.prefix = f"{names.run_prefix(owner.uid)}-{step.index}-{attempt}"
         self._labels = {names.RUN_LABEL: owner.uid, names.SCENARIO_LABEL: step.scenario, names.STEP_LABEL: self.prefix}
-        self._pod_specs = {name: self._pod_spec(shape) for name, shape in step.shapes.items()}
 
-    def _pod_spec(self, shape: Shape) -> Json:
-        resources = {name: units.spell_amount(name, amount) for name, amount in shape.requests.items()}
-        container: Json = {"name": names.LOAD_CONTAINER, "image": shape.image, "resources": {"requests": resources}}
+    def build(self, request: JobRequest) -> Json:
+        return self._step.kind.build(request, self)
+
+    def job(self, name: str, batch: Batch) -> Json:
+        """The object for a job of the batch, whenever and wherever it is sent."""
+        shape = self._step.shapes[batch.job_class]
+        return self.build(JobRequest(name, "", batch.job_class, shape, batch.queue))
+
+    def metadata(self, name: str, labels: Json | None = None) -> Json:
+        return self._owner.metadata(name, self._labels | (labels or {}))
+
+    def sized_pod_spec(self, shape: Shape) -> Json:
+        """As much of a pod as Kueue looks at."""
+        requests = {name: units.spell_amount(name, amount) for name, amount in shape.requests.items()}
+        container = {"name": names.LOAD_CONTAINER, "image": shape.image, "resources": {"requests": requests}}
         spec: Json = {"restartPolicy": "Never", "containers": [container]}
         if shape.node_selector:
             spec["nodeSelector"] = shape.node_selector
         if shape.tolerations:
             spec["tolerations"] = [toleration.wire() for toleration in shape.tolerations]
-        if self._step.bare:
-            return spec
-        container["resources"]["limits"] = resources
+        return spec
+
+    def _pod_spec(self, shape: Shape) -> Json:
+        spec = self.sized_pod_spec(shape)
+        (container,) = spec["containers"]
+        container["resources"]["limits"] = container["resources"]["requests"]
         container |= {
             "imagePullPolicy": "IfNotPresent",
             "command": command(shape),
@@ -88,47 +109,21 @@ class Manifests:
             spec["securityContext"] |= dict.fromkeys(("runAsUser", "runAsGroup"), self._platform.run_as_user)
         if shape.scheduler_name:
             spec["schedulerName"] = shape.scheduler_name
-        return spec | (_placement(self._step.spread, self.prefix) if self._step.spread else {})
+        if self._step.spread:
+            spec |= _placement(self._step.spread, self.prefix)
+        return spec
 
-    def metadata(self, name: str, labels: Json | None = None) -> Json:
-        return self._owner.metadata(name, self._labels | (labels or {}))
-
-    def template(self, name: str, batch: Batch) -> Json:
-        spec = self._pod_specs[batch.job_class]
-        if self._step.bare:
-            return {"spec": spec}
-        api = self._step.pod_group_api
-        labels, annotations = podgroups.membership(api, name) if api else ({}, {})
-        annotations[names.DURATION_ANNOTATION] = f"{self._step.shapes[batch.job_class].duration_milliseconds}ms"
-        metadata = {
-            "labels": self._platform.labels | self._labels | labels,
-            "annotations": self._platform.annotations | annotations,
+    def pod_template(self, request: JobRequest) -> Json:
+        """Of pods that really run."""
+        labels = self._platform.labels | self._labels
+        annotations = self._platform.annotations | {
+            names.DURATION_ANNOTATION: f"{request.shape.duration_milliseconds}ms"
         }
-        return {"metadata": metadata, "spec": spec}
-
-    def job(self, name: str, batch: Batch) -> Json:
-        shape = self._step.shapes[batch.job_class]
-        labels = {}
-        if batch.queue:
-            labels[names.QUEUE_LABEL] = batch.queue
-            if shape.priority_class_name:
-                labels[names.PRIORITY_LABEL] = shape.priority_class_name
-        return {
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": self.metadata(name, labels),
-            "spec": {
-                # Suspended from the start, so that a missing webhook cannot let it run.
-                "suspend": batch.queue is not None,
-                "parallelism": shape.pods,
-                "completions": shape.pods,
-                "backoffLimit": 0,
-                # These two remove the Job even if the operator never comes back, but never within the run's timeout.
-                "activeDeadlineSeconds": shape.duration_milliseconds // 1000 + 1 + self._keep_seconds,
-                "ttlSecondsAfterFinished": self._keep_seconds,
-                "template": self.template(name, batch),
-            },
-        }
+        if self._step.pod_group_api:
+            group_labels, group_annotations = podgroups.membership(self._step.pod_group_api, request.name)
+            labels |= group_labels
+            annotations |= group_annotations
+        return {"metadata": {"labels": labels, "annotations": annotations}, "spec": self._pod_spec(request.shape)}
 
     def pod_group(self, name: str, batch: Batch) -> Json:
         return {

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kueuebench.api import units
 from kueuebench.api.plan import Step
+from kueuebench.api.resources import PODS, WORKLOADS
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.site import Problem
 
@@ -15,10 +16,11 @@ def _needs(context: Context, step: Step) -> Counter[str]:
     """The step's peak, in a ResourceQuota's keys. Jobs and finished pods stay until the step ends."""
     needs: Counter[str] = Counter()
     if not step.direct:
-        needs["count/workloads.kueue.x-k8s.io"] = step.jobs
-    if step.bare:
+        needs[WORKLOADS.quota_key] = step.jobs
+    needs[step.kind.resource.quota_key] = step.jobs
+    if not step.has_pods:
         return needs
-    needs["count/jobs.batch"], needs["count/pods"] = step.jobs, step.pods
+    needs[PODS.quota_key] = step.pods
     running: Counter[str] = Counter()
     most: dict[str, Counter[str]] = {}
     for batch in step.batches:

@@ -5,7 +5,8 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, disable_created_metrics
 
-from kueuebench.api.log import Event
+from kueuebench.api import gauges
+from kueuebench.engine.recorder.messages import Rows
 from kueuebench.record.metrics import Scrape
 
 _START_TIME = "process_start_time_seconds"
@@ -58,8 +59,10 @@ class Instruments:
     def on_scrape(self, scrape: Scrape) -> None:
         self._scrapes.labels(scrape.source, "failed" if scrape.error else "ok").inc()
 
-    def on_gap(self, event: Event) -> None:
-        self._gaps.labels(event.reason).inc()
-
-    def on_lag(self, seconds: float) -> None:
-        self._lag.observe(max(0, seconds))
+    def on_rows(self, rows: Rows) -> None:
+        for event in rows.events:
+            if event.event == "watch_gap":
+                self._gaps.labels(event.reason).inc()
+        for gauge in rows.gauges:
+            if gauge.name == gauges.LAG:
+                self._lag.observe(gauge.value)

@@ -1,0 +1,111 @@
+"""Checks a run against the cluster and plans it. It changes nothing."""
+
+from dataclasses import dataclass, field
+
+from kueuebench import __version__
+from kueuebench.api import units
+from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
+from kueuebench.api.run import Environment, RunSpec
+from kueuebench.api.settings import Brake, Settings
+from kueuebench.engine.preflight import dry_run, rights
+from kueuebench.engine.preflight.snapshot import read_snapshot
+from kueuebench.engine.workers import Workers
+from kueuebench.kube.client import Client
+from kueuebench.kube.kueue import Kueue
+from kueuebench.scenarios import kueue_memory, limits, planner
+from kueuebench.scenarios.kueue_memory import KueueMemory
+from kueuebench.scenarios.manifests import Owner
+from kueuebench.scenarios.planner import Plan
+from kueuebench.scenarios.site import ClusterSnapshot, Problem
+
+
+@dataclass
+class Inspection:
+    """A run's plan, with all that stands in its way."""
+
+    plan: Plan
+    environment: Environment = field(default_factory=Environment)
+    volume_trouble: str | None = None
+    kueue_room: int | None = None
+    """The bytes by which Kueue's memory may grow. None where that is not guarded."""
+
+    @classmethod
+    def refused(cls, spec: RunSpec, problems: list[Problem]) -> "Inspection":
+        return cls(Plan(spec, problems=problems))
+
+    def wire(self) -> Json:
+        """What `kueuebench preflight` prints."""
+        plan = self.plan
+        return {
+            "problems": [{"reason": problem.reason, "message": problem.message} for problem in plan.problems],
+            "notes": plan.notes,
+            "spec": plan.spec.wire(),
+            "steps": plan.shown_steps(),
+            "environment": self.environment.wire(),
+        }
+
+
+def _guard_kueue(plan: Plan, memory: KueueMemory, brake: Brake) -> None:
+    plan.notes += kueue_memory.unguarded(plan.steps, memory)
+    for problem in kueue_memory.check(plan.steps, memory, brake):
+        if brake.enabled:
+            plan.problems.append(problem)
+        else:
+            plan.notes.append(f"the brake is off, so Kueue may be killed: {problem.message}")
+    policy = plan.spec.policy
+    if memory.limit and policy and "max_kueue_memory" not in policy.model_fields_set:
+        plan.spec.policy = policy.model_copy(update={"max_kueue_memory": units.spell_amount("memory", memory.limit)})
+
+
+def _plan(
+    spec: RunSpec, cluster: ClusterSnapshot, run_uid: str, settings: Settings, memory: KueueMemory, stored_bytes: int
+) -> Plan:
+    plan = planner.plan(spec, cluster, run_uid)
+    if spec.pprof and cluster.limits.profiles and not settings.kueue.pprof_url:
+        message = (
+            "pprof needs kueue.pprofUrl in the operator's settings; have the platform team set it, or remove pprof"
+        )
+        plan.problems.append(Problem("InvalidSpec", message))
+    _guard_kueue(plan, memory, cluster.limits.brake)
+    if not plan.problems:
+        plan.problems += limits.volume_problems(plan, cluster.limits, stored_bytes)
+    return plan
+
+
+async def inspect(
+    operator: Client,
+    settings: Settings,
+    namespace: str,
+    owner: Owner,
+    spec: RunSpec,
+    stored_bytes: int,
+    memory: KueueMemory,
+    workers: Workers,
+) -> Inspection:
+    kueue = await Kueue.discover(operator)
+    if kueue is None:
+        message = (
+            f"Kueue is not installed, as the cluster serves neither v1beta2 nor v1beta1 of {KUEUE_GROUP}; install it"
+        )
+        return Inspection.refused(spec, [Problem("KueueAbsent", message)])
+    runner = operator.acting_as(runner_user(namespace))
+    problems = await rights.check(runner, namespace, rights.needed(spec, namespace))
+    if problems:
+        return Inspection.refused(spec, problems)
+    cluster = await read_snapshot(operator, runner, kueue, namespace, settings)
+    plan = await workers.plan(lambda: _plan(spec, cluster, owner.uid, settings, memory, stored_bytes))
+    for api in {step.pod_group_api for step in plan.steps if step.pod_group_api}:
+        plan.problems += await rights.check(runner, namespace, rights.for_pod_groups(api, namespace))
+    if not plan.problems:
+        plan.problems += await dry_run.check(runner, kueue, namespace, owner, plan.steps)
+    version = await operator.request("GET", "/version")
+    environment = Environment(
+        kubernetes_version=version["gitVersion"],
+        kueue_api_version=kueue.version,
+        kueue_client_qps=settings.kueue.client_qps,
+        kueue_memory_limit_bytes=memory.limit,
+        kueuebench_version=__version__,
+        nodes=len(cluster.nodes),
+        simulated_nodes=cluster.simulated_nodes,
+    )
+    return Inspection(plan, environment, kueue_room=kueue_memory.guarded_room(memory, cluster.limits.brake))

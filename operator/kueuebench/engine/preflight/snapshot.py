@@ -1,0 +1,137 @@
+"""Reads what planning needs from the cluster. It changes nothing.
+
+The objects are other people's, and lack any field that their schema lets them lack, the whole spec included.
+"""
+
+import asyncio
+
+from kueuebench.api import units
+from kueuebench.api.job import Toleration
+from kueuebench.api.names import KUEUE_GROUP, Json
+from kueuebench.api.queues import Queues
+from kueuebench.api.settings import Settings
+from kueuebench.kube.client import Client, path
+from kueuebench.kube.kueue import Kueue, read_cluster_queue
+from kueuebench.record.objects import conditions
+from kueuebench.scenarios import podgroups
+from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Node
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+KWOK_ANNOTATION = "kwok.x-k8s.io/node"
+MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
+
+
+def _by_name(items: list[Json]) -> dict[str, Json]:
+    return {item["metadata"]["name"]: item.get("spec", {}) for item in items}
+
+
+async def read_policy(operator: Client, kueue: Kueue) -> tuple[Queues, dict[str, Flavor]]:
+    """Every ClusterQueue, cohort and flavor."""
+    queues, flavors, cohorts = await asyncio.gather(
+        operator.items(kueue.path("clusterqueues")),
+        operator.items(kueue.path("resourceflavors")),
+        kueue.cohorts(operator),
+    )
+    specs = _by_name(flavors)
+    topology = {name for name, spec in specs.items() if spec.get("topologyName")}
+    policy = Queues(
+        cluster_queues={name: read_cluster_queue(spec, topology) for name, spec in _by_name(queues).items()},
+        cohorts=cohorts,
+    )
+    return policy, {
+        name: Flavor(
+            spec.get("nodeLabels") or {},
+            spec.get("nodeTaints") or [],
+            [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []],
+        )
+        for name, spec in specs.items()
+    }
+
+
+async def _nodes(operator: Client) -> tuple[list[Node], bool]:
+    nodes, simulated = [], False
+    async for page in operator.pages(path("v1", "nodes")):
+        for item in page["items"]:
+            metadata, spec = item["metadata"], item.get("spec", {})
+            simulated = simulated or KWOK_ANNOTATION in metadata.get("annotations", {})
+            offered = {} if spec.get("unschedulable") else item.get("status", {}).get("allocatable", {})
+            allocatable = {name: units.stored_amount(name, text) for name, text in offered.items()}
+            nodes.append(Node(metadata["name"], metadata.get("labels", {}), allocatable, spec.get("taints", [])))
+    return nodes, simulated
+
+
+async def _pod_group_apis(operator: Client) -> list[str]:
+    groups = (await operator.request("GET", "/apis"))["groups"]
+    served = {version["groupVersion"] for group in groups for version in group["versions"]}
+    found = []
+    for api in (api for api in podgroups.APIS if api in served):
+        # A group stays listed for a moment after its last CRD is deleted.
+        listing = await operator.get(f"/apis/{api}")
+        if listing and any(entry["name"] == "podgroups" for entry in listing["resources"]):
+            found.append(api)
+    return found
+
+
+def _excludes(selector: Json | None, namespace: str) -> bool:
+    """As far as can be told: of a namespace's labels we know only its name. No selector at all matches none."""
+    if selector is None:
+        return True
+    terms = [
+        (t["operator"], t.get("values", [])) for t in selector.get("matchExpressions", []) if t["key"] == NAME_LABEL
+    ]
+    terms.append(("In", [selector.get("matchLabels", {}).get(NAME_LABEL, namespace)]))
+    return any((namespace in values) != (operator == "In") for operator, values in terms if operator in ("In", "NotIn"))
+
+
+def _dispatching(queues: Queues, checks: list[Json]) -> frozenset[str]:
+    remote = {name for name, spec in _by_name(checks).items() if spec.get("controllerName") == MULTIKUEUE}
+    return frozenset(name for name, queue in queues.cluster_queues.items() if queue.admission_check_names & remote)
+
+
+async def read_snapshot(
+    operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
+) -> ClusterSnapshot:
+    (queues, flavors), (nodes, simulated), pod_group_apis = await asyncio.gather(
+        read_policy(operator, kueue), _nodes(operator), _pod_group_apis(operator)
+    )
+    local_queues, checks, classes, pod_classes, quotas, ranges = await asyncio.gather(
+        operator.items(kueue.path("localqueues")),
+        operator.items(kueue.path("admissionchecks")),
+        operator.items(kueue.path("workloadpriorityclasses")),
+        operator.items(path("scheduling.k8s.io/v1", "priorityclasses")),
+        runner.items(path("v1", "resourcequotas", namespace)),
+        runner.items(path("v1", "limitranges", namespace)),
+    )
+    inactive, used_by_others = {}, set()
+    for item in local_queues:
+        name, target = item["metadata"]["name"], item.get("spec", {}).get("clusterQueue", "")
+        if item["metadata"]["namespace"] != namespace:
+            used_by_others.add(target)
+            continue
+        queues.local_queues[name] = target
+        active = conditions(item).get("Active", {})
+        if active.get("status") != "True":
+            inactive[name] = f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
+        elif target in queues.cluster_queues and queues.cluster_queues[target].stopped:
+            inactive[name] = "its ClusterQueue is stopped"
+        elif target in queues.cluster_queues and _excludes(queues.cluster_queues[target].namespace_selector, namespace):
+            inactive[name] = "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
+    return ClusterSnapshot(
+        namespace=namespace,
+        queues=queues,
+        limits=settings.limits_for(namespace),
+        images=settings.images,
+        pod_settings=settings.pods,
+        simulated_nodes=settings.simulated_nodes or simulated,
+        dispatching=_dispatching(queues, checks),
+        inactive=inactive,
+        used_by_others=frozenset(used_by_others),
+        flavors=flavors,
+        priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in classes},
+        default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
+        lowest_pod_priority=min((item.get("value", 0) for item in pod_classes), default=None),
+        nodes=nodes,
+        pod_group_apis=pod_group_apis,
+        resource_quotas=quotas,
+        limit_ranges=ranges,
+    )

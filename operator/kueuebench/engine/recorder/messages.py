@@ -1,0 +1,111 @@
+"""All that the controller and the recorder say to each other about one attempt at a step.
+
+controller:  Order           Begin          Preemptor*   Stop?
+recorder:          Watching         Began   Rows*                JobStates*  Outcome
+
+The recorder may answer with its Outcome at any point, and says nothing after it.
+"""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kueuebench.api.log import Event, Sample
+from kueuebench.api.plan import Step
+from kueuebench.api.record import Ending
+from kueuebench.record.state import JobState
+from kueuebench.scenarios.manifests import Owner
+
+
+@dataclass(frozen=True)
+class Ping:
+    """Sent back as it is, to show that the recorder's loop turns."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Everything that the recorder knows of a run. It reads no settings and no files."""
+
+    owner: Owner
+    namespace: str
+    step: Step
+    attempt: int
+    cluster_queues: dict[str, str]
+    """Of each LocalQueue."""
+    kueue_api_version: str
+    jobs_per_second: float | None
+    keep_seconds: int
+    stall_timeout: str
+    retry_seconds: float
+    watch_idle_seconds: float
+    clock_offset: int
+
+
+@dataclass(frozen=True)
+class Watching:
+    """The watches are open."""
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Start sending."""
+
+    waits_for_pods_ready: bool
+
+
+@dataclass(frozen=True)
+class Began:
+    """The measurement runs from this time."""
+
+    at: int
+
+
+@dataclass(frozen=True)
+class Preemptor:
+    """This Workload has preempted one that is not the run's. If it is the run's own, the step must stop."""
+
+    workload_uid: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Stop sending, and give the Outcome."""
+
+
+class Counts(NamedTuple):
+    """Of the attempt so far."""
+
+    submitted: int = 0
+    admitted: int = 0
+    finished: int = 0
+    retries: int = 0
+    throttled: int = 0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What has been recorded since the last such message."""
+
+    events: list[Event]
+    gauges: list[Sample]
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class JobStates:
+    """Some of the jobs as last seen, for the evidence. They come only if the step went wrong."""
+
+    jobs: list[JobState]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the attempt ended."""
+
+    ended_at: int
+    ending: Ending | None = None
+    """Why the recorder gave up by itself, if it did."""
+    has_failures: bool = False
+    last_progress: int = 0
+    batch_of_job: "array[int]" = field(default_factory=lambda: array("I"))
+    """For each job sent, by the number in its name: the position of its batch in the step."""

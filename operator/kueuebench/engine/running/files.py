@@ -1,0 +1,66 @@
+"""A run's folder and its analysis, for code on the event loop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kueuebench.analysis.conclude import Analysis
+from kueuebench.api.plan import Step
+from kueuebench.api.record import Attempt, Conclusion, RunRecord
+from kueuebench.api.settings import Limits
+from kueuebench.artifacts.store import RunStore
+from kueuebench.engine.running import finishing
+from kueuebench.engine.running.finishing import Finished
+from kueuebench.engine.workers import Workers
+from kueuebench.scenarios import planner
+
+
+class RunFiles:
+    """The store and the analysis block, so each call goes to a worker."""
+
+    def __init__(self, store: RunStore, workers: Workers) -> None:
+        self._store = store
+        self._workers = workers
+        self._analysis = Analysis(store)
+
+    async def finished(self) -> Finished | None:
+        """Set if an earlier operator wrote the final files, but not the last status."""
+        record = await self._workers.brief(self._store.finished)
+        if record is None:
+            return None
+        return Finished(record, await self._workers.brief(lambda: self._store.listing(record)), None)
+
+    async def resumed(self) -> RunRecord | None:
+        return await self._workers.brief(self._store.resumed)
+
+    async def checkpoint(self, record: RunRecord) -> None:
+        await self._workers.brief(lambda: self._store.checkpoint(record))
+
+    async def append(self, table: str, step: Step, attempt: Attempt, rows: Sequence[tuple[Any, ...]]) -> None:
+        if rows:
+            await self._workers.brief(lambda: self._store.append(table, step, attempt, rows))
+
+    async def attach(self, name: str, data: bytes) -> None:
+        await self._workers.brief(lambda: self._store.attach(name, data))
+
+    async def attached(self, name: str) -> bytes | None:
+        return await self._workers.brief(lambda: self._store.attached(name))
+
+    async def conclusion(self, record: RunRecord) -> Conclusion:
+        if not record.attempts:
+            return Conclusion()
+        return await self._workers.analyse(lambda: self._analysis.conclusion(record))
+
+    async def next_steps(self, record: RunRecord, scenario: str, limits: Limits) -> list[Step]:
+        """What the scenario's type wants to run after the steps that it has had."""
+
+        def plan() -> list[Step]:
+            data = next(each for each in self._analysis.scenarios(record) if each.name == scenario)
+            return planner.next_steps(record, data, limits)
+
+        return await self._workers.analyse(plan)
+
+    async def finish(self, record: RunRecord) -> Finished:
+        return await self._workers.analyse(lambda: finishing.finish(record, self._analysis, self._store))
+
+    async def remove(self) -> None:
+        await self._workers.brief(self._store.remove)
