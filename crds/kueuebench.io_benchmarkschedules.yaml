@@ -779,7 +779,7 @@ spec:
                           - message: a mix needs classes; list at least one, with a name and a count
                             rule: '!(self.type in [''mix'']) || (has(self.classes))'
                           - message: bare Workloads have no pods, so affinity, gang and compareDirect need workloadKind Job
-                            rule: '!has(self.workloadKind) || self.workloadKind == ''Job'' || !(self.type in [''affinity'',
+                            rule: '!has(self.workloadKind) || self.workloadKind in [''Job''] || !(self.type in [''affinity'',
                               ''gang''] || (has(self.compareDirect) && self.compareDirect))'
                         maxItems: 16
                         minItems: 1

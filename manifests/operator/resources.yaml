@@ -276,8 +276,10 @@ rules:
   - kueue.x-k8s.io
   resources:
   - workloads
-  - localqueues
   verbs:
+  - get
+  - list
+  - watch
   - create
   - delete
 - apiGroups:
@@ -286,6 +288,13 @@ rules:
   - workloads/status
   verbs:
   - patch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - localqueues
+  verbs:
+  - create
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -5,11 +5,11 @@ import json
 import shutil
 from contextlib import asynccontextmanager, nullcontext
 from types import SimpleNamespace
+from unittest import mock
 
 import kopf
-from kopf._cogs.aiokits import aiotasks
-from unittest import mock
 import pyarrow.parquet as pq
+from kopf._cogs.aiokits import aiotasks
 
 from kueuebench.api import names
 from kueuebench.api.run import TERMINAL_PHASES

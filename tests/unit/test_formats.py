@@ -6,7 +6,6 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from kueuebench.controller.fitting import fit
 
 from kueuebench.analysis.conclude import conclude
 from kueuebench.api import documents
@@ -16,6 +15,7 @@ from kueuebench.api.run import RunStatus
 from kueuebench.artifacts import tables
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.artifacts.store import RunStore
+from kueuebench.controller.runs.truncation import truncate_status
 from tests.unit.builders import FIXTURES, Trace
 
 
@@ -88,9 +88,9 @@ def test_a_request_is_stored_with_its_event_and_older_parts_merge_with_newer(tmp
 
 def test_status_stays_under_64_kib_and_keeps_what_failed():
     status = yaml.safe_load((FIXTURES / "format-1-run.yaml").read_text())["status"]
-    assert "truncated" not in fit(json.loads(json.dumps(status)))
+    assert "truncated" not in truncate_status(json.loads(json.dumps(status)))
     status["results"] *= 256
     status["checks"] = [*status["checks"] * 30, status["checks"][0] | {"outcome": "Failed", "message": "é" * 5000}]
-    fitted = fit(json.loads(json.dumps(status)))
+    fitted = truncate_status(json.loads(json.dumps(status)))
     assert len(json.dumps(fitted, ensure_ascii=False).encode()) < 64 * 1024 and "run.json" in fitted["truncated"]
     assert fitted["checks"][0]["outcome"] == "Failed" and "admissionLatency" in fitted["results"][0]

@@ -3,15 +3,11 @@
 import asyncio
 import random
 import re
-import time
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kueuebench.engine.brake import Brake
-from kueuebench.engine.halt import RunEndedError
-from kueuebench.engine.scraper import Scraper
 
 from kueuebench.analysis import telemetry
 from kueuebench.api import loading, units
@@ -19,7 +15,10 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.log import SECOND
 from kueuebench.api.settings import Brake as BrakeSettings
 from kueuebench.api.settings import Images, PodSettings, Settings
-from kueuebench.kube import clock
+from kueuebench.engine.endings import RunEndedError
+from kueuebench.engine.telemetry.brake import RunBrake
+from kueuebench.engine.telemetry.scraper import StepScraper
+from kueuebench.kube.clock import Clock
 from kueuebench.record.metrics import Scrape
 from kueuebench.scenarios import kueue_memory
 from kueuebench.scenarios.kueue_memory import KueueMemory
@@ -112,13 +111,13 @@ def test_preflight_refuses_what_the_brake_would_stop_at_once():
     assert "try again in a few minutes" in problem.message and problem.transient
 
 
-def test_the_clock_follows_a_machines_sleep_and_never_goes_back(monkeypatch):
-    monkeypatch.setattr(clock, "_offset", clock._offset)
-    before, wall = clock.now(), time.time_ns
+def test_the_clock_follows_a_machines_sleep_and_never_goes_back():
+    wall = [0]
+    clock = Clock(monotonic_ns=lambda: 5, wall_ns=lambda: wall[0])
     for hours in (1, -1):
-        monkeypatch.setattr(time, "time_ns", lambda hours=hours: wall() + hours * 3600 * 10**9)
+        wall[0] = hours * 3600 * 10**9
         clock.catch_up()
-        assert round((clock.now() - before) / (3600 * SECOND)) == 1
+        assert clock.now() == Clock(lambda: 5).with_offset(clock.offset).now() == 3600 * SECOND
 
 
 def test_without_a_known_limit_a_large_step_gets_a_note():
@@ -130,10 +129,10 @@ def test_without_a_known_limit_a_large_step_gets_a_note():
 
 def test_the_brake_stops_at_80_percent_of_kueues_limit():
     def at(mebibytes, limit=500 * MI, **settings):
-        brake = Brake(BrakeSettings(**settings), limit)
+        brake = RunBrake(BrakeSettings(**settings), limit)
         page = f"process_start_time_seconds 1\nprocess_resident_memory_bytes {mebibytes * MI}\n"
-        brake.scraped(Scrape.parse("kueue", 0, page, "kueue").samples("during", []))
-        brake.check_kueue()
+        brake.scraped(Scrape.parse("kueue", 0, page, "kueue"))
+        brake.check()
 
     at(399)
     at(400, limit=None)
@@ -163,7 +162,10 @@ async def step_behind_a_balancer(dice, apiservers):
         page = f"process_start_time_seconds {dice.randrange(apiservers) * 10}\n"
         return Scrape.parse(source, now, page, source)
 
-    scraper = Scraper(SimpleNamespace(sources=["apiserver"], scrape=scrape), [], samples.extend, scheduler=False)
+    def keep(scrape, window):
+        samples.extend(scrape.samples(window, []))
+
+    scraper = StepScraper(SimpleNamespace(names=["apiserver"], scrape=scrape), Clock(), keep, scheduler=False)
     await scraper.boundary("before")
     start, now = now, now + 3 * SECOND
     end = now

@@ -3,12 +3,12 @@
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from kueuebench.engine.halt import RunEndedError
 
 from kueuebench.analysis import pods
 from kueuebench.analysis.pods import PodTimes
 from kueuebench.api.log import SECOND
-from kueuebench.engine import watchdog
+from kueuebench.engine.endings import RunEndedError
+from kueuebench.engine.recorder import watchdog
 from kueuebench.record.state import JobState
 from kueuebench.record.tracker import Tracker
 from tests.unit.builders import UID, plan

@@ -224,8 +224,10 @@ clusterRoles:
     - kueue.x-k8s.io
     resources:
     - workloads
-    - localqueues
     verbs:
+    - get
+    - list
+    - watch
     - create
     - delete
   - apiGroups:
@@ -234,6 +236,13 @@ clusterRoles:
     - workloads/status
     verbs:
     - patch
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - localqueues
+    verbs:
+    - create
+    - delete
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata:

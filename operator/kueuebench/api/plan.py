@@ -1,9 +1,9 @@
 """A spec resolved against a cluster: exactly what is sent. It is stored with the results."""
 
 import hashlib
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, computed_field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
@@ -102,6 +102,8 @@ class Step(Model):
     batches: list[Batch]
     workload_kind: str | None = None
     """The scenario's, which may leave it to the default."""
+    bare: bool = False
+    """Whether the kind has no pods. It is all that release 0.1.0 stored of the kind, and all that it reads."""
     refill: bool = False
     spread: Spread | None = None
     pod_group_api: str | None = None
@@ -123,14 +125,6 @@ class Step(Model):
     def scenario_type(self) -> ScenarioType:
         return scenario_types()[self.type]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _read_bare(cls, data: Any) -> Any:
-        """Release 0.1.0 knew one other kind, and stored only this flag."""
-        if isinstance(data, dict) and data.get("bare") is True and not data.keys() & {"workloadKind", "workload_kind"}:
-            return data | {"workloadKind": _KIND_OF_BARE}
-        return data
-
     @field_validator("workload_kind")
     @classmethod
     def _is_known_kind(cls, name: str | None) -> str | None:
@@ -140,17 +134,13 @@ class Step(Model):
 
     @property
     def kind(self) -> WorkloadKind:
+        if self.workload_kind is None and self.bare:
+            return kinds()[_KIND_OF_BARE]
         return kinds()[self.workload_kind or DEFAULT]
 
     @property
     def has_pods(self) -> bool:
         return self.kind.has_pods
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def bare(self) -> bool:
-        """For readers of run.json that know only this field."""
-        return not self.has_pods
 
     @property
     def jobs(self) -> int:

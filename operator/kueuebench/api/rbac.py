@@ -1,8 +1,8 @@
 """The roles, defined once for the sandbox and the chart."""
 
 from kueuebench.api import names
-from kueuebench.api.workload_kind import kinds
 from kueuebench.api.names import GROUP, KUEUE_GROUP, OPERATOR, RUNNER, RUNS, SCHEDULES, SCRAPER, Json
+from kueuebench.api.workload_kind import kinds
 
 OPERATOR_ROLE = "kueuebench-operator"
 SCRAPER_ROLE = "kueuebench-scraper"

@@ -217,6 +217,7 @@ class Context(Outline):
             shapes=shapes,
             batches=batches,
             workload_kind=scenario.workload_kind,
+            bare=not scenario.has_pods,
             pod_settings=None if self.site.pod_settings == _DEFAULT_POD_SETTINGS else self.site.pod_settings,
             **more,
         )

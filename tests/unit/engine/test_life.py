@@ -20,7 +20,9 @@ async def running_pods(cluster, count):
 
 
 def temporary_objects(cluster):
-    listed = [obj for plural in ("localqueues", "clusterqueues", "resourceflavors") for obj in cluster.store.list(plural)]
+    listed = [
+        obj for plural in ("localqueues", "clusterqueues", "resourceflavors") for obj in cluster.store.list(plural)
+    ]
     return [obj["metadata"]["name"] for obj in listed if obj["metadata"]["name"].startswith("kb-")]
 
 
@@ -121,7 +123,9 @@ async def test_a_job_whose_label_was_taken_off_is_still_removed(operator, cluste
 async def test_somebody_elses_job_with_the_runs_label_is_left_alone(operator, cluster):
     run = operator.apply(SHORT)
     metadata = {"namespace": "team", "name": "look-alike", "labels": {"kueuebench.io/run-uid": run.uid}}
-    cluster.store.create("jobs", {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"suspend": True}})
+    cluster.store.create(
+        "jobs", {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"suspend": True}}
+    )
     await run.ended()
     assert run.status["verdict"] == "Passed" and run.leftovers() == ["look-alike"]
 

@@ -15,14 +15,18 @@ def most_in_a_second(times):
 async def test_a_constant_rate_is_held_whatever_the_apiserver_does(operator, cluster):
     cluster.apiserver.latency = 0.6
     run = await operator.run({"type": "control", "counts": [20], "arrivals": {"perSecond": 4}} | BARE)
-    assert [later - earlier for earlier, later in pairwise(run.times("submitted"))] == pytest.approx([0.25] * 19, abs=0.002)
+    assert [later - earlier for earlier, later in pairwise(run.times("submitted"))] == pytest.approx(
+        [0.25] * 19, abs=0.002
+    )
 
 
 async def test_a_closed_loop_waits_for_each_reply(operator, cluster):
     cluster.apiserver.latency = 0.5
     arrivals = {"perSecond": 4, "pattern": "ClosedLoop"}
     run = await operator.run({"type": "control", "counts": [5], "arrivals": arrivals} | BARE)
-    assert [later - earlier for earlier, later in pairwise(run.times("submitted"))] == pytest.approx([0.75] * 4, abs=0.002)
+    assert [later - earlier for earlier, later in pairwise(run.times("submitted"))] == pytest.approx(
+        [0.75] * 4, abs=0.002
+    )
 
 
 async def test_many_slow_classes_do_not_all_leave_in_the_first_second(operator):

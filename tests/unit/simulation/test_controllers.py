@@ -8,7 +8,8 @@ import pytest
 from kueuebench.api import loading, names
 from kueuebench.api.run import RunSpec
 from kueuebench.api.settings import Settings
-from kueuebench.engine import preflight
+from kueuebench.engine.preflight.inspection import inspect
+from kueuebench.engine.workers import Workers
 from kueuebench.kube.client import MERGE_PATCH, path
 from kueuebench.record.metrics import Scrape
 from kueuebench.record.state import JobState
@@ -78,7 +79,7 @@ async def observed(cluster):
 
 async def problems(cluster, *scenarios):
     spec = loading.validate(RunSpec, {"queueName": "bench"} | ({"scenarios": list(scenarios)} if scenarios else {}))
-    inspection = await preflight.inspect(cluster.client(), Settings(), "team", OWNER, spec, 0, KueueMemory())
+    inspection = await inspect(cluster.client(), Settings(), "team", OWNER, spec, 0, KueueMemory(), Workers())
     assert inspection.plan.steps or inspection.plan.problems
     return [problem.reason for problem in inspection.plan.problems]
 
