@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import requests
 
 from tests.e2e.harness import RBAC, condition, eventually
 
@@ -63,6 +64,29 @@ def test_a_stopped_queue(cluster, tenant):
 def test_a_cluster_queue_that_does_not_select_the_namespace(cluster, selector):
     tenant = cluster.tenant(namespaceSelector=selector)
     assert_refused(tenant, tenant.run(CONTROL), "LocalQueueInactive", "namespaceSelector")
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"job": {"duration": "9" * 30 + "h"}}, "spec.job.duration"),
+        ({"job": {"cpu": "1e17"}}, "spec.job.cpu"),
+        ({"policy": {"maxKueueMemory": "1e99"}}, "spec.policy.maxKueueMemory"),
+        ({"thresholds": [{"metric": "failed", "max": "1e99"}]}, "spec.thresholds[0].max"),
+    ],
+)
+def test_a_huge_value_is_refused_by_a_run_and_by_the_route(cluster, plain, spec, field):
+    assert_refused(plain, plain.run(CONTROL, **spec), "InvalidSpec", field, "over the limit")
+    token = cluster.kubectl("create", "token", "benchmark-runner", "-n", plain.namespace, "--audience=kueuebench")
+    with requests.Session() as session:
+        session.trust_env = False
+        reply = session.post(
+            f"{cluster.sandbox.artifacts_url}/namespaces/{plain.namespace}/preflight",
+            json={"queueName": "bench"} | spec,
+            headers={"X-Kueuebench-Token": token.stdout.strip()},
+            timeout=30,
+        )
+    assert reply.status_code == 400 and field in reply.text
 
 
 def test_a_namespace_without_a_runner_is_told_what_to_apply(cluster):
