@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from kueuebench.api.plan import Shape
 from kueuebench.api.queues import Queues, Quota
@@ -20,30 +21,30 @@ class _Account:
     borrowing_limit: int | None = None
     lending_limit: int | None = None
     usage: int = 0
-
-    @property
-    def kept(self) -> int:
-        return 0 if self.lending_limit is None else max(0, self.quota - self.lending_limit)
+    kept: int = 0
+    """What it does not lend."""
 
     def grant(self, amount: int) -> None:
         lent = self.quota - self.kept
         self.quota += amount
+        if self.lending_limit is not None:
+            self.kept = max(0, self.quota - self.lending_limit)
         if self.parent:
             self.parent.grant(self.quota - self.kept - lent)
 
     def use(self, amount: int) -> None:
-        if self.parent is None:
-            self.usage += amount
-            return
-        kept = self.kept
-        from_parent = max(0, self.usage - kept)
+        before = self.usage - self.kept
         self.usage += amount
-        self.parent.use(max(0, self.usage - kept) - from_parent)
+        if self.parent:
+            after = before + amount
+            self.parent.use(amount if before >= 0 and after >= 0 else max(0, after) - max(0, before))
 
     def available(self) -> int:
         if not self.parent:
             return self.quota - self.usage
-        room = max(0, self.kept - self.usage) + self.parent.available()
+        room = self.parent.available()
+        if self.kept > self.usage:
+            room += self.kept - self.usage
         return room if self.borrowing_limit is None else min(room, self.quota + self.borrowing_limit - self.usage)
 
     @property
@@ -80,11 +81,20 @@ class Room:
 
     def fits_one(self) -> bool:
         """Whether `slots` is above 0, without counting them."""
-        return all(any(map(_has_room, flavors)) for flavors in self.groups)
+        for flavors in self.groups:
+            for needs in flavors:
+                if _has_room(needs):
+                    break
+            else:
+                return False
+        return True
 
 
 def _has_room(needs: list[tuple[_Account, int]]) -> bool:
-    return all(account.available() >= amount for account, amount in needs)
+    for account, amount in needs:  # noqa: SIM110 - it runs for each event, and all() takes twice as long
+        if account.available() < amount:
+            return False
+    return True
 
 
 class Ledger:
@@ -93,7 +103,7 @@ class Ledger:
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
         self._accounts: dict[tuple[str, str, str], _Account] = {}
-        self._of_queues: dict[tuple[str, str, str], _Account] = {}
+        self._of = cache(self._of_queue)
         self._parents: dict[str, str | None] = {}
         owners: list[tuple[str, list[Quota]]] = []
         for name, queue in queues.cluster_queues.items():
@@ -116,12 +126,8 @@ class Ledger:
             self._accounts[owner, flavor, resource] = account
         return account
 
-    def _of(self, queue: str, flavor: str, resource: str) -> _Account:
-        key = (queue, flavor, resource)
-        account = self._of_queues.get(key)
-        if account is None:
-            account = self._of_queues[key] = self._account(f"ClusterQueue {queue}", flavor, resource)
-        return account
+    def _of_queue(self, queue: str, flavor: str, resource: str) -> _Account:
+        return self._account(f"ClusterQueue {queue}", flavor, resource)
 
     def add(self, queue: str, usage: Iterable[tuple[str, str, int]], sign: int = 1) -> None:
         for flavor, resource, amount in usage:
@@ -138,6 +144,13 @@ class Ledger:
                 if account.usage > account.limit:
                     yield Excess(account.owner, flavor, resource, account.usage, account.limit)
                 account = account.parent if cohorts else None
+
+    def excess_with(self, queue: str, flavor: str, resource: str, more: int) -> Excess | None:
+        """The queue's own limit, if it is broken with this much more in use."""
+        account = self._of(queue, flavor, resource)
+        if account.usage + more <= account.limit:
+            return None
+        return Excess(account.owner, flavor, resource, account.usage + more, account.limit)
 
     def room(self, queue: str, shape: Shape) -> Room:
         demand, groups = shape.demand, []

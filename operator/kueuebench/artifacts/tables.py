@@ -1,29 +1,32 @@
 """The tables' schemas, and rows to and from them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.analysis.timeline import JobTimes
-from kueuebench.api.log import Event, PodSet, Sample
+from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.record import RunRecord
+from kueuebench.artifacts import columns
 
 EVENTS = "events.parquet"
 JOBS = "jobs.parquet"
 METRICS = "metrics.parquet"
 ROW_GROUP_ROWS = 20_000
 
+Row = TypeVar("Row", Event, Sample)
+
 _TIME = pa.timestamp("us", tz="UTC")
 _USAGE = pa.list_(pa.struct([("flavor", pa.string()), ("resource", pa.string()), ("amount", pa.int64())]))
-_REQUESTS = pa.list_(pa.struct([("resource", pa.string()), ("amount", pa.int64())]))
-_POD_SETS = pa.list_(pa.struct([("name", pa.string()), ("pods", pa.int32()), ("requests", _REQUESTS)]))
 
 
 class StepKey(NamedTuple):
+    """The first columns of every table."""
+
     scenario: str
     variant: str
     size: int
@@ -36,7 +39,7 @@ class StepKey(NamedTuple):
         return cls(*step.group, step.repeat, attempt)
 
 
-def _schema(**columns: pa.DataType) -> pa.Schema:
+def _schema(**own: pa.DataType) -> pa.Schema:
     key: dict[str, pa.DataType] = {
         "scenario": pa.string(),
         "variant": pa.string(),
@@ -44,7 +47,7 @@ def _schema(**columns: pa.DataType) -> pa.Schema:
         "repeat": pa.int32(),
         "attempt": pa.int32(),
     }
-    return pa.schema([("class" if name == "job_class" else name, kind) for name, kind in (key | columns).items()])
+    return pa.schema([("class" if name == "job_class" else name, kind) for name, kind in (key | own).items()])
 
 
 # After the step's key, the columns of events and metrics are the fields of Event and Sample, in order.
@@ -68,7 +71,7 @@ SCHEMAS = {
         due_at=_TIME,
         namespace=pa.string(),
         local_queue=pa.string(),
-        pod_sets=_POD_SETS,
+        pod_sets=columns.POD_SETS,
         duration_milliseconds=pa.int64(),
     ),
     METRICS: _schema(
@@ -102,22 +105,14 @@ SCHEMAS = {
 KEY_COLUMNS = SCHEMAS[EVENTS].names[: len(StepKey._fields)]
 
 
-def _column(values: Sequence[Any], kind: pa.DataType) -> Any:
-    if not pa.types.is_nested(kind):
-        return pa.array(values, kind)
-    # Nested values are slow to convert, and few are distinct.
-    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    return pa.array(list(places), kind).take(pa.array(map(places.get, values), pa.int32(), size=len(values)))
-
-
 def to_table(name: str, key: StepKey, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
     """A row has every column after the step's key. Plain tuples do as well as named ones, at any depth."""
     schema = SCHEMAS[name]
     kinds: list[Any] = schema.types
-    columns = [pa.repeat(pa.scalar(value, kind), len(rows)) for value, kind in zip(key, kinds, strict=False)]
+    arrays = [pa.repeat(pa.scalar(value, kind), len(rows)) for value, kind in zip(key, kinds, strict=False)]
     for values, kind in zip(zip(*rows, strict=True), kinds[len(key) :], strict=True):
-        columns.append(_column(values, kind))
-    return pa.table(columns, schema=schema)
+        arrays.append(columns.array(values, kind))
+    return pa.table(arrays, schema=schema)
 
 
 def with_all_columns(name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -162,34 +157,15 @@ def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
             yield pa.concat_tables(held)
 
 
-def _values(column: Any) -> list[Any]:
-    """Times come as microseconds, and whatever is nested as tuples."""
-    if column.null_count == len(column):
-        return [None] * len(column)
-    if pa.types.is_timestamp(column.type):
-        return list(column.cast(pa.int64()).to_pylist())
-    if pa.types.is_string(column.type):
-        # One string object for each distinct value, which also keeps the analysis small.
-        encoded = column.dictionary_encode()
-        words = [*encoded.dictionary.to_pylist(), None]
-        return [words[index] for index in encoded.indices.fill_null(-1).to_pylist()]
-    if pa.types.is_map(column.type):
-        return [tuple(pairs) for pairs in column.to_pylist()]
-    if pa.types.is_list(column.type):
-        entries = zip(*map(_values, column.flatten().flatten()), strict=True)
-        if column.type.value_type == _POD_SETS.value_type:
-            entries = map(PodSet._make, entries)  # type: ignore[assignment]
-        return [None if size is None else tuple(islice(entries, size)) for size in column.value_lengths().to_pylist()]
-    return list(column.to_pylist())
-
-
-def _rows(name: str, batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    return zip(*map(_values, with_all_columns(name, batch).columns[len(KEY_COLUMNS) :]), strict=True)
-
-
 def events_of(batch: pa.RecordBatch) -> Iterator[Event]:
-    return map(Event._make, _rows(EVENTS, batch))
+    return _rows(Event, with_all_columns(EVENTS, batch))
 
 
 def samples_of(batch: pa.RecordBatch) -> Iterator[Sample]:
-    return map(Sample._make, _rows(METRICS, batch))
+    return _rows(Sample, with_all_columns(METRICS, batch))
+
+
+def _rows(row_type: type[Row], batch: pa.RecordBatch) -> Iterator[Row]:
+    values = map(columns.values, batch.columns[len(KEY_COLUMNS) :])
+    # As `row_type._make`, without a call into Python for each row.
+    return map(tuple.__new__, repeat(row_type), zip(*values, strict=True))

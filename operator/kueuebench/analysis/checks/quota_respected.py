@@ -1,6 +1,6 @@
 """No reservation takes a queue or cohort past its limit, in any flavor or resource."""
 
-from itertools import islice
+from collections import Counter
 from typing import NamedTuple
 
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
@@ -10,7 +10,6 @@ from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api import units
 from kueuebench.api.answers import MAX_EVIDENCE
 from kueuebench.api.log import Event, Usage
-from kueuebench.api.queues import Queues
 from kueuebench.api.quota import Excess, Ledger
 
 
@@ -19,40 +18,16 @@ class _Breach(NamedTuple):
 
     reservation: Event
     excess: Excess
-    others: int
-    latest_holders: list[str | None]
-
-
-class _Holders:
-    """Who holds what, in the order in which they came to."""
-
-    def __init__(self, queues: Queues, *, cohorts: bool) -> None:
-        """With `cohorts`, it is held against the cohorts' limits as well as the queues'."""
-        self._ledger = Ledger(queues)
-        self._cohorts = cohorts
-        self._held: dict[str | None, tuple[str, Usage]] = {}
-
-    def release(self, job: str | None) -> bool:
-        """Gives whether the Job held anything."""
-        held = self._held.pop(job, None)
-        if held:
-            self._ledger.add(*held, -1)
-        return held is not None
-
-    def hold(self, event: Event) -> None:
-        held = self._held[event.job] = (event.cluster_queue or "", event.usage or ())
-        self._ledger.add(*held)
-
-    def reserve(self, event: Event) -> _Breach | None:
-        self.release(event.job)
-        self.hold(event)
-        for excess in self._ledger.excesses(*self._held[event.job], cohorts=self._cohorts):
-            return _Breach(event, excess, len(self._held) - 1, list(islice(reversed(self._held), MAX_EVIDENCE)))
-        return None
+    holders: list[str | None]
+    """The Jobs that counted against that limit, the latest last."""
 
 
 class Reservations(Reducer):
-    """Holds each reservation against the quota, up to the first that breaks it or cannot be judged."""
+    """Holds each reservation against the quota, up to the first that breaks it or cannot be judged.
+
+    Within one cycle Kueue lends out what an evicted Workload has yet to release. So that counts against the limits of
+    its own queue, and not against those of the cohorts.
+    """
 
     kinds = ("quota_reserved", "quota_reclaimed", "evicted", "quota_released")
 
@@ -61,11 +36,42 @@ class Reservations(Reducer):
         self.count = 0
         self.breach: _Breach | None = None
         self.met_unknown_queue = False
-        # Within one cycle Kueue lends out what an evicted Workload has yet to release, so cohorts count only the rest.
-        self._staying = _Holders(context.queues, cohorts=True)
-        self._books = [_Holders(context.queues, cohorts=False)]
-        if any(queue.cohort for queue in context.queues.cluster_queues.values()):
-            self._books.append(self._staying)
+        self._held: dict[str | None, tuple[str, Usage]] = {}
+        """Each holder's ClusterQueue and usage, the latest last."""
+        self._evicted: set[str | None] = set()
+        self._staying = Ledger(context.queues)
+        self._leaving: Counter[tuple[str, str, str]] = Counter()
+        """What the evicted still hold, by ClusterQueue, flavor and resource."""
+
+    def _book(self, job: str | None, sign: int) -> None:
+        queue, usage = self._held[job]
+        if job in self._evicted:
+            for flavor, resource, amount in usage:
+                self._leaving[queue, flavor, resource] += sign * amount
+        else:
+            self._staying.add(queue, usage, sign)
+
+    def _release(self, job: str | None) -> None:
+        if job in self._held:
+            self._book(job, -1)
+            del self._held[job]
+
+    def _hold(self, event: Event) -> None:
+        self._held[event.job] = (event.cluster_queue or "", event.usage or ())
+        self._book(event.job, +1)
+
+    def _find_breach(self, event: Event) -> _Breach | None:
+        queue, usage = self._held[event.job]
+        broken = list(self._staying.excesses(queue, usage, cohorts=True))
+        if not broken and not self._evicted:
+            return None
+        for flavor, resource, _ in usage:
+            own = self._staying.excess_with(queue, flavor, resource, self._leaving[queue, flavor, resource])
+            if own:
+                return _Breach(event, own, list(self._held))
+        if broken:
+            return _Breach(event, broken[0], [job for job in self._held if job not in self._evicted])
+        return None
 
     def take(self, event: Event, job: JobTimes | None) -> None:
         if self.breach or self.met_unknown_queue:
@@ -75,32 +81,35 @@ class Reservations(Reducer):
                 self.met_unknown_queue = True
             case "quota_reserved":
                 self.count += 1
-                for holders in self._books:
-                    self.breach = self.breach or holders.reserve(event)
+                self._release(event.job)
+                self._evicted.discard(event.job)
+                self._hold(event)
+                self.breach = self._find_breach(event)
             case "quota_released":
-                for holders in self._books:
-                    holders.release(event.job)
-            case "quota_reclaimed":
-                for holders in self._books:
-                    if holders.release(event.job):
-                        holders.hold(event)
-            case "evicted":
-                self._staying.release(event.job)
+                self._release(event.job)
+                self._evicted.discard(event.job)
+            case "quota_reclaimed" if event.job in self._held:
+                self._release(event.job)
+                self._hold(event)
+            case "evicted" if event.job in self._held:
+                self._book(event.job, -1)
+                self._evicted.add(event.job)
+                self._book(event.job, +1)
 
     def finish(self) -> None:
-        self._books.clear()
-        del self._staying
+        self._held.clear()
 
 
 def _evidence(data: StepData, breach: _Breach) -> list[Event]:
     """The event by which each of the latest holders held its quota."""
+    latest = breach.holders[::-1][:MAX_EVIDENCE]
     found: dict[str | None, Event] = {}
     for event in data.events():
-        if event.event in ("quota_reserved", "quota_reclaimed") and event.job in breach.latest_holders:
+        if event.event in ("quota_reserved", "quota_reclaimed") and event.job in latest:
             found[event.job] = event
             if event == breach.reservation:
                 break
-    return [found[job] for job in breach.latest_holders]
+    return [found[job] for job in latest]
 
 
 @step_check("QuotaRespected", "Correctness", reducer=Reservations)
@@ -119,7 +128,7 @@ def check(data: StepData) -> Answer | None:
         limit = units.spell_amount(excess.resource, excess.limit)
         return failed(
             f"{excess.owner} held {usage} {excess.resource} of flavor {excess.flavor}, over its limit of "
-            f"{limit}, when {breach.reservation.job} was admitted beside {breach.others} others",
+            f"{limit}, when {breach.reservation.job} was admitted beside {len(breach.holders) - 1} others",
             *_evidence(data, breach),
         )
     if not reservations.count:
