@@ -1,22 +1,32 @@
-"""What was not the same in two runs: versions, queue specs and spec."""
+"""What is not the same in two records: in their versions, queue specs and spec, or in their conclusions."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from kueuebench.api import units
 from kueuebench.api.names import Json, run_prefix
-from kueuebench.api.record import RunRecord
+from kueuebench.api.record import Conclusion, RunRecord
+
+# The fields that tell the entries of each list in a conclusion apart.
+_KEYS = {
+    "checks": ("scenario", "name"),
+    "findings": ("scenario", "cause"),
+    "capacity": ("scenario",),
+    "results": ("scenario", "variant", "count"),
+    "repeats": ("scenario", "variant", "count", "repeat"),
+}
 
 
 @dataclass(frozen=True)
-class SettingChange:
-    """One field that differs between two runs."""
+class FieldChange:
+    """One field that differs between two records."""
 
     path: str
     base: Any
-    """None where that run has no such field, as for `new`."""
+    """None where that record has no such field, as for `new`."""
     new: Any
 
 
@@ -63,9 +73,33 @@ def _setting(record: RunRecord) -> dict[str, Any]:
     return dict(_leaves("", whole))
 
 
-def between(base: RunRecord, new: RunRecord) -> list[SettingChange]:
-    before, after = _setting(base), _setting(new)
-    paths = sorted(before | after, key=lambda path: path.partition(".")[0])
-    return [
-        SettingChange(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)
-    ]
+def _changes(paths: list[str], before: dict[str, Any], after: dict[str, Any]) -> list[FieldChange]:
+    changes = (FieldChange(path, before.get(path), after.get(path)) for path in paths)
+    return [change for change in changes if change.base != change.new]
+
+
+def between(base: RunRecord, new: RunRecord) -> list[FieldChange]:
+    before = _setting(base)
+    after = _setting(new)
+    return _changes(sorted(before | after, key=lambda path: path.partition(".")[0]), before, after)
+
+
+def _concluded(conclusion: Conclusion) -> dict[str, Any]:
+    found: dict[str, Any] = {"verdict": conclusion.verdict, "reasons": conclusion.reasons}
+    for part, key in _KEYS.items():
+        seen: Counter[str] = Counter()
+        for entry in getattr(conclusion, part):
+            fields = entry.wire()
+            name = "/".join(str(fields.pop(field)) for field in key if field in fields)
+            seen[name] += 1
+            number = f" #{seen[name]}" if seen[name] > 1 else ""
+            found.update(_leaves(f"{part}[{name}{number}]", fields))
+    return found
+
+
+def of_conclusions(base: Conclusion, new: Conclusion) -> list[FieldChange]:
+    """The verdict first, then checks, findings and figures."""
+    before = _concluded(base)
+    after = _concluded(new)
+    parts = ["verdict", "reasons", *_KEYS]
+    return _changes(sorted(before | after, key=lambda path: parts.index(path.partition("[")[0])), before, after)

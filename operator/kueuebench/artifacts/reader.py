@@ -13,6 +13,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt, RunRecord
+from kueuebench.api.run import Artifact
 from kueuebench.artifacts import files, tables
 
 RECORD = "run.json"
@@ -39,9 +40,21 @@ class StoredRun:
         self.folder = folder
         self.record = read_record(folder)
         for artifact in self.record.artifacts:
-            path = folder / artifact.name
-            if artifact.name in tables.SCHEMAS and not (path.is_file() and files.sha256(path) == artifact.sha256):
-                raise UserError(f"{path} is missing or does not match its checksum in {RECORD}; fetch the run again")
+            if artifact.name in tables.SCHEMAS:
+                self._verify(artifact)
+
+    def _verify(self, artifact: Artifact) -> None:
+        path = self.folder / artifact.name
+        if not (path.is_file() and files.sha256(path) == artifact.sha256):
+            raise UserError(f"{path} is missing or does not match its checksum in {RECORD}; fetch the run again")
+
+    def attached(self, name: str) -> bytes | None:
+        """A further file of the run, or None if it has none of that name."""
+        for artifact in self.record.artifacts:
+            if artifact.name == name:
+                self._verify(artifact)
+                return (self.folder / name).read_bytes()
+        return None
 
     def _batches(self, name: str, step: Step, attempt: Attempt) -> Iterator[pa.RecordBatch]:
         key = tables.StepKey.of(step, attempt.attempt)

@@ -17,6 +17,7 @@ EVENTS = "events.parquet"
 JOBS = "jobs.parquet"
 METRICS = "metrics.parquet"
 ROW_GROUP_ROWS = 20_000
+_PAGES_PER_GROUP = 8
 
 Row = TypeVar("Row", Event, Sample)
 
@@ -150,7 +151,7 @@ def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
         held: list[pa.Table] = []
         for page in data.jobs.pages():
             held.append(to_table(JOBS, key, [job_row(job) for job in page]))
-            if sum(map(len, held)) >= ROW_GROUP_ROWS:
+            if len(held) == _PAGES_PER_GROUP:
                 yield pa.concat_tables(held)
                 held = []
         if held:

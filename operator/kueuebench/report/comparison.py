@@ -6,7 +6,7 @@ from typing import Literal
 
 from kueuebench.analysis import compare
 from kueuebench.analysis.compare import Difference
-from kueuebench.analysis.differences import SettingChange, between
+from kueuebench.analysis.differences import FieldChange, between
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.names import Json
 from kueuebench.api.record import Repeat, RunRecord
@@ -18,7 +18,7 @@ class Comparison:
     outcome: Literal["Regression", "CannotTell", "NoRegression"]
     message: str
     differences: list[Difference]
-    changes: list[SettingChange]
+    changes: list[FieldChange]
     notes: list[str]
 
     def wire(self) -> Json:

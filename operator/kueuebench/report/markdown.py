@@ -1,6 +1,6 @@
 """A run's summary in Markdown. It needs only the record, so the operator can write it too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kueuebench.api.record import RunRecord
 from kueuebench.report import content, tables
@@ -35,11 +35,13 @@ def _checks(record: RunRecord) -> list[str]:
     return blocks
 
 
-def summary(record: RunRecord) -> str:
+def summary(record: RunRecord, notes: Sequence[str] = ()) -> str:
+    """`notes` go before the record's own caveats."""
     blocks = [f"# {escape(record.namespace)}/{escape(record.name)}: {content.verdict(record)}", content.gist(record)]
     if record.reasons:
         blocks.append(_bullets(record.reasons))
-    if caveats := content.caveats(record):
+    caveats = [*notes, *content.caveats(record)]
+    if caveats:
         blocks.append("\n>\n".join(f"> {escape(caveat)}" for caveat in caveats))
     if record.findings:
         blocks += ["## Findings", _findings(record)]
@@ -53,7 +55,7 @@ def summary(record: RunRecord) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def with_charts(record: RunRecord, pictures: dict[str, str]) -> str:
+def with_charts(record: RunRecord, pictures: dict[str, str], notes: Sequence[str] = ()) -> str:
     """`pictures` has each chart's title by its path."""
     links = "".join(f"\n![{title}]({path})\n" for path, title in pictures.items())
-    return summary(record) + (f"\n## Charts\n{links}" if links else "")
+    return summary(record, notes) + (f"\n## Charts\n{links}" if links else "")

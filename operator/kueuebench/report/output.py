@@ -1,15 +1,18 @@
 """Writes the report's files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kueuebench import report
 from kueuebench.api.errors import UserError
-from kueuebench.artifacts import files
+from kueuebench.artifacts import files, tables
 from kueuebench.artifacts.reader import StoredRun
-from kueuebench.artifacts.tables import JOBS
 from kueuebench.report import dataitems, junit, latencies, markdown, page, sheets
+from kueuebench.report.recomputed import Recomputed
 from kueuebench.report.source import Source
 
 
@@ -24,9 +27,22 @@ def store(folder: Path, contents: dict[str, bytes]) -> list[Path]:
     return [folder / name for name in contents]
 
 
-def _contents(source: Source) -> dict[str, bytes]:
-    record, values = source.record, latencies.of(source)
-    charts, pictures = None, {}
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turns a table that cannot be read into an error for the user."""
+    try:
+        yield
+    except (pa.ArrowInvalid, OSError) as error:
+        raise UserError(
+            f"cannot read the tables in {folder} ({str(error).splitlines()[0]}); fetch the run again"
+        ) from None
+
+
+def _contents(source: Source, jobs: pa.Table | None, notes: list[str]) -> dict[str, bytes]:
+    record = source.record
+    values = latencies.of(source)
+    charts = None
+    pictures = {}
     if report.can_draw():
         from kueuebench.report.charts import canvas, catalogue
 
@@ -34,21 +50,29 @@ def _contents(source: Source) -> dict[str, bytes]:
         pictures = {chart.path: canvas.sheet(chart.panels) for chart in charts}
     titles = {chart.path: chart.title for chart in charts or [] if chart.on_page}
     return {
-        "report.html": page.of_run(record, charts),
-        "report.md": markdown.with_charts(record, titles).encode(),
+        "report.html": page.of_run(record, charts, notes),
+        "report.md": markdown.with_charts(record, titles, notes).encode(),
         "junit.xml": junit.document(record),
         "results.csv": sheets.results(record),
-        **({"jobs.csv": sheets.jobs(source.folder / JOBS)} if source.has(JOBS) else {}),
+        **({} if jobs is None else {"jobs.csv": sheets.jobs(jobs)}),
         "dataitems.json": dataitems.document(record, values),
         **pictures,
     }
 
 
 def write(folder: Path) -> list[Path]:
-    try:
-        contents = _contents(Source(StoredRun(folder)))
-    except (pa.ArrowInvalid, OSError) as error:
-        raise UserError(
-            f"cannot read the tables in {folder} ({str(error).splitlines()[0]}); fetch the run again"
-        ) from None
+    with reading(folder):
+        run = StoredRun(folder)
+        source = Source(run)
+        jobs = pq.read_table(folder / tables.JOBS) if source.has(tables.JOBS) else None
+        contents = _contents(source, jobs, [])
     return store(folder, contents)
+
+
+def write_recomputed(run: StoredRun, recomputed: Recomputed) -> list[Path]:
+    """The same files, with nothing in them from the stored conclusion or jobs.parquet."""
+    groups = tables.job_tables(recomputed.analysis, recomputed.record)
+    jobs = pa.concat_tables([tables.SCHEMAS[tables.JOBS].empty_table(), *groups])
+    with reading(run.folder):
+        contents = _contents(Source(run, recomputed.record, recomputed.analysis), jobs, [recomputed.summary()])
+    return store(run.folder, contents)

@@ -1,5 +1,6 @@
 """Renders the HTML pages. Every value is escaped, and a page asks for no other file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -41,13 +42,14 @@ def within_budget(charts: list[Chart], room: int = MAX_BYTES) -> list[tuple[Char
     return [(replace(chart, panels=chart.panels[:most]), len(chart.panels[most:])) for chart in shown]
 
 
-def of_run(record: RunRecord, charts: list[Chart] | None) -> bytes:
-    """`charts` is None without matplotlib."""
+def of_run(record: RunRecord, charts: list[Chart] | None, notes: Sequence[str] = ()) -> bytes:
+    """`charts` is None without matplotlib. `notes` go before the record's own caveats."""
     page = partial(
         render,
         "report.html",
         record=record,
         content=content,
+        caveats=[*notes, *content.caveats(record)],
         results=tables.results(record),
         queues=tables.queues(record),
         spec=yaml.safe_dump(record.spec.wire(), sort_keys=False),

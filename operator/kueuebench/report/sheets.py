@@ -3,12 +3,10 @@
 import csv
 import io
 from collections.abc import Iterator
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.record import RunRecord
@@ -36,8 +34,7 @@ def results(record: RunRecord) -> bytes:
     return sheet.getvalue().encode()
 
 
-def jobs(path: Path) -> bytes:
-    table = pq.read_table(path)
+def jobs(table: pa.Table) -> bytes:
     for position, field in enumerate(table.schema):
         if pa.types.is_string(field.type):
             column = pc.replace_substring_regex(table[position], pattern=text.UNPRINTABLE, replacement="\ufffd")
