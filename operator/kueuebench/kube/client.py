@@ -1,4 +1,4 @@
-"""Requests to the apiserver. All pass through `_send`, which authenticates, impersonates, retries and counts."""
+"""All requests to the apiserver pass through `Client._send`, which authenticates, retries and counts."""
 
 import asyncio
 import copy
@@ -14,7 +14,7 @@ import orjson
 
 from kueuebench import __version__
 from kueuebench.api.names import Json
-from kueuebench.kube import proxies
+from kueuebench.kube import proxies, repeating
 from kueuebench.kube.credentials import Credentials
 from kueuebench.kube.errors import ApiError, reason
 from kueuebench.kube.http import HttpTransport
@@ -39,7 +39,9 @@ _NAME_SUFFIX = 5
 
 def path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
     root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
-    return root + (f"/namespaces/{namespace}" if namespace else "") + f"/{plural}" + (f"/{name}" if name else "")
+    if namespace:
+        root += f"/namespaces/{namespace}"
+    return f"{root}/{plural}/{name}" if name else f"{root}/{plural}"
 
 
 def backoff(tries: int) -> float:
@@ -86,6 +88,30 @@ class Counters:
     throttled: int = 0
 
 
+class _Headers:
+    """One identity's request headers. Each combination is built once, until the credentials change."""
+
+    def __init__(self, standing: Params, impersonation: Headers) -> None:
+        self.impersonation = impersonation
+        self._standing = standing
+        self._authorization: str | None = None
+        self._built: dict[object, Headers] = {}
+
+    def of(self, authorization: str | None, content_type: str | None, more: Params | None) -> Headers:
+        if authorization != self._authorization:
+            self._authorization = authorization
+            self._built.clear()
+        key = (content_type, *more.items()) if more else content_type
+        if key not in self._built:
+            headers = {"User-Agent": _USER_AGENT, "Accept": JSON, **(more or {}), **self._standing}
+            if content_type:
+                headers["Content-Type"] = content_type
+            if authorization:
+                headers["Authorization"] = authorization
+            self._built[key] = (*headers.items(), *self.impersonation)
+        return self._built[key]
+
+
 class Client:
     """Adds an identity and retries to a transport. It takes its time from the running loop alone."""
 
@@ -94,7 +120,7 @@ class Client:
         self.retry_for = retry_for
         self.counters = Counters()
         self._transport = transport
-        self._impersonation: Headers = credentials.impersonation
+        self._headers = _Headers(credentials.headers, credentials.impersonation)
         self._unapproved: tuple[Client, str] | None = None
         self._restarts = Restarts(self._readiness)
 
@@ -108,8 +134,9 @@ class Client:
     def acting_as(self, user: str, *, counters: Counters | None = None) -> Self:
         """A client on the same connections that impersonates `user`. It counts as in `retrying_for`."""
         other = self.retrying_for(self.retry_for, counters=counters)
-        other._impersonation = [("Impersonate-User", user)]
-        if self._impersonation and ("Impersonate-User", user) not in self._impersonation:
+        impersonation = ("Impersonate-User", user)
+        other._headers = _Headers(self.credentials.headers, [impersonation])
+        if self._headers.impersonation and impersonation not in self._headers.impersonation:
             other._unapproved = (self, user)
         return other
 
@@ -118,18 +145,10 @@ class Client:
         reviews = path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
         review = await asker.request("POST", reviews, _impersonation_review(user))
         if not review["status"]["allowed"]:
-            acting = dict(asker._impersonation)["Impersonate-User"]
+            acting = dict(asker._headers.impersonation)["Impersonate-User"]
             message = f'User "{acting}", the kubeconfig\'s `as`, cannot impersonate {user}'
             raise ApiError(403, message, reason="Forbidden")
         self._unapproved = None
-
-    def _headers(self, authorization: str | None, content_type: str | None, more: Params | None) -> Headers:
-        headers = {"User-Agent": _USER_AGENT, "Accept": JSON, **(more or {}), **self.credentials.headers}
-        if content_type:
-            headers["Content-Type"] = content_type
-        if authorization:
-            headers["Authorization"] = authorization
-        return (*headers.items(), *self._impersonation)
 
     async def _send(
         self,
@@ -143,7 +162,11 @@ class Client:
         idle_timeout: float,
         stream: bool,
     ) -> tuple[Response, bytes]:
-        """A successful response, and its body unless that is left to `stream`."""
+        """A successful response, and its body unless that is left to `stream`.
+
+        A failure that may pass is retried within `retry_for`: always if the apiserver refused before it acted, and
+        otherwise only if the request is safe to repeat. `repeating.is_safe` says which are, and why.
+        """
         if self._unapproved:
             await self._approve(*self._unapproved)
         data = None if body is None else orjson.dumps(body)
@@ -154,7 +177,7 @@ class Client:
         rejected = False
         while True:
             authorization = await self.credentials.authorization(rejected=rejected)
-            sent = self._headers(authorization, content_type if data else None, headers)
+            sent = self._headers.of(authorization, content_type if data else None, headers)
             began = now()
             try:
                 response = await self._transport.send(method, url, params, sent, data, idle_timeout=idle_timeout)
@@ -170,12 +193,13 @@ class Client:
                         self._restarts.recovered()
                     return response, reply
                 error = ApiError.from_reply(response.status, reply, response.header("Retry-After") or "")
+            may_repeat = error.status in repeating.REFUSED_UNDONE or repeating.is_safe(method, params, body)
             error = await self._restarts.explain(error)
             if error.status == 429:
                 self.counters.throttled += 1
             wait = max(backoff(tries), error.retry_after)
             patience -= now() - began + wait
-            if not error.transient or patience < 0:
+            if not (error.transient and may_repeat) or patience < 0:
                 raise error
             rejected = error.status == 401
             tries += 1
@@ -279,7 +303,9 @@ class Client:
         try:
             return await self.request("POST", url, obj, headers=headers)
         except ApiError as error:
-            existing = await self.get(f"{url}/{obj['metadata']['name']}") if error.status == 409 else None
+            if error.status != 409:
+                raise
+            existing = await self.get(f"{url}/{obj['metadata']['name']}")
             if existing is None or not is_ours(existing):
                 raise
             return existing

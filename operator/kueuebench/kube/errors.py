@@ -23,6 +23,7 @@ class ApiError(Exception):
         kind: str = "",
         names_an_object: bool = False,
         timed_out: bool = False,
+        text: str = "",
     ) -> None:
         super().__init__(message)
         self.status = status
@@ -37,6 +38,8 @@ class ApiError(Exception):
         """A 404 that does is about that object. One that does not says that the whole path is not served."""
         self.timed_out = timed_out
         """We gave up waiting for an answer."""
+        self.text = text
+        """The start of a reply that is plain text, and no Status object."""
 
     @classmethod
     def from_reply(cls, status: int, body: bytes, retry_after: str = "") -> Self:
@@ -48,7 +51,8 @@ class ApiError(Exception):
         except (ValueError, KeyError, TypeError):
             if body.lstrip().startswith(b"<"):
                 return cls(status, f"HTTP {status}", seconds)
-            return cls(status, f"HTTP {status}: {body[:300].decode(errors='replace').strip()}", seconds)
+            text = body[:300].decode(errors="replace").strip()
+            return cls(status, f"HTTP {status}: {text}", seconds, text=text)
         return cls(
             status,
             message,

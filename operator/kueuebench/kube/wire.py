@@ -1,140 +1,266 @@
-"""Kept-alive connections for a run's writes, parsed by llhttp. Through aiohttp they took 40% of the operator's CPU."""
+"""One HTTP/1.1 connection, parsed by llhttp, and the responses that arrive on it. `http.py` opens and pools them."""
 
 import asyncio
-import socket
 import ssl
-import time
-from collections.abc import Mapping
-from typing import NamedTuple, cast
-from urllib.parse import quote, urlencode, urlsplit
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Self, cast
 
-import aiohappyeyeballs
 import httptools
 
-CONNECT_SECONDS = 10
-DNS_SECONDS = 10
-NEXT_ADDRESS_SECONDS = 0.25
-# A connection ends this long after its last request began, answered or not. The apiserver gives up after 60 s.
-LIFE_SECONDS = 65.0
+# A connection that no request uses is closed after this long. The apiserver closes it after 90 s.
+KEEP_ALIVE_SECONDS = 60.0
+# The socket is not read while this much of a body waits for its reader. Gzip is unpacked in parts of this size too.
+BUFFER_BYTES = 1 << 18
+_GZIP = 16 + zlib.MAX_WBITS
 
 
-class Reply(NamedTuple):
-    status: int
-    headers: Mapping[bytes, bytes]
-    """By lower-case name."""
-    body: bytes
-
-
-class _Connection(asyncio.Protocol):
-    def __init__(self, pool: "Pool") -> None:
-        self._pool = pool
-        self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpResponseParser(self)
-        self._reply: asyncio.Future[Reply] | None = None
-        self._headers: dict[bytes, bytes] = {}
-        self._body: list[bytes] = []
-        self._runs_to_close = False
-        self._deadline = self._loop.time() + pool.life
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._timer = self._loop.call_at(self._deadline, self._expire)
-
-    def _expire(self) -> None:
-        if self._loop.time() < self._deadline:
-            self._timer = self._loop.call_at(self._deadline, self._expire)
-        else:
-            self.end(TimeoutError())
-
-    async def exchange(self, request: bytes) -> Reply:
-        self._reply, self._deadline = self._loop.create_future(), self._loop.time() + self._pool.life
+def _unpack(unpacker: "zlib._Decompress", packed: bytes) -> Iterator[bytes]:
+    """In bounded parts, since a few bytes can stand for very many."""
+    while True:
         try:
-            if self._transport.is_closing():
-                raise ConnectionError("the server closed the connection")
-            self._transport.write(request)
-            return await self._reply
+            part = unpacker.decompress(packed, BUFFER_BYTES)
+        except zlib.error as error:
+            raise ConnectionError("the reply's gzip is damaged") from error
+        if not part:
+            return
+        yield part
+        packed = unpacker.unconsumed_tail
+
+
+class WireResponse:
+    """Holds what has arrived of one response until its reader takes it. Its connection feeds it."""
+
+    __slots__ = ("_connection", "_decodes", "_error", "_headers", "_parts", "_waiter", "buffered", "status")
+
+    def __init__(self, connection: "Connection", decodes: bool) -> None:
+        self.status = 0
+        self.buffered = 0
+        self._connection: Connection | None = connection
+        """None once the response has ended, since the connection may then carry another."""
+        self._decodes = decodes
+        self._headers: dict[bytes, bytes] = {}
+        self._parts: list[bytes] = []
+        self._error: OSError | None = None
+        self._waiter: asyncio.Future[None] | None = None
+
+    def begin(self, status: int, headers: dict[bytes, bytes]) -> None:
+        self.status = status
+        self._headers = headers
+        self._wake()
+
+    def add(self, part: bytes) -> None:
+        self._parts.append(part)
+        self.buffered += len(part)
+        self._wake()
+
+    def end(self, error: OSError | None = None) -> None:
+        self._connection = None
+        self._error = error
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def _wait(self, connection: "Connection") -> None:
+        """Until more has come. A reader that is cancelled takes the connection with it."""
+        self._waiter = connection.loop.create_future()
+        self.buffered = 0
+        connection.resume()
+        try:
+            await self._waiter
         except BaseException:
-            # Its reply must never be taken for the next request's.
-            self._reply.cancel()
-            self.end()
+            self.close()
             raise
 
+    async def begun(self) -> Self:
+        """Waits for the status and the headers."""
+        if self._connection:
+            await self._wait(self._connection)
+        if self._error and not self.status:
+            raise self._error
+        return self
+
+    def header(self, name: str) -> str | None:
+        value = self._headers.get(name.lower().encode())
+        return None if value is None else value.decode("latin-1")
+
+    def _is_packed(self) -> bool:
+        return self._decodes and self._headers.get(b"content-encoding") == b"gzip"
+
+    async def read(self) -> bytes:
+        if self._is_packed():
+            return b"".join([chunk async for chunk in self._unpacked()])
+        while self._connection:
+            await self._wait(self._connection)
+        if self._error:
+            raise self._error
+        return b"".join(self._parts)
+
+    def chunks(self) -> AsyncIterator[bytes]:
+        return self._unpacked() if self._is_packed() else self._as_sent()
+
+    async def _as_sent(self) -> AsyncIterator[bytes]:
+        while True:
+            if self._parts:
+                chunk = b"".join(self._parts)
+                self._parts.clear()
+                self.buffered = 0
+                yield chunk
+            elif self._connection:
+                await self._wait(self._connection)
+            elif self._error:
+                raise self._error
+            else:
+                return
+
+    async def _unpacked(self) -> AsyncIterator[bytes]:
+        unpacker = zlib.decompressobj(_GZIP)
+        try:
+            async for packed in self._as_sent():
+                for part in _unpack(unpacker, packed):
+                    yield part
+        except OSError:
+            self.close()
+            raise
+        if not unpacker.eof:
+            raise ConnectionError("the reply's gzip is cut short")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+
+class Connection(asyncio.Protocol):
+    """Carries one request at a time. Whatever goes wrong closes it, so a reply is never taken for another's."""
+
+    def __init__(self, on_idle: Callable[["Connection"], None], on_close: Callable[["Connection"], None]) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._on_idle = on_idle
+        self._on_close = on_close
+        self._parser = httptools.HttpResponseParser(self)
+        self._response: WireResponse | None = None
+        self._headers: dict[bytes, bytes] = {}
+        self._runs_to_close = False
+        self._is_paused = False
+        self._silence = KEEP_ALIVE_SECONDS
+        self._deadline = 0.0
+        self._timer_at = 0.0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._socket = cast(asyncio.Transport, transport)
+        self._deadline = self.loop.time() + self._silence
+        self._set_timer()
+
+    @property
+    def is_open(self) -> bool:
+        return not self._socket.is_closing()
+
+    def send(self, request: bytes, idle_timeout: float, *, decodes: bool) -> WireResponse:
+        response = self._response = WireResponse(self, decodes)
+        self._allow_silence(idle_timeout)
+        if self.is_open:
+            self._socket.write(request)
+        else:
+            self.connection_lost(None)
+        return response
+
+    async def tunnel(self, inner: "Connection", tls: ssl.SSLContext, server_name: str) -> None:
+        """After a proxy has granted a CONNECT, gives the socket to `inner`, which speaks TLS through it."""
+        self._timer.cancel()
+        secured = await self.loop.start_tls(self._socket, inner, tls, server_hostname=server_name)
+        if secured is None:
+            raise ConnectionError("the proxy closed the tunnel")
+        inner.connection_made(secured)
+
+    def close(self, error: OSError | None = None) -> None:
+        if self._response:
+            self._response.end(error or ConnectionError("the connection was closed"))
+            self._response = None
+        self._timer.cancel()
+        self._socket.abort()
+        self._on_close(self)
+
+    # One timer serves all requests: when it fires before the deadline, it is set again.
+
+    def _allow_silence(self, seconds: float) -> None:
+        self._silence = seconds
+        self._deadline = self.loop.time() + seconds
+        if self._deadline < self._timer_at:
+            self._timer.cancel()
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        self._timer_at = self._deadline
+        self._timer = self.loop.call_at(self._deadline, self._on_timer)
+
+    def _on_timer(self) -> None:
+        if self._is_paused:  # the silence is ours
+            self._deadline = self.loop.time() + self._silence
+        if self._deadline > self._timer_at:
+            self._set_timer()
+        else:
+            self.close(TimeoutError())
+
+    def resume(self) -> None:
+        """The reader wants more."""
+        if self._is_paused:
+            self._is_paused = False
+            self._allow_silence(self._silence)
+            self._socket.resume_reading()
+
+    # What the event loop calls.
+
     def data_received(self, data: bytes) -> None:
+        self._deadline = self.loop.time() + self._silence
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self.end(ConnectionError("the reply is not HTTP"))
+            self.close(ConnectionError("the reply is not HTTP"))
+        if self._response is None:
+            return
+        if self._response.buffered > BUFFER_BYTES and not self._is_paused:
+            self._is_paused = True
+            self._socket.pause_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._response and self._runs_to_close and exc is None:
+            self._response.end()
+            self._response = None
+        self.close(ConnectionError(str(exc or "") or "the server closed the connection"))
+
+    # What the parser calls.
+
+    def on_message_begin(self) -> None:
+        if self._response is None:  # such as a 408 before a server hangs up
+            self.close()
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        self._runs_to_close = b"content-length" not in self._headers and b"transfer-encoding" not in self._headers
+        headers = self._headers
+        self._headers = {}
+        status = self._parser.get_status_code()
+        if self._response and status >= 200:
+            self._runs_to_close = b"content-length" not in headers and b"transfer-encoding" not in headers
+            self._response.begin(status, headers)
 
     def on_body(self, body: bytes) -> None:
-        self._body.append(body)
+        if self._response:
+            self._response.add(body)
 
     def on_message_complete(self) -> None:
-        reply = Reply(self._parser.get_status_code(), self._headers, b"".join(self._body))
-        self._headers, self._body, self._runs_to_close = {}, [], False
-        if reply.status < 200:
+        self._headers.clear()  # of trailers
+        if self._response is None or not self._response.status:  # a 1xx comes before the real answer
             return
-        if self._reply and not self._reply.done():
-            self._reply.set_result(reply)
-            if self._parser.should_keep_alive() and not self._transport.is_closing():
-                self._pool.idle[self] = None
-                return
-        self.end()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._runs_to_close and exc is None:
-            self.on_message_complete()
-        self.end(ConnectionError(str(exc or "the server closed the connection")))
-
-    def end(self, error: OSError | None = None) -> None:
-        if error and self._reply and not self._reply.done():
-            self._reply.set_exception(error)
-        self._pool.idle.pop(self, None)
-        self._timer.cancel()
-        self._transport.abort()
-
-
-class Pool:
-    """One request at a time on each connection, and as many connections as that takes. Failures are OSErrors."""
-
-    def __init__(self, server: str, tls: ssl.SSLContext, tls_name: str | None, life: float = LIFE_SECONDS) -> None:
-        self.life = life
-        self.idle: dict[_Connection, None] = {}
-        self._server = urlsplit(server)
-        self._tls = tls if self._server.scheme == "https" else None
-        self._tls_name = (tls_name or self._server.hostname or "").rstrip(".") if self._tls else None
-        self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
-        self._resolved_until = 0.0
-
-    async def _connect(self) -> _Connection:
-        loop = asyncio.get_running_loop()
-        async with asyncio.timeout(CONNECT_SECONDS):
-            if time.monotonic() > self._resolved_until:
-                port = self._server.port or (443 if self._tls else 80)
-                self._addresses = list(await loop.getaddrinfo(self._server.hostname, port, type=socket.SOCK_STREAM))
-                self._resolved_until = time.monotonic() + DNS_SECONDS
-            sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS)
-            _, connection = await loop.create_connection(
-                lambda: _Connection(self), sock=sock, ssl=self._tls, server_hostname=self._tls_name
-            )
-        return connection
-
-    async def request(
-        self, method: str, url: str, params: Mapping[str, str] | None, headers: Mapping[str, str], body: bytes
-    ) -> Reply:
-        target = self._server.path + quote(url, safe="/:") + (f"?{urlencode(params)}" if params else "")
-        lines = [f"{method} {target} HTTP/1.1", f"Host: {self._server.netloc}", f"Content-Length: {len(body)}"]
-        lines += [f"{name}: {value}" for name, value in headers.items()]
-        if not "".join(lines).isprintable():
-            raise ValueError("a request's header holds a control character; check the token")
-        connection = self.idle.popitem()[0] if self.idle else await self._connect()
-        return await connection.exchange("\r\n".join(lines).encode() + b"\r\n\r\n" + body)
-
-    def close(self) -> None:
-        for connection in list(self.idle):
-            connection.end()
+        self._response.end()
+        self._response = None
+        self._runs_to_close = False
+        if self._parser.should_keep_alive():
+            self.resume()
+            self._allow_silence(KEEP_ALIVE_SECONDS)
+            self._on_idle(self)
+        else:
+            self.close()
