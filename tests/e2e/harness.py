@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import contextmanager
 
+import psutil
 import pyarrow.parquet as pq
 import requests
 import yaml
@@ -290,3 +291,25 @@ class Cluster:
 
     def pid(self, component):
         return int((self.sandbox.dir / "pids" / f"{component}.pid").read_text().split()[0])
+
+    def processes(self, component):
+        """The operator has two: the recorder, whose pid the sandbox keeps, and its child, the controller."""
+        parent = psutil.Process(self.pid(component))
+        return [parent, *parent.children(recursive=True)]
+
+    def lanes(self, namespaces):
+        """For runs that need not take turns: new namespaces with three ClusterQueues each, as (tenant, queue)."""
+        admin, found = self.admin, []
+        for tenant in (self.tenant() for _ in range(namespaces)):
+            spec = admin.get(tenant.cluster_queue)["spec"]
+            for queue in ("b", "c"):
+                name = f"{tenant.namespace}-{queue}"
+                admin.create(f"{KUEUE}/clusterqueues", "ClusterQueue", name, spec=spec)
+                admin.create(tenant.local_queues, "LocalQueue", queue, spec={"clusterQueue": name})
+            found += [(tenant, queue) for queue in ("bench", "b", "c")]
+        eventually(
+            lambda: all(
+                condition(admin.get(f"{t.local_queues}/{q}"), "Active").get("status") == "True" for t, q in found
+            )
+        )
+        return found

@@ -1,9 +1,8 @@
 """Many tenants at once, and many runs over time."""
 
-import psutil
 import pytest
 
-from tests.e2e.harness import KUEUE, TERMINAL, assert_passed, condition, eventually
+from tests.e2e.harness import TERMINAL, assert_passed, eventually
 
 pytestmark = pytest.mark.faults
 SMALL = {"type": "control", "counts": [1], "job": {"duration": "0s"}}
@@ -11,22 +10,7 @@ SMALL = {"type": "control", "counts": [1], "job": {"duration": "0s"}}
 
 @pytest.fixture(scope="module")
 def lanes(cluster):
-    """Ten namespaces with three ClusterQueues each."""
-    found = []
-    for tenant in (cluster.tenant() for _ in range(10)):
-        spec = cluster.admin.get(tenant.cluster_queue)["spec"]
-        for queue in ("b", "c"):
-            cluster.admin.create(f"{KUEUE}/clusterqueues", "ClusterQueue", f"{tenant.namespace}-{queue}", spec=spec)
-            cluster.admin.create(
-                tenant.local_queues, "LocalQueue", queue, spec={"clusterQueue": f"{tenant.namespace}-{queue}"}
-            )
-        found += [(tenant, queue) for queue in ("bench", "b", "c")]
-    eventually(
-        lambda: all(
-            condition(cluster.admin.get(f"{t.local_queues}/{q}"), "Active").get("status") == "True" for t, q in found
-        )
-    )
-    return found
+    return cluster.lanes(10)
 
 
 def test_30_runs_at_once_all_end_while_a_broken_one_hangs(lanes):
@@ -42,7 +26,10 @@ def test_30_runs_at_once_all_end_while_a_broken_one_hangs(lanes):
 
 
 def test_memory_and_open_files_are_flat_over_200_runs(cluster, lanes):
-    operator = psutil.Process(cluster.pid("operator"))
+    processes = cluster.processes("operator")
+
+    def open_files():
+        return sum(process.num_fds() for process in processes)
 
     def after(rounds):
         for _ in range(rounds):
@@ -51,8 +38,8 @@ def test_memory_and_open_files_are_flat_over_200_runs(cluster, lanes):
                 assert tenant.wait(name)["status"]["phase"] == "Completed"
                 tenant.api.delete(f"{tenant.runs}/{name}")
         # Idle connections are kept for a minute, so the count is taken once they have closed.
-        eventually(lambda: operator.num_fds() < 25, timeout=150, every=2)
-        return operator.memory_info().rss / 2**20, operator.num_fds()
+        eventually(lambda: open_files() < 25 * len(processes), timeout=150, every=2)
+        return sum(process.memory_info().rss for process in processes) / 2**20, open_files()
 
     (warm_memory, warm_files), (memory, files) = after(2), after(10)
     print(f"after 40 runs: {warm_memory:.0f} MiB, {warm_files} files; after 240: {memory:.0f} MiB, {files} files")

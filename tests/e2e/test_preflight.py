@@ -1,4 +1,4 @@
-"""Preflight names each problem and its mend, and changes nothing."""
+"""Preflight names each problem and its fix, and changes nothing."""
 
 import json
 

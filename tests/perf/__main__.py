@@ -3,7 +3,21 @@
 import subprocess
 import sys
 
-NAMES = ["timing", "sending", "cpu", "scale", "kueue_memory", "baseline", "false_alarms", "report", "diagnose"]
+NAMES = [
+    "timing",
+    "sending",
+    "cpu",
+    "clients",
+    "scale",
+    "million",
+    "tenants",
+    "many_runs",
+    "kueue_memory",
+    "baseline",
+    "false_alarms",
+    "report",
+    "diagnose",
+]
 
 asked = sys.argv[1:] or NAMES
 if unknown := set(asked) - set(NAMES):

@@ -4,7 +4,7 @@ import yaml
 
 from tests.e2e.harness import cli, result
 from tests.kueue_perf import configs
-from tests.perf.common import fresh_cluster, peak_megabytes, tell, to_the_end
+from tests.perf.common import PeakMemory, fresh_cluster, tell, to_the_end
 
 # What Kueue 0.17 ships with, and what its thresholds were measured at.
 QPS = 50
@@ -14,8 +14,9 @@ def main():
     imported = cli("import", "kueue-perf", configs() / "baseline/generator.yaml", configs() / "baseline/rangespec.yaml")
     with fresh_cluster() as cluster:
         cluster.sandbox.restart("kueue", kueue_qps=QPS)
-        run, cpu = to_the_end(cluster, yaml.safe_load(imported.stdout))
-        print(f"{run['status']['verdict']}; the operator took {cpu:.0f} s of CPU and {peak_megabytes(cluster):.0f} MB")
+        with PeakMemory(cluster.pid("operator")) as memory:
+            run, cpu = to_the_end(cluster, yaml.safe_load(imported.stdout))
+        print(f"{run['status']['verdict']}; the operator took {cpu:.0f} s of CPU and {memory.megabytes:.0f} MB")
     for check in run["status"]["checks"]:
         print(f"  {check['outcome']:13}{check['name']}: {check['message']}")
     print(run["status"]["findings"][0]["message"])

@@ -1,4 +1,5 @@
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,10 @@ from tests.e2e.harness import TERMINAL, Cluster, eventually
 
 
 @contextmanager
-def fresh_cluster():
+def fresh_cluster(**options):
     with tempfile.TemporaryDirectory(prefix="kueuebench-bench-") as folder:
         sandbox = Sandbox(Path(folder))
-        sandbox.up(Options(), lambda message: None)
+        sandbox.up(Options(**options), lambda message: None)
         try:
             yield Cluster(sandbox)
         finally:
@@ -21,16 +22,53 @@ def fresh_cluster():
 
 
 def cpu_seconds(cluster, component="operator"):
-    return sum(psutil.Process(cluster.pid(component)).cpu_times()[:2])
+    return sum(sum(process.cpu_times()[:2]) for process in cluster.processes(component))
 
 
 def peak_bytes(cluster, component):
+    """Of a component that is one process."""
     status = Path(f"/proc/{cluster.pid(component)}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def peak_megabytes(cluster):
-    return peak_bytes(cluster, "operator") / 1e6
+class PeakMemory:
+    """The most that a process and its children held at once, as their summed PSS, sampled ten times a second."""
+
+    def __init__(self, pid):
+        parent = psutil.Process(pid)
+        self._processes = [parent, *parent.children(recursive=True)]
+        self._peak = 0
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._sample)
+
+    def _sample(self):
+        while True:
+            self._peak = max(self._peak, sum(process.memory_full_info().pss for process in self._processes))
+            if self._done.wait(0.1):
+                return
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        assert self._thread.is_alive(), "a process ended while its memory was measured"
+        self._done.set()
+        self._thread.join()
+
+    @property
+    def megabytes(self):
+        return self._peak / 1e6
+
+
+def benchmark_run(name, *scenarios, **spec):
+    spec = {"queueName": "bench", "scenarios": list(scenarios)} | spec
+    return {"apiVersion": "kueuebench.io/v1alpha1", "kind": "BenchmarkRun", "metadata": {"name": name}, "spec": spec}
+
+
+def bare_workloads(count):
+    scenario = {"name": "scale", "type": "control", "counts": [count], "workloadKind": "Workload"}
+    return benchmark_run(f"n{count}", scenario, job={"duration": "1s"}, timeout="2h")
 
 
 def settle(cluster):

@@ -8,7 +8,7 @@ import yaml
 from kueuebench.sandbox import perf_runner
 from tests.e2e.harness import cli, result
 from tests.kueue_perf import generator
-from tests.perf.common import fresh_cluster, peak_megabytes, settle, tell, to_the_end
+from tests.perf.common import fresh_cluster, settle, tell, to_the_end
 
 WORKLOADS = 3000
 
@@ -35,11 +35,8 @@ def main():
         config.write_text(yaml.safe_dump(generator(cohorts=1, queues=6)))
         run, own = to_the_end(cluster, yaml.safe_load(cli("import", "kueue-perf", config).stdout))
         assert result(run)["completed"] == WORKLOADS, run["status"]["conditions"]
-        print(
-            f"verdict {run['status']['verdict']}, peak memory {peak_megabytes(cluster):.0f} MB, {own:.1f} s of CPU",
-            flush=True,
-        )
+        print(f"verdict {run['status']['verdict']}, {own:.1f} s of CPU", flush=True)
         settle(cluster)
         other = theirs(cluster, config)
     figure = f"{own / WORKLOADS * 1000:.2f} ms against {other / WORKLOADS * 1000:.2f} ms, ratio {own / other:.2f}"
-    return tell("CPU per Workload", figure, own <= other)
+    return tell("CPU per Workload", figure, own <= 0.75 * other)

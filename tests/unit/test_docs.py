@@ -71,7 +71,7 @@ def test_links_lead_somewhere(page):
 
 
 def developers_example(word):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/developing.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / "docs/developing.md").read_text(), re.DOTALL)
     (code,) = (block for block in blocks if word in block)
     return code
 
@@ -89,3 +89,17 @@ def test_the_example_check_works(monkeypatch):
     assert trace.check("NoLoops", "evict").outcome == "Passed"
     trace.log("evict").extend([event for event in trace.log("evict") if event.event == "preempted"] * 3)
     assert trace.check("NoLoops", "evict").outcome == "Failed"
+
+
+def test_the_example_check_with_a_reducer_works(monkeypatch):
+    monkeypatch.setattr(registry, "STEP_CHECKS", [])
+    before = list(registry.REDUCERS)
+    try:
+        exec(developers_example("NoTimeouts"), {})
+        trace = Trace()
+        assert trace.check("NoTimeouts", "evict").outcome == "Passed"
+        eviction = next(event for event in trace.log("evict") if event.event == "evicted")
+        trace.log("evict").append(eviction._replace(reason="PodsReadyTimeout"))
+        assert trace.check("NoTimeouts", "evict").outcome == "Failed"
+    finally:
+        registry.REDUCERS[:] = before

@@ -56,7 +56,7 @@ def test_the_default_images_are_named_in_full_and_the_released_names_stay_allowe
 def template(**pods):
     step = plan(CONTROL, at=site(pod_settings=loading.validate(PodSettings, pods))).steps[0]
     stored = type(step).model_validate(step.wire())
-    return Manifests(Owner("run", UID), stored, 1, 0).template("job", stored.batches[0])
+    return Manifests(Owner("run", UID), stored, 1, 0).job("job", stored.batches[0])["spec"]["template"]
 
 
 def test_pods_get_the_platforms_labels_annotations_and_user():

@@ -30,6 +30,10 @@ class FieldChange:
     new: Any
 
 
+Change = FieldChange
+"""Its name in the first release."""
+
+
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Named items go by their names, so one more scenario does not show as a change to all after it."""
     if isinstance(value, dict):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from kueuebench.analysis import control_plane, telemetry
+from kueuebench.analysis import control_plane
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.split import TimeSpent, mean_split
 from kueuebench.analysis.stats import to_ms
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.totals import Counts
+from kueuebench.api import gauges
 from kueuebench.api.log import SECOND
 from kueuebench.api.results import ClassResult, Omission, Pods, PreemptionCost, Result, VersusDirect
 
@@ -172,7 +173,7 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
     """`direct` and `plain` are the steps of the same count without Kueue, and of the type's reference variant."""
     step = steps[0].step
     counts = Counts.pooled(data.counts for data in steps)
-    lags = [lag for data in steps for lag in data.telemetry.gauges.get(telemetry.LAG, ())]
+    lags = [lag for data in steps for lag in data.telemetry.gauges.get(gauges.LAG, ())]
     result = Result(
         scenario=step.scenario,
         variant=step.variant,

@@ -14,6 +14,7 @@ from kueuebench.analysis.preemptions import PreemptionTotals
 from kueuebench.analysis.reducer import Reducer
 from kueuebench.analysis.split import TimeSpent
 from kueuebench.analysis.totals import Counts, Totals
+from kueuebench.api import gauges
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import ClusterQueue
@@ -119,7 +120,7 @@ class StepData:
     @property
     def others(self) -> int:
         """The most Workloads of other people that held or awaited the same quota."""
-        return round(max(self.telemetry.most(telemetry.OTHERS_HOLDING), self.telemetry.most(telemetry.OTHERS_WAITING)))
+        return round(max(self.telemetry.most(gauges.OTHERS_HOLDING), self.telemetry.most(gauges.OTHERS_WAITING)))
 
     @property
     def own_queues(self) -> dict[str, ClusterQueue]:

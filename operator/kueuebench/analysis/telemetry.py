@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.histogram import Histogram
+from kueuebench.api import gauges
 from kueuebench.api.log import SECOND, Labels, Sample, Source, Window
 
 REQUESTS = "apiserver_request_duration_seconds"
@@ -17,13 +18,6 @@ CPU = "process_cpu_seconds_total"
 MEMORY = "process_resident_memory_bytes"
 PENDING = "kueue_pending_workloads"
 INFLIGHT = "apiserver_current_inflight_requests"
-# The recorder's own gauges.
-LAG = "recorder_lag_seconds"
-WATCH_DELAY = "watch_delay_seconds"
-REACTION = "reaction_seconds"
-OTHERS_HOLDING = "other_workloads_holding"
-OTHERS_WAITING = "other_workloads_waiting"
-SEVERAL_APISERVERS = "several_apiservers"
 
 # Scrapes must span this much of a step for a figure to stand for it. Any part that Kueue's miss could hide a restart,
 # while behind a load balancer the same apiserver cannot always be reached at the very end.
@@ -199,7 +193,7 @@ def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:
     if any(_growth([span], REQUESTS).went_backwards for span in found):
         result.missing["apiserver"] = "its counters went backwards"
         return
-    result.is_sample = len(scrapes.inside.by_instance) > 1 or bool(result.most(SEVERAL_APISERVERS))
+    result.is_sample = len(scrapes.inside.by_instance) > 1 or bool(result.most(gauges.SEVERAL_APISERVERS))
     result.requests = _growth(found, REQUESTS, is_single_object)
     result.lists = _growth(found, REQUESTS, lambda labels: ("verb", "LIST") in labels)
     result.webhooks = _growth(found, WEBHOOKS)
@@ -215,11 +209,11 @@ def is_failure(sample: Sample) -> bool:
 def _scraped(samples: Iterable[Sample], result: StepMetrics, by_source: dict[Source, _Scrapes]) -> Iterator[Sample]:
     """Passes on the rows of the scrapes that succeeded, and notes the others."""
     for sample in samples:
-        if sample.source == "recorder" and sample.name == REACTION:
+        if sample.source == "recorder" and sample.name == gauges.REACTION:
             result.reactions.extend((round(sample.value * SECOND),))
         elif sample.source == "recorder":
             result.gauges.setdefault(sample.name, []).append(sample.value)
-            if sample.name == WATCH_DELAY:
+            if sample.name == gauges.WATCH_DELAY:
                 result.watch_delays.append((sample.observed_at, sample.value))
         elif is_failure(sample):
             result.failed_scrapes += 1

@@ -1,5 +1,5 @@
-"""The one error that is the user's to mend."""
+"""The one error that is the user's to fix."""
 
 
 class UserError(Exception):
-    """Bad input or a missing precondition. The message names the cause and the mend, and needs no traceback."""
+    """Bad input or a missing precondition. The message names the cause and the fix, and needs no traceback."""

@@ -89,7 +89,7 @@ def _in_attempts(record: RunRecord) -> Iterator[str]:
 
 
 def _in_results(record: RunRecord) -> Iterator[str]:
-    measured = {step.group for step, _ in record.counted()}
+    measured = {record.step(attempt).group for attempt in record.attempts}
     for position, result in enumerate(record.results):
         if result.key not in measured:
             yield (

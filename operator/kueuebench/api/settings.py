@@ -173,7 +173,7 @@ class Settings(Input):
     cleanup_timeout: PositiveDuration = "2m"
     """How long clean-up goes on when no further object disappears."""
     watch_idle_timeout: PositiveDuration = "90s"
-    """A watch that is silent for this long is reopened. The apiserver sends a bookmark every minute."""
+    """A run reopens a watch that is silent for this long. The apiserver sends a bookmark every minute."""
     retry_for: PositiveDuration = "60s"
     """How long a failing request is tried again."""
     images: Images = Field(default_factory=Images)

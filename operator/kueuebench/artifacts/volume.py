@@ -32,10 +32,12 @@ class Volume:
     def remove(self, namespace: str, uid: str) -> None:
         shutil.rmtree(self.folder(namespace, uid), ignore_errors=True)
 
-    def used(self, namespace: str) -> int:
+    def used(self, namespace: str, *, apart_from: str | None = None) -> int:
         """Files and folders may go while they are counted. os.walk passes over such a folder; rglob raises."""
         total = 0
-        for folder, _, names in os.walk(self.root / namespace):
+        for folder, subfolders, names in os.walk(self.root / namespace):
+            if apart_from in subfolders:
+                subfolders.remove(apart_from)
             for name in names:
                 with suppress(OSError):
                     total += Path(folder, name).stat().st_size

@@ -10,7 +10,6 @@ from kueuebench.api.plan import Step
 from kueuebench.api.queues import Queues
 from kueuebench.api.record import Attempt, RunRecord
 from kueuebench.api.settings import Limits, Settings
-from kueuebench.artifacts.store import RunStore
 from kueuebench.artifacts.volume import Volume
 from kueuebench.engine.cleanup.jobs import JobCleaner
 from kueuebench.engine.cleanup.remover import Remover
@@ -84,7 +83,7 @@ class Engine:
         self.preflight = Preflight(client, settings, volume, workers, self._sources.kueue_memory)
 
     def _files(self, run: RunObject) -> RunFiles:
-        return RunFiles(RunStore(self._volume.folder(run.namespace, run.uid)), self._workers)
+        return RunFiles(self._volume, run, self._workers)
 
     def _limits(self, namespace: str) -> Limits:
         return self._settings().limits_for(namespace)

@@ -116,5 +116,5 @@ def save(user: Entry[User], tokens: dict[str, str]) -> None:
                 file.write_bytes(content)
     except OSError as error:
         raise user.error(
-            _FIELD, f"the new one cannot be saved ({error.strerror}); mend that, and log in again"
+            _FIELD, f"the new one cannot be saved ({error.strerror}); fix that, and log in again"
         ) from None

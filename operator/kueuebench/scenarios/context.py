@@ -54,10 +54,8 @@ class Context(Outline):
         where = f"namespace {self.site.namespace}"
         if name not in self.site.queues.local_queues:
             known = ", ".join(sorted(self.site.queues.local_queues)[:10])
-            mend = (
-                f"use one of: {known}" if known else "ask the platform team for one (manifests/tenant has an example)"
-            )
-            raise RefusedError("LocalQueueMissing", f"LocalQueue {name} does not exist in {where}; {mend}")
+            fix = f"use one of: {known}" if known else "ask the platform team for one (manifests/tenant has an example)"
+            raise RefusedError("LocalQueueMissing", f"LocalQueue {name} does not exist in {where}; {fix}")
         cluster_queue = self.queues.local_queues[name]
         if cluster_queue in self.site.dispatching:
             raise RefusedError(
@@ -135,8 +133,8 @@ class Context(Outline):
             return None, self.site.default_priority
         if name not in classes:
             usable = sorted(other for other in classes if allows_priority_class(self.site, other, classes[other]))
-            mend = f"use one of: {', '.join(usable[:10])}" if usable else "ask the platform team to create it"
-            raise RefusedError("PriorityClassMissing", f"WorkloadPriorityClass {name} does not exist; {mend}")
+            fix = f"use one of: {', '.join(usable[:10])}" if usable else "ask the platform team to create it"
+            raise RefusedError("PriorityClassMissing", f"WorkloadPriorityClass {name} does not exist; {fix}")
         return name, classes[name]
 
     def slots(self, local_queue: str, shape: Shape) -> int:

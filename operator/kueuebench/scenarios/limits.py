@@ -28,9 +28,9 @@ MAX_JOBS = 2**31 - 1
 _EARLIER_IMAGES = {"busybox:1.37": Images().sleep, "colinianking/stress-ng:latest": Images().stress}
 
 
-def over(limit: str, allowed: object, asked: str, mend: str) -> Problem:
+def over(limit: str, allowed: object, asked: str, fix: str) -> Problem:
     return Problem(
-        "LimitExceeded", f"{asked}, over the limit {limit} of {allowed}; {mend}, or ask the platform team to raise it"
+        "LimitExceeded", f"{asked}, over the limit {limit} of {allowed}; {fix}, or ask the platform team to raise it"
     )
 
 
@@ -83,20 +83,20 @@ def size_of(steps: list[Step]) -> Size:
     )
 
 
-def _too_many(count: int, what: str, most: int, mend: str) -> Problem:
-    message = f"the run has at least {count} {what}, over the {most} that any run may have; {mend}, or split the run"
+def _too_many(count: int, what: str, most: int, fix: str) -> Problem:
+    message = f"the run has at least {count} {what}, over the {most} that any run may have; {fix}, or split the run"
     return Problem("LimitExceeded", message)
 
 
 def of_size(size: Size, limits: Limits) -> Iterator[Problem]:
     if size.jobs > limits.jobs_per_run:
-        mend = "lower counts or repeats, or use larger Jobs to fill a quota"
-        yield over("jobsPerRun", limits.jobs_per_run, f"the run has at least {size.jobs} Jobs", mend)
+        fix = "lower counts or repeats, or use larger Jobs to fill a quota"
+        yield over("jobsPerRun", limits.jobs_per_run, f"the run has at least {size.jobs} Jobs", fix)
     elif size.jobs > MAX_JOBS:
         yield _too_many(size.jobs, "Jobs", MAX_JOBS, "lower counts or repeats")
     if size.pods > limits.pods_per_run:
-        mend = "lower counts, repeats or job.pods"
-        yield over("podsPerRun", limits.pods_per_run, f"the run has at least {size.pods} pods", mend)
+        fix = "lower counts, repeats or job.pods"
+        yield over("podsPerRun", limits.pods_per_run, f"the run has at least {size.pods} pods", fix)
     if size.steps > MAX_STEPS:
         yield _too_many(size.steps, "steps", MAX_STEPS, "use fewer counts, variants or repeats")
     elif size.classes > MAX_CLASSES:

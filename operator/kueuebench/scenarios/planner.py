@@ -152,7 +152,7 @@ def _threshold_problems(spec: RunSpec, steps: list[Step]) -> list[Problem]:
 
 
 def _fewest(problems: list[Problem]) -> list[Problem]:
-    """Each once. Of very many, those are kept that waiting would not mend."""
+    """Each once. Of very many, those are kept that waiting would not fix."""
     distinct = list(dict.fromkeys(problems))
     if len(distinct) > MAX_PROBLEMS:
         distinct.sort(key=lambda problem: problem.transient)

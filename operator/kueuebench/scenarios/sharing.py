@@ -79,7 +79,7 @@ def of_direct_jobs(context: Context, step: Step) -> Iterator[Problem]:
 
 
 def _eviction(context: Context, cluster_queue: str, shape: Shape) -> tuple[str, str] | None:
-    """What could evict other people's Workloads, and the mend. None if nothing could."""
+    """What could evict other people's Workloads, and the fix. None if nothing could."""
     queue = context.queues.cluster_queues[cluster_queue]
     used = context.site.others_in_pool(cluster_queue)
     policies = []
@@ -105,11 +105,11 @@ def _of_priorities(context: Context, step: Step) -> Iterator[Problem]:
     for name, batch in _shared(context, step):
         eviction = _eviction(context, name, step.shapes[batch.job_class])
         if eviction:
-            what, mend = eviction
+            what, fix = eviction
             yield Problem(
                 "CouldPreemptOthers",
                 f"scenario {step.scenario}: {what} could evict Workloads of other namespaces that share "
-                f"ClusterQueue {name} or its cohort; {mend}",
+                f"ClusterQueue {name} or its cohort; {fix}",
             )
 
 

@@ -18,7 +18,7 @@ class Problem:
 
     reason: str
     message: str
-    """What is wrong, and its mend."""
+    """What is wrong, and its fix."""
     transient: bool = False
     """Whether the run that is ahead in the queue may be the cause."""
 

@@ -70,7 +70,7 @@ def _mistakes(queue: TemporaryQueue) -> Iterator[str]:
 
 
 def first_mistake(scenario: Scenario) -> str | None:
-    """What Kueue would refuse or ignore in the scenario's queues, with the field and its mend."""
+    """What Kueue would refuse or ignore in the scenario's queues, with the field and its fix."""
     for position, queue in enumerate(scenario.queues or []):
         for mistake in _mistakes(queue):
             return f"queues[{position}].{mistake}"

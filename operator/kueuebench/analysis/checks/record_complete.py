@@ -1,10 +1,9 @@
 """The recorder saw everything, and in time."""
 
-from kueuebench.analysis import telemetry
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.step import StepData
-from kueuebench.api import units
+from kueuebench.api import gauges, units
 
 MAX_LAG_SECONDS = 1.0
 SLOW_SECONDS = 0.25
@@ -23,7 +22,7 @@ def complete(data: StepData) -> Answer:
 @step_check("RecorderKeptUp", "Validity")
 def kept_up(data: StepData) -> Answer:
     """The lag gauge holds the worst lateness of the recorder's timer in each second."""
-    lags = data.telemetry.gauges.get(telemetry.LAG)
+    lags = data.telemetry.gauges.get(gauges.LAG)
     if not lags:
         return not_checkable("its lag was not measured", required=True)
     slow = sum(lag > SLOW_SECONDS for lag in lags)

@@ -1,8 +1,8 @@
 """Nothing but the run decided its figures: the same Kueue, the same queues, and no competition for the quota."""
 
-from kueuebench.analysis import telemetry
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.step import StepData
+from kueuebench.api import gauges
 
 
 @step_check("KueueStable", "Validity")
@@ -23,7 +23,7 @@ def queue_undisturbed(data: StepData) -> Answer | None:
         return failed("the queue was stopped or removed during the run")
     if not data.others:
         return passed("no other Workload used the quota")
-    others_waited = data.telemetry.most(telemetry.OTHERS_WAITING) > data.telemetry.most(telemetry.OTHERS_HOLDING)
+    others_waited = data.telemetry.most(gauges.OTHERS_WAITING) > data.telemetry.most(gauges.OTHERS_HOLDING)
     if others_waited or data.counts.waited_for_quota or data.counts.preemptions:
         return failed(
             f"up to {data.others} other Workloads competed for the quota; use a queue that only benchmarks use"

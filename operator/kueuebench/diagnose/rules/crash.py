@@ -12,7 +12,7 @@ from kueuebench.diagnose.rules.registry import Cause, Hit, cite
 
 CAUSE = Cause(
     "Crash",
-    "For a panic, mend the code at the top of the stack that follows the cited line. For OOMKilled, raise the limit.",
+    "For a panic, fix the code at the top of the stack that follows the cited line. For OOMKilled, raise the limit.",
     shown_by="kueue",
 )
 PANIC = signature(r"Observed a panic|(^|[ \t])(panic|fatal error): ", "kueue", anywhere=True)

@@ -8,7 +8,7 @@ from kueuebench.diagnose.suite.job import Job
 
 CAUSE = Cause(
     "DownloadOrBuild",
-    "Run the job again. If a registry refused, use a mirror or retry the download; if the code did not build, mend it.",
+    "Run the job again. If a registry refused, use a mirror or retry the download; if the code did not build, fix it.",
 )
 BROKEN = signature(
     r"toomanyrequests|429 Too Many Requests|failed to solve|TLS handshake timeout|error building node image"

@@ -68,7 +68,7 @@ class Preflight:
         if trouble:
             found.volume_trouble = (
                 f"the artifact volume cannot be written ({trouble}), so the run will keep no files, and its results "
-                "will be in status only; have the platform team free or mend the volume"
+                "will be in status only; have the platform team free or repair the volume"
             )
             found.plan.notes.insert(0, found.volume_trouble)
         return found

@@ -8,6 +8,8 @@ from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt, Conclusion, RunRecord
 from kueuebench.api.settings import Limits
 from kueuebench.artifacts.store import RunStore
+from kueuebench.artifacts.volume import Volume
+from kueuebench.engine.run_object import RunObject
 from kueuebench.engine.running import finishing
 from kueuebench.engine.running.finishing import Finished
 from kueuebench.engine.workers import Workers
@@ -17,10 +19,11 @@ from kueuebench.scenarios import planner
 class RunFiles:
     """The store and the analysis block, so each call goes to a worker."""
 
-    def __init__(self, store: RunStore, workers: Workers) -> None:
-        self._store = store
+    def __init__(self, volume: Volume, run: RunObject, workers: Workers) -> None:
+        self._volume = volume
+        self._store = RunStore(volume.folder(run.namespace, run.uid))
         self._workers = workers
-        self._analysis = Analysis(store)
+        self._analysis = Analysis(self._store)
 
     async def finished(self) -> Finished | None:
         """Set if an earlier operator wrote the final files, but not the last status."""
@@ -55,7 +58,8 @@ class RunFiles:
 
         def plan() -> list[Step]:
             data = next(each for each in self._analysis.scenarios(record) if each.name == scenario)
-            return planner.next_steps(record, data, limits)
+            used_by_others = self._volume.used(record.namespace, apart_from=record.uid)
+            return planner.next_steps(record, data, limits, used_by_others)
 
         return await self._workers.analyse(plan)
 

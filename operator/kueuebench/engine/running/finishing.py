@@ -9,7 +9,7 @@ from kueuebench.api.record import RunRecord
 from kueuebench.api.run import Artifact
 from kueuebench.artifacts import tables
 from kueuebench.artifacts.store import RunStore
-from kueuebench.diagnose import runs
+from kueuebench.diagnose.conclusion import concluded
 from kueuebench.report import markdown
 
 SUMMARY = "summary.md"
@@ -25,16 +25,10 @@ class Finished(NamedTuple):
 
 
 def finish(record: RunRecord, analysis: Analysis, store: RunStore) -> Finished:
-    record = record.model_copy(update=dict(analysis.conclusion(record)))
-    # Neither a diagnosis nor a summary is worth losing the measurements for.
-    try:
-        record.findings = runs.findings(record, store.attached(EVIDENCE))
-    except Exception:
-        logger.exception("The run %s/%s could not be diagnosed", record.namespace, record.name)
-        record.findings = runs.findings(record, None)
+    record = concluded(record, analysis, store.attached(EVIDENCE))
     try:
         store.attach(SUMMARY, markdown.summary(record).encode())
-    except Exception:
+    except Exception:  # a summary is not worth losing the measurements for
         logger.exception("The run %s/%s could not be summarised", record.namespace, record.name)
     artifacts = store.finalise(record, tables.job_tables(analysis, record))
     return Finished(record, artifacts, store.trouble)

@@ -179,10 +179,10 @@ class CapacitySearch(ScenarioType):
             return passed(f"{good} kept the thresholds and {bad} did not")
         if bad:
             return failed(f"even {bad} broke a threshold; lower search.minPerSecond")
-        mend = "raise search.maxPerSecond or the namespace's limits"
+        fix = "raise search.maxPerSecond or the namespace's limits"
         if scenario.name in scenario.record.searches_short_of_memory:
-            mend = "the next would not fit in Kueue's memory, so shorten search.window or have that limit raised"
-        return failed(f"no rate that was held broke a threshold (the highest was {good or 'none'}); {mend}")
+            fix = "the next would not fit in Kueue's memory, so shorten search.window or have that limit raised"
+        return failed(f"no rate that was held broke a threshold (the highest was {good or 'none'}); {fix}")
 
     def add_to_conclusion(self, conclusion: Conclusion, scenario: ScenarioData) -> None:
         conclusion.capacity.append(_bracket(scenario))
