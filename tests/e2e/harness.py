@@ -271,11 +271,9 @@ class Cluster:
         return tenant
 
     def write_settings(self, text):
-        """The operator looks at its file twice a second, when it next needs a setting."""
         draft = self.sandbox.settings_file.with_suffix(".draft")
         draft.write_text(text)
         draft.replace(self.sandbox.settings_file)
-        time.sleep(0.6)
 
     @contextmanager
     def settings(self, **changes):

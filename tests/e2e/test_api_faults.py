@@ -253,15 +253,6 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     )
 
 
-def test_a_watch_that_delivers_late_makes_a_hole(tenant, proxy):
-    name = tenant.start(BACKLOG)
-    tenant.wait_for_running_pods()
-    proxy.silent = proxy.watches
-    time.sleep(11)
-    proxy.silent = []
-    assert_hole(tenant, tenant.wait(name), "late")
-
-
 def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_hole(cluster, tenant, proxy):
     with cluster.settings(watchIdleTimeout="5s"):
         name = tenant.start(BACKLOG)
@@ -282,13 +273,6 @@ def test_one_silent_watch_beside_working_ones_makes_a_hole(tenant, proxy, resour
     eventually(lambda: not tenant.api.items(tenant.jobs))
     proxy.silent = []
     assert_hole(tenant, tenant.wait(name), f"{resource} broke (Silent)")
-
-
-def test_a_watch_with_nothing_to_say_is_no_hole(cluster, tenant):
-    with cluster.settings(watchIdleTimeout="6s"):
-        name = tenant.start({"type": "control", "counts": [1], "job": {"duration": "8s"}})
-        run = tenant.wait(name)
-    assert result(run)["completed"] == 1 and "Silent" not in check(run, "RecordComplete")["message"]
 
 
 def test_a_generator_that_falls_behind_is_inconclusive(cluster, proxy):

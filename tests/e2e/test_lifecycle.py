@@ -3,6 +3,7 @@
 import json
 
 from tests.e2e.harness import assert_passed, condition, eventually, result
+from tests.e2e.test_scenarios import temporary_objects
 
 SHORT = {"type": "control", "name": "short", "counts": [2]}
 LONG = {"type": "backlog", "name": "long", "counts": [6], "job": {"cpu": 1, "duration": "10m"}}
@@ -86,6 +87,30 @@ def test_deleting_a_run_removes_its_objects_and_files_first(tenant):
     tenant.api.delete(f"{tenant.runs}/{name}")
     eventually(lambda: tenant.get(name) is None)
     assert not tenant.leftovers() and not tenant.folder(run).exists()
+
+
+def test_deleting_a_run_and_orphaning_its_jobs_removes_its_queues_and_says_what_is_left(cluster):
+    platform = cluster.platform
+    name = platform.start(LONG | {"queues": [{"name": "q", "quota": {"cpu": 2}}]})
+    platform.wait_for_running_pods(2)
+    run = platform.api.call("DELETE", f"{platform.runs}/{name}", {"propagationPolicy": "Orphan"})
+    eventually(lambda: platform.get(name) is None)
+    events = f"/api/v1/namespaces/platform/events?fieldSelector=involvedObject.uid={run['metadata']['uid']}"
+    left = platform.api.items(platform.jobs)
+    if left:  # the garbage collector may be slower to orphan them than the operator is to delete them
+        (event,) = eventually(lambda: [e for e in platform.api.items(events) if e["reason"] == "ObjectsRemain"])
+        assert f"{len(left)} jobs" in event["message"] and "--cascade=orphan" in event["message"]
+    for job in left:
+        platform.api.delete(f"{platform.jobs}/{job['metadata']['name']}")
+    eventually(lambda: not platform.leftovers() and not temporary_objects(cluster))
+
+
+def test_a_job_whose_run_label_was_taken_off_is_still_removed(tenant):
+    name = tenant.start(LONG)
+    job = tenant.wait_for_running_pods(4)[0]["metadata"]["ownerReferences"][0]["name"]
+    tenant.api.patch(f"{tenant.jobs}/{job}", {"metadata": {"labels": {"kueuebench.io/run-uid": None}}})
+    tenant.cancel(name)
+    assert condition(tenant.wait(name), "CleanedUp")["status"] == "True" and not tenant.leftovers()
 
 
 def test_runs_that_share_a_cohort_take_turns_and_name_only_their_own(cluster):

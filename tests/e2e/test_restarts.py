@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -25,6 +27,13 @@ SCENARIOS = [
 def kill_and_restart(cluster, number=signal.SIGKILL):
     os.kill(cluster.pid("operator"), number)
     cluster.sandbox.restart("operator")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def assert_whole(cluster, name):
@@ -49,7 +58,9 @@ def in_second_scenario(cluster):
 def test_finished_steps_are_kept_and_the_interrupted_one_is_repeated(cluster, number, state):
     name = cluster.platform.start(*SCENARIOS)
     in_second_scenario(cluster)
-    time.sleep(4.5 if number == signal.SIGKILL else 0)  # past the first flush
+    if number == signal.SIGKILL:  # it loses the rows that are not on the volume
+        parts = cluster.platform.folder(cluster.platform.get(name)) / "parts"
+        eventually(lambda: list(parts.glob("events.parquet-000001-*[0-9]")), every=0.05)
     kill_and_restart(cluster, number)
     run, attempts = assert_whole(cluster, name)
     assert [(a["step"], a["attempt"], a["state"]) for a in attempts] == [
@@ -75,6 +86,24 @@ def test_a_run_deleted_while_no_operator_runs_is_cleaned_up_by_the_next(cluster)
         and not temporary_objects(cluster)
         and not cluster.platform.folder(run).exists()
     )
+
+
+@pytest.mark.parametrize("victim", ["recorder", "controller"])
+def test_neither_process_outlives_the_other(cluster, victim):
+    recorder, controller = processes = cluster.processes("operator")
+    try:
+        (recorder if victim == "recorder" else controller).kill()
+        eventually(lambda: all(map(has_ended, processes)))
+    finally:
+        cluster.sandbox.restart("operator")
+
+
+def test_the_recorder_loads_no_library_for_analysis(cluster):
+    recorder, controller = (
+        {Path(mapping.path).name.partition(".")[0] for mapping in process.memory_maps()}
+        for process in cluster.processes("operator")
+    )
+    assert "libarrow" in controller - recorder
 
 
 def test_a_second_operator_waits_for_the_lease(cluster, tenant, tmp_path):

@@ -50,16 +50,16 @@ def example():
     return section.partition("```py\n")[2].partition("```")[0]
 
 
-def with_type(tmp_path, text, script):
+def with_file(tmp_path, text, script, name="scenarios/types/burst.py"):
     """Runs the script against a copy of the source that has one more file."""
     shutil.copytree(SOURCE, tmp_path / "kueuebench")
-    (tmp_path / "kueuebench/scenarios/types/burst.py").write_text(text)
+    (tmp_path / "kueuebench" / name).write_text(text)
     prelude = f"import sys; sys.path[:0] = [{str(tmp_path)!r}, {str(ROOT)!r}]\n"
     return subprocess.run([sys.executable, "-c", prelude + script], capture_output=True, text=True)
 
 
 def test_one_new_file_gives_a_type_its_schema_plan_and_proof(tmp_path):
-    done = with_type(tmp_path, example(), TRY_THE_NEW_TYPE)
+    done = with_file(tmp_path, example(), TRY_THE_NEW_TYPE)
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     assert "burst" in seen["schema"]["properties"]["type"]["enum"]
@@ -83,13 +83,13 @@ def test_one_new_file_gives_a_type_its_schema_plan_and_proof(tmp_path):
 )
 def test_a_faulty_type_cannot_be_registered(tmp_path, old, new, error):
     assert old in example()
-    done = with_type(tmp_path, example().replace(old, new), "import kueuebench.api.scenario")
+    done = with_file(tmp_path, example().replace(old, new), "import kueuebench.api.scenario")
     assert done.returncode == 1 and f"TypeError: {error}" in done.stderr
 
 
-def names_branched_on(source):
+def names_branched_on(source, names=None):
     """The names of types in comparisons, in match patterns, in tables by type, and in CEL."""
-    names = set(scenario_types())
+    names = set(names or scenario_types())
     found = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Compare | ast.MatchValue):

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from kueuebench.api import units
 from kueuebench.api.names import OPERATOR, PAUSED_ANNOTATION, Json
-from kueuebench.api.settings import Settings
-from kueuebench.controller.settings import LOOK_EVERY_SECONDS
+from kueuebench.controller.settings import LiveSettings
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Reader, Watch
 
+LOOK_EVERY_SECONDS = 0.5
 RETRY_SECONDS = 10
 logger = logging.getLogger(__name__)
 
@@ -20,15 +20,14 @@ logger = logging.getLogger(__name__)
 class PauseSwitch:
     """Tells `on_switch` whether runs are paused, whenever that may have changed."""
 
-    def __init__(
-        self, client: Client, clock: Clock, settings: Callable[[], Settings], on_switch: Callable[[bool], None]
-    ) -> None:
+    def __init__(self, client: Client, clock: Clock, settings: LiveSettings, on_switch: Callable[[bool], None]) -> None:
         self._client = client
         self._clock = clock
         self._settings = settings
         self._on_switch = on_switch
         self._leases = path("coordination.k8s.io/v1", "leases", settings().lease_namespace)
         self._is_annotated = False
+        settings.subscribe(self._tell)
 
     def _tell(self) -> None:
         self._on_switch(self._is_annotated or self._settings().paused)
@@ -55,7 +54,7 @@ class PauseSwitch:
         """Nothing tells of a change to a mounted ConfigMap, so this one task looks for all runs."""
         while True:
             await asyncio.sleep(LOOK_EVERY_SECONDS)
-            self._tell()
+            self._settings()
 
     async def follow_lease(self) -> None:
         """It starts over whatever ends its watch."""

@@ -1,23 +1,27 @@
 """The configuration file, read again when it changes: a mounted ConfigMap can pause all runs without a restart."""
 
 import logging
-import time
+from collections.abc import Callable
 from pathlib import Path
 
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
 from kueuebench.api.settings import Settings
 
-LOOK_EVERY_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
 class LiveSettings:
+    """Each call looks at the file, so whatever starts after a change has the new settings."""
+
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self._stamp = self._look()
-        self._looked_at = time.monotonic()
         self._settings = self._read()
+        self._subscribers: list[Callable[[], None]] = []
+
+    def subscribe(self, on_change: Callable[[], None]) -> None:
+        self._subscribers.append(on_change)
 
     def _look(self) -> tuple[int, int, int] | None:
         try:
@@ -41,13 +45,18 @@ class LiveSettings:
             raise UserError(f"{self._file}: {error}") from None
 
     def __call__(self) -> Settings:
-        if time.monotonic() - self._looked_at > LOOK_EVERY_SECONDS:
-            self._looked_at = time.monotonic()
-            if (stamp := self._look()) != self._stamp:
-                self._stamp = stamp
-                try:
-                    self._settings = self._read()
-                    logger.info("Read the changed settings")
-                except UserError as error:
-                    logger.error("Keeping the old settings: %s", error)
+        stamp = self._look()
+        if stamp != self._stamp:
+            self._stamp = stamp
+            self._read_again()
         return self._settings
+
+    def _read_again(self) -> None:
+        try:
+            self._settings = self._read()
+        except UserError as error:
+            logger.error("Keeping the old settings: %s", error)
+            return
+        logger.info("Read the changed settings")
+        for on_change in self._subscribers:
+            on_change()
