@@ -98,6 +98,15 @@ async def test_deleting_a_run_removes_its_objects_queues_and_files(operator, clu
     assert not run.leftovers() and not temporary_objects(cluster) and not run.folder.exists()
 
 
+@pytest.mark.parametrize("seconds", [1, 1.5, 2, 2.5, 3])
+async def test_a_run_deleted_the_moment_that_it_has_ended_leaves_no_files(operator, seconds):
+    run = operator.apply({"type": "control", "counts": [1], "job": {"duration": f"{round(seconds * 1000)}ms"}})
+    await run.ended(every=0.01)
+    assert run.folder.exists()
+    run.delete()
+    await until(lambda: not run.folder.exists(), at_most=10)
+
+
 async def test_deleting_a_run_and_orphaning_its_jobs_ends_promptly_and_says_what_is_left(operator, cluster):
     run = operator.apply(LONG | QUEUES)
     await running_pods(cluster, 4)

@@ -72,6 +72,7 @@ class RunController:
         self._exiting = exiting
         self._live: dict[str, _LiveRun] = {}
         self._executing: set[str] = set()
+        self._gone_while_executing: set[str] = set()
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         # With no cancellation timeout kopf keeps the finalizer until the daemon, whose waits are bounded, ends.
@@ -123,7 +124,9 @@ class RunController:
         live = self._live.get(uid)
         is_deleting = "deletionTimestamp" in metadata
         if type == "DELETED":
-            if uid not in self._executing:
+            if uid in self._executing:
+                self._gone_while_executing.add(uid)
+            else:
                 await asyncio.to_thread(self._volume.remove, metadata["namespace"], uid)
         elif is_finished(body):
             if body["status"].get("observedGeneration") != metadata["generation"] and not is_deleting:
@@ -144,8 +147,9 @@ class RunController:
         raise _ExitingError
 
     async def _execute(self, live: _LiveRun, body: kopf.Body) -> None:
+        run = live.run
         live.is_taken = True
-        self._executing.add(live.run.uid)
+        self._executing.add(run.uid)
         try:
             # kopf starts the daemon before it adds the finalizer, without which nothing would wait for clean-up.
             await live.changes.until(lambda: live.has_finalizer or live.stop.is_deleted)
@@ -154,8 +158,11 @@ class RunController:
             live.is_taken = False  # kopf tries again
             raise
         finally:
-            self._executing.discard(live.run.uid)
-            self._engine.line.leave(live.run.uid)
+            self._executing.discard(run.uid)
+            self._engine.line.leave(run.uid)
+            if run.uid in self._gone_while_executing:
+                self._gone_while_executing.remove(run.uid)
+                await asyncio.to_thread(self._volume.remove, run.namespace, run.uid)
 
     async def _carry_out(self, live: _LiveRun, stored: RunStatus) -> None:
         run = live.run
