@@ -10,7 +10,7 @@ from kueuebench.cli import following
 from kueuebench.cli.inputs import RunFlags
 from kueuebench.controller.events import Events
 from kueuebench.kube import client as client_module
-from kueuebench.kube import restarts
+from kueuebench.kube import repeating, restarts
 from kueuebench.kube.client import IDLE_SECONDS, path
 from kueuebench.kube.errors import ApiError
 from tests.simulation import clock
@@ -111,6 +111,29 @@ async def test_a_create_whose_reply_is_lost_makes_one_object(cluster, client, st
     created = await client.create(EVENTS, EVENT, is_ours=lambda obj: True)
     assert cluster.store.list("events") == [created]
     assert [request.verb for request in cluster.apiserver.log] == ["create", "create", "get"]
+
+
+async def test_a_post_that_would_make_a_second_object_is_not_repeated(cluster, client):
+    cluster.faults.lose_reply(verb="create")
+    await refusal(client.request("POST", EVENTS, EVENT))
+    assert len(stored(cluster, "events")) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "body", "is_safe"),
+    [
+        ("POST", {"dryRun": "All"}, EVENT, True),
+        ("POST", None, {"metadata": {"name": "a", "generateName": "a"}}, True),
+        ("DELETE", None, None, False),
+        ("DELETE", None, {"preconditions": {"uid": "u"}}, True),
+        ("PATCH", None, {"spec": {"cancel": True}}, True),
+        ("PATCH", None, [{"op": "add", "path": "/status", "value": {}}], True),
+        ("PATCH", None, [{"op": "remove", "path": "/metadata/finalizers/0"}], False),
+        ("PATCH", None, [{"op": "test", "path": "/list/0", "value": "a"}, {"op": "remove", "path": "/list/0"}], True),
+    ],
+)
+def test_only_what_does_no_harm_twice_may_be_repeated(method, params, body, is_safe):
+    assert repeating.is_safe(method, params, body) == is_safe
 
 
 async def test_someone_elses_object_is_not_taken_for_a_create_that_succeeded(cluster, client):

@@ -187,13 +187,15 @@ class Client:
                 raise ApiError(495, f"the apiserver's certificate is not trusted: {failure}") from failure
             except OSError as failure:
                 error = self._no_answer(failure)
+                is_undone = isinstance(failure, ConnectionRefusedError)
             else:
                 if succeeded:
                     if tries:
                         self._restarts.recovered()
                     return response, reply
                 error = ApiError.from_reply(response.status, reply, response.header("Retry-After") or "")
-            may_repeat = error.status in repeating.REFUSED_UNDONE or repeating.is_safe(method, params, body)
+                is_undone = error.status in repeating.REFUSED_UNDONE
+            may_repeat = is_undone or repeating.is_safe(method, params, body)
             error = await self._restarts.explain(error)
             if error.status == 429:
                 self.counters.throttled += 1

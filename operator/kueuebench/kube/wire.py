@@ -169,7 +169,10 @@ class Connection(asyncio.Protocol):
     async def tunnel(self, inner: "Connection", tls: ssl.SSLContext, server_name: str) -> None:
         """After a proxy has granted a CONNECT, gives the socket to `inner`, which speaks TLS through it."""
         self._timer.cancel()
-        secured = await self.loop.start_tls(self._socket, inner, tls, server_hostname=server_name)
+        try:
+            secured = await self.loop.start_tls(self._socket, inner, tls, server_hostname=server_name)
+        except TypeError as bug:  # of asyncio up to 3.11.7, when a handshake inside another TLS connection fails
+            raise bug.__context__ or bug from None
         if secured is None:
             raise ConnectionError("the proxy closed the tunnel")
         inner.connection_made(secured)
@@ -225,6 +228,8 @@ class Connection(asyncio.Protocol):
             self._socket.pause_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if not self._timer_at:  # its handshake failed
+            return
         if self._response and self._runs_to_close and exc is None:
             self._response.end()
             self._response = None

@@ -91,8 +91,11 @@ def test_a_fault_in_the_events_fails_a_run_that_is_stored_as_passed(tmp_path):
 
 def test_the_findings_are_diagnosed_from_the_evidence_which_must_be_whole(tmp_path):
     step = json.loads((runs.CANCELLED / "run.json").read_text())["attempts"][-1]["step"]
-    seen = Observation(step=step, kind="ClusterQueue", state="Inactive", reason="Stopped", message="it is stopped")
-    (runs.copy(tmp_path, runs.CANCELLED) / EVIDENCE).write_bytes(Evidence(observations=[seen]).dump())
+    seen = [
+        Observation(step=step, kind="LocalQueue", state="Inactive", reason="Stopped", message="it is stopped"),
+        Observation(step=step, kind="Workload", state="Pending", count=2),
+    ]
+    (runs.copy(tmp_path, runs.CANCELLED) / EVIDENCE).write_bytes(Evidence(observations=seen).dump())
     listed = {"name": EVIDENCE, "bytes": 1, "sha256": files.sha256(tmp_path / EVIDENCE)}
     runs.edit_record(tmp_path, lambda document: document["artifacts"].append(listed))
     assert any("QueueMissingOrStopped" in change["path"] for change in as_json(tmp_path)[1]["changes"])
