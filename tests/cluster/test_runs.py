@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 from kueuebench.api.settings import Images
-from kueuebench.scenarios import kueue_memory
+from kueuebench.api.workload_kind import kinds
 from tests.cluster import manual
 from tests.e2e.harness import KUEUE, assert_passed, check, condition, eventually, result
 from tests.e2e.installation import output
@@ -201,4 +201,4 @@ def test_a_deep_backlog_takes_no_more_of_stock_kueues_memory_than_preflight_reck
     tenant.cancel(name)
     grown = result(tenant.wait(name, timeout=900))["controlPlane"]["kueuePeakMemoryBytes"] - idle
     print(f"Kueue grew by {grown / count / 1024:.0f} KiB for each waiting Job, from {idle / 2**20:.0f} MiB")
-    assert 0 < grown <= count * kueue_memory.BYTES_PER_JOB and not tenant.leftovers()
+    assert 0 < grown <= count * kinds()["Job"].kueue_bytes and not tenant.leftovers()

@@ -248,9 +248,8 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     proxy.rules.append(gone)
     proxy.cut_watches()
     assert_hole(tenant, tenant.wait(name), "the watch on")
-    assert (
-        sum(seen.runner and seen.path == tenant.workloads and seen.query.keys() == {"limit"} for seen in proxy.log) == 2
-    )
+    lists = [seen for seen in proxy.log if seen.runner and seen.path == tenant.workloads]
+    assert [seen.query["limit"] for seen in lists if seen.query.keys() == {"limit"}] == ["1", "500"]
 
 
 def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_hole(cluster, tenant, proxy):

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from kueuebench.api.workload_kind import kinds
 from kueuebench.scenarios import kueue_memory
 from tests.e2e.harness import KUEUE, assert_passed, check, condition, eventually, result
 
@@ -79,7 +80,7 @@ def test_kueues_pod_gives_the_limit_for_preflight_and_for_the_policy(cluster, te
 def test_runs_that_do_not_fit_in_kueues_memory_together_take_turns(cluster):
     """Each sends a Job a minute, so it is their plans that fill Kueue, and not their Jobs."""
     one, two, limit = cluster.tenant(), cluster.tenant(), 16 * 2**30
-    count = int(0.6 * 0.8 * limit) // (kueue_memory.BYTES_PER_JOB + kueue_memory.BYTES_PER_POD)
+    count = int(0.6 * 0.8 * limit) // (kinds()["Job"].kueue_bytes + kueue_memory.BYTES_PER_POD)
     large = {"type": "control", "counts": [count], "arrivals": {"perSecond": 1 / 60}}
     with cluster.settings(kueue={"memoryLimit": limit}, limits={"jobsPerRun": count, "podsPerRun": count}):
         first, second = one.start(large), two.start(large)

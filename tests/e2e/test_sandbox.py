@@ -79,13 +79,17 @@ def processes_in(folder):
     return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(folder)]
 
 
+def with_children(pid):
+    return [psutil.Process(pid), *psutil.Process(pid).children()]
+
+
 def test_everything_is_ready_private_and_on_loopback(sandbox):
     # Other tests leave extra components in this sandbox, some of them stopped.
     running = [status for status in sandbox.status() if status.pid]
     assert {status.name for status in running if status.ready} >= set(COMPONENTS)
     for status in running:
         assert int((sandbox.dir / "pids" / f"{status.name}.pid").read_text()) == status.pid
-        sockets = psutil.Process(status.pid).net_connections()
+        sockets = [each for process in with_children(status.pid) for each in process.net_connections()]
         assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}, status.name
     secrets = [*sandbox.dir.rglob("*kubeconfig"), *sandbox.dir.glob("pki/*")]
     assert {file.stat().st_mode & 0o777 for file in secrets} == {0o600}
@@ -231,7 +235,7 @@ def test_life_cycle(tmp_path, monkeypatch, request):
     until(lambda: not get(own, "workloads,pods", "-n", "platform")["items"], seconds=10)
 
     started = processes_in(own.dir)
-    assert {each.pid for each in started} == set(pids().values())
+    assert set(started) == {process for pid in pids().values() for process in with_children(pid)}
     subprocess.run([*command, "down", *folder], check=True)
     assert processes_in(own.dir) == []
     assert (own.artifacts / "kept").read_text() == "a result"

@@ -52,6 +52,9 @@ class Reply:
         await asyncio.sleep(0)
         return self._body
 
+    async def chunks(self):
+        yield await self.read()
+
     def close(self):
         pass
 

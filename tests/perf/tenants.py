@@ -52,6 +52,8 @@ def main():
             name = quiet.start(PACED, policy={})
             quiet.wait_for_running_pods()
             subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
+            file.write_text(json.dumps(flood()["items"][0]))
+            assert "over the limit" in noisy.cli("preflight", "-f", file).stdout
             assert "verdict" not in quiet.get(name)["status"], "the run ended before the flood did"
             run = quiet.wait(name, timeout=600)
             expected = {"LimitExceeded": TOO_BIG, "WaitingForTurn": WAITING, "Measuring": 1}

@@ -73,6 +73,7 @@ class Operator:
         recorder = Recorder()
         server = RecorderServer(client, virtual_clock())
         connect(recorder.link, server.link)
+        self.workers = Workers()
         self.engine = Engine(
             client=client,
             dial=lambda url, tls, name: nullcontext(self.cluster.kueue_metrics),
@@ -80,16 +81,16 @@ class Operator:
             settings=lambda: self.settings,
             volume=self.volume,
             recorder=recorder,
-            workers=Workers(),
+            workers=self.workers,
             monitor=_UNMONITORED,
         )
         runs = RunController(client, self.engine, self.volume, Events(client), self._exiting)
-        await runs.line_up()
-        self._process = asyncio.create_task(self._serve(runs, server))
-
-    async def _serve(self, runs, server):
         watches = KopfWatches()
         watches.runs.subscribe(runs)
+        await runs.line_up(watches.runs)
+        self._process = asyncio.create_task(self._serve(runs, watches, server))
+
+    async def _serve(self, runs, watches, server):
         registry = kopf.OperatorRegistry()
         watches.register(registry)
         runs.register(registry)

@@ -8,6 +8,7 @@ import io
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from kueuebench.artifacts import files, tables
 from kueuebench.artifacts.reader import BATCH_ROWS, RECORD, parse_record
 
 CHECKPOINT = "checkpoint.json"
+ANALYSING = "analysing-"
 
 
 def _dump(record: RunRecord) -> bytes:
@@ -61,6 +63,22 @@ class RunStore:
 
     def checkpoint(self, record: RunRecord) -> None:
         self._write(CHECKPOINT, _dump(record))
+
+    def analyses_cut_off(self) -> int:
+        """How many in a row were ended by a kill."""
+        return len(self._names(ANALYSING))
+
+    @contextmanager
+    def analysing(self) -> Iterator[None]:
+        """Makes a mark that only a kill leaves behind."""
+        with suppress(OSError):
+            (self._parts / f"{ANALYSING}{self.analyses_cut_off()}").touch()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                for name in self._names(ANALYSING):
+                    (self._parts / name).unlink()
 
     def attach(self, name: str, data: bytes) -> None:
         """A further file of the run."""

@@ -168,7 +168,7 @@ class Remote:
         is_bare_404 = method == "GET" and error.status == 404 and not error.reason and not self._address
         if error.reason == NO_SUCH_FILE or is_bare_404:
             return UserError(str(error))
-        if error.status in (400, 413):
+        if error.status in (400, 413, 429):
             return UserError(f"the operator at {self._where} refused the request: {error}")
         return UnreachableError(f"the operator at {self._where} answered: {error}; {self._advice(error.status)}")
 

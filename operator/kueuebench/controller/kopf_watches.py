@@ -65,7 +65,7 @@ class KindWatch:
             await self._opened.wait()
 
     def created(self, obj: Json) -> None:
-        """An object of our own making counts at once, unless the watch was quicker than the reply."""
+        """An object that we made or read by ourselves counts at once, unless the watch was quicker than the reply."""
         uid = obj["metadata"]["uid"]
         if uid not in self._existing and uid not in self._deleted:
             self._put(obj)

@@ -173,7 +173,7 @@ async def _control(
             return True
         try:
             await switch.read()
-            await runs.line_up()
+            await runs.line_up(watches.runs)
             _log_the_start(volume, identity, is_paused=engine.line.is_paused)
             memory.tune_gc()
             background = {

@@ -1,7 +1,9 @@
-"""The three ways in which the engine does several things at once. Nothing here polls."""
+"""The few ways in which the engine does several things at once. Nothing here polls."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -68,3 +70,17 @@ class Changes:
         except TimeoutError:
             return bool(condition())
         return True
+
+
+class FairSlots:
+    """Lets a few things run at once, and only one of a namespace, so a tenant with hundreds holds up nobody else."""
+
+    def __init__(self, count: int) -> None:
+        self._slots = asyncio.Semaphore(count)
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    @asynccontextmanager
+    async def take(self, namespace: str) -> AsyncIterator[None]:
+        lock = self._locks.setdefault(namespace, asyncio.Lock())
+        async with lock, self._slots:
+            yield

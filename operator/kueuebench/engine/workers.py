@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from kueuebench.engine.tasks import FairSlots
+
 T = TypeVar("T")
 
 ANALYSES_AT_ONCE = 2
@@ -15,7 +17,7 @@ class Workers:
     def __init__(self, run: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread) -> None:
         self._run = run
         self._planning = asyncio.Semaphore(1)
-        self._analysing = asyncio.Semaphore(ANALYSES_AT_ONCE)
+        self._analysing = FairSlots(ANALYSES_AT_ONCE)
 
     async def brief(self, work: Callable[[], T]) -> T:
         """A thread cannot be stopped, so a caller that is cancelled waits for it: two must not write one file."""
@@ -31,6 +33,6 @@ class Workers:
         async with self._planning:
             return await self.brief(work)
 
-    async def analyse(self, work: Callable[[], T]) -> T:
-        async with self._analysing:
+    async def analyse(self, namespace: str, work: Callable[[], T]) -> T:
+        async with self._analysing.take(namespace):
             return await self.brief(work)

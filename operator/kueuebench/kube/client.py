@@ -4,8 +4,8 @@ import asyncio
 import copy
 import random
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -26,6 +26,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 PAGE = 500
+PAGE_BYTES = 8 * 2**20
 NETWORK_ERRORS = (OSError,)
 # The apiserver gives up on a request after 60 s.
 IDLE_SECONDS = 65.0
@@ -63,6 +64,28 @@ def _impersonation_review(user: str) -> Json:
         namespace, name = user.split(":")[2:]
         attributes |= {"resource": "serviceaccounts", "namespace": namespace, "name": name}
     return {"spec": {"resourceAttributes": attributes}}
+
+
+class _PageTooLargeError(Exception):
+    """Fewer objects must be asked for."""
+
+
+async def _whole(response: Response) -> bytes:
+    return await response.read()
+
+
+async def _nothing(response: Response) -> bytes:
+    return b""
+
+
+async def _up_to_a_page(response: Response) -> bytes:
+    body = bytearray()
+    with closing(response):
+        async for chunk in response.chunks():
+            body += chunk
+            if len(body) > PAGE_BYTES:
+                raise _PageTooLargeError
+    return bytes(body)
 
 
 class Identity(Protocol):
@@ -160,9 +183,9 @@ class Client:
         content_type: str,
         *,
         idle_timeout: float,
-        stream: bool,
+        read: Callable[[Response], Awaitable[bytes]],
     ) -> tuple[Response, bytes]:
-        """A successful response, and its body unless that is left to `stream`.
+        """A successful response, and what `read` has taken of its body.
 
         A failure that may pass is retried within `retry_for`: always if the apiserver refused before it acted, and
         otherwise only if the request is safe to repeat. `repeating.is_safe` says which are, and why.
@@ -182,7 +205,7 @@ class Client:
             try:
                 response = await self._transport.send(method, url, params, sent, data, idle_timeout=idle_timeout)
                 succeeded = response.status < 300
-                reply = b"" if succeeded and stream else await response.read()
+                reply = await read(response) if succeeded else await response.read()
             except ssl.CertificateError as failure:
                 raise ApiError(495, f"the apiserver's certificate is not trusted: {failure}") from failure
             except OSError as failure:
@@ -239,7 +262,7 @@ class Client:
     ) -> bytes:
         """The reply's body, not decoded. `body` is sent as JSON."""
         _, reply = await self._send(
-            method, url, params, headers, body, content_type, idle_timeout=IDLE_SECONDS, stream=False
+            method, url, params, headers, body, content_type, idle_timeout=IDLE_SECONDS, read=_whole
         )
         return reply
 
@@ -254,6 +277,9 @@ class Client:
         content_type: str = JSON,
     ) -> Json:
         reply = await self.raw(method, url, body, params=params, headers=headers, content_type=content_type)
+        return self._document(reply)
+
+    def _document(self, reply: bytes) -> Json:
         try:
             document: Json = orjson.loads(reply)
         except orjson.JSONDecodeError:
@@ -271,7 +297,9 @@ class Client:
         body: Any = None,
     ) -> Response:
         """A successful response, whose body the caller reads to its end or closes. Reading may raise an OSError."""
-        response, _ = await self._send(method, url, params, headers, body, JSON, idle_timeout=idle_timeout, stream=True)
+        response, _ = await self._send(
+            method, url, params, headers, body, JSON, idle_timeout=idle_timeout, read=_nothing
+        )
         return response
 
     async def get(self, url: str) -> Json | None:
@@ -285,9 +313,22 @@ class Client:
     async def pages(
         self, url: str, params: Params | None = None, *, headers: Params | None = None
     ) -> AsyncIterator[Json]:
-        query = {**(params or {}), "limit": str(PAGE)}
+        """A tenant's objects can have a megabyte each, so a page that grows too large is given up for a shorter one."""
+        query = dict(params or {})
+        limit = PAGE
         while True:
-            page = await self.request("GET", url, params=query, headers=headers)
+            query["limit"] = str(limit)
+            read = _up_to_a_page if limit > 1 else _whole
+            try:
+                _, reply = await self._send(
+                    "GET", url, query, headers, None, JSON, idle_timeout=IDLE_SECONDS, read=read
+                )
+            except _PageTooLargeError:
+                limit = max(1, limit // 10)
+                continue
+            if len(reply) < PAGE_BYTES // 4:
+                limit = min(PAGE, 2 * limit)
+            page = self._document(reply)
             page["items"] = page["items"] or []
             yield page
             if not page["metadata"].get("continue"):

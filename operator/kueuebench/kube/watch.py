@@ -44,6 +44,11 @@ class Reader:
     def pages(self, url: str, params: Params) -> AsyncIterator[Json]:
         return self._client.pages(url, params, headers=self._list_headers)
 
+    async def version(self, url: str, params: Params) -> str:
+        """The collection's present resourceVersion, for the price of one object."""
+        page = await self._client.request("GET", url, params={**params, "limit": "1"}, headers=self._list_headers)
+        return str(page["metadata"]["resourceVersion"])
+
     async def watch(self, url: str, params: Params, idle_timeout: float) -> Response:
         return await self._client.open(url, params=params, idle_timeout=idle_timeout, headers=self._watch_headers)
 
@@ -119,6 +124,11 @@ class Watch:
         self._opened.set()
         self._task = asyncio.create_task(self._run(self._response))
 
+    async def start_from_now(self) -> None:
+        """For a listener that has no use for what exists already."""
+        self._version = await self._reader.version(self._url, self._params)
+        await self.start()
+
     async def stop(self) -> None:
         if self._task:
             self._task.cancel()
@@ -130,6 +140,10 @@ class Watch:
         """Raises what ends a started watch for good, such as the loss of a right."""
         assert self._task
         await asyncio.shield(self._task)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._task is not None and self._task.done()
 
     def check(self) -> None:
         """`alarm`, for a caller that has a loop of its own."""
@@ -166,11 +180,15 @@ class Watch:
 
     async def _read(self, response: Response, after_silence: bool) -> None:
         """A silent watch may only have had nothing to say. It was stuck if its successor has news at once."""
-        rest = b""
+        rest = bytearray()
         opened = self._clock.now()
         async for chunk in response.chunks():
             at = self._clock.now()
-            *lines, rest = (rest + chunk).split(b"\n")
+            *lines, unfinished = chunk.split(b"\n")
+            if lines and rest:
+                lines[0] = bytes(rest) + lines[0]
+                rest.clear()
+            rest += unfinished
             for line in filter(None, lines):
                 message = orjson.loads(line)
                 kind = message["type"]

@@ -23,6 +23,9 @@ MAX_STREAMS = 32_000
 MAX_TEMPORARY_QUOTAS = 16_000
 MAX_JOBS = 2**31 - 1
 """The tables hold a step's count in 32 bits."""
+# A run up to this size is planned even if it is over a limit, so that its refusal names all of its problems at once.
+_SMALL_STEPS = 8
+_SMALL_JOBS = 1000
 
 # Manifests may name the defaults of release 0.1.0, which stay allowed wherever their successors are.
 _EARLIER_IMAGES = {"busybox:1.37": Images().sleep, "colinianking/stress-ng:latest": Images().stress}
@@ -113,7 +116,8 @@ def before_planning(spec: RunSpec, limits: Limits) -> list[Problem]:
     for scenario in spec.scenarios or []:
         size += scenario.scenario_type.least_size(Outline(spec, scenario, limits)) * (scenario.repeats or 1)
         quotas += sum(len(queue.quota) for queue in scenario.queues or [])
-    problems = list(of_size(size, limits))
+    is_small = size.steps <= _SMALL_STEPS and size.jobs <= _SMALL_JOBS
+    problems = [] if is_small else list(of_size(size, limits))
     if quotas > MAX_TEMPORARY_QUOTAS:
         what = "temporary quotas (one for each queue and resource)"
         problems.append(_too_many(quotas, what, MAX_TEMPORARY_QUOTAS, "use fewer queues"))

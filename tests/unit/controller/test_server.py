@@ -14,7 +14,7 @@ from kueuebench.api.names import AUDIENCE, TOKEN_HEADER
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.server.app import MAX_BODY_BYTES, application
 from kueuebench.controller.server.instruments import Instruments
-from kueuebench.controller.server.tenant_routes import TenantRoutes
+from kueuebench.controller.server.tenant_routes import MAX_PREFLIGHTS, TenantRoutes
 
 PREFLIGHT = "/namespaces/team/preflight"
 SPEC = b'{"queueName": "bench"}'
@@ -56,6 +56,25 @@ async def test_healthz_asks_whether_the_operator_is_alive(http, alive):
     assert (await http.get("/healthz")).status == 503
     alive.set()
     assert (await http.get("/healthz")).status == 200
+
+
+async def test_a_namespace_may_have_only_so_many_preflights_under_way(tmp_path):
+    may_answer = asyncio.Event()
+
+    async def preflight(namespace, spec):
+        await may_answer.wait()
+        return {}
+
+    routes = TenantRoutes(Reviews(), Volume(tmp_path), preflight).routes()
+    async with HttpClient(HttpServer(application(routes, asyncio.Event(), None))) as http:
+
+        async def ask():
+            return (await http.post(PREFLIGHT, data=SPEC, headers={TOKEN_HEADER: "runner"})).status
+
+        answers = asyncio.as_completed([ask() for _ in range(MAX_PREFLIGHTS + 1)], timeout=60)
+        assert await next(answers) == 429
+        may_answer.set()
+        assert [await answer for answer in answers] == [200] * MAX_PREFLIGHTS and await ask() == 200
 
 
 async def test_preflight_answers_with_what_it_is_given(http):

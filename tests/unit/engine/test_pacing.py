@@ -36,6 +36,16 @@ async def test_many_slow_classes_do_not_all_leave_in_the_first_second(operator):
     assert most_in_a_second(run.times("submitted")) == 5 and run.status["verdict"] == "Passed"
 
 
+async def test_a_limit_that_is_not_reached_leaves_poisson_arrivals_as_they_are(operator):
+    gaps = []
+    for limit in (0, 50):
+        operator.configure(limits={"jobsPerSecond": limit})
+        arrivals = {"perSecond": 20, "pattern": "Poisson", "seed": 1}
+        run = await operator.run({"type": "control", "counts": [60], "arrivals": arrivals} | BARE, name=f"n{limit}")
+        gaps.append([later - earlier for earlier, later in pairwise(run.times("submitted"))])
+    assert gaps[1] == pytest.approx(gaps[0], abs=0.002) and min(gaps[1]) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(8))
 async def test_the_limit_holds_in_every_second_for_any_mix(operator, cluster, seed):
     dice = random.Random(seed)

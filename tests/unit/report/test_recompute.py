@@ -94,6 +94,7 @@ def test_the_findings_are_diagnosed_from_the_evidence_which_must_be_whole(tmp_pa
     seen = [
         Observation(step=step, kind="LocalQueue", state="Inactive", reason="Stopped", message="it is stopped"),
         Observation(step=step, kind="Workload", state="Pending", count=2),
+        Observation(step=step, kind="Ending", reason="Stalled"),
     ]
     (runs.copy(tmp_path, runs.CANCELLED) / EVIDENCE).write_bytes(Evidence(observations=seen).dump())
     listed = {"name": EVIDENCE, "bytes": 1, "sha256": files.sha256(tmp_path / EVIDENCE)}

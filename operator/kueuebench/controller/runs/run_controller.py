@@ -12,6 +12,7 @@ from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, VERSION, J
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus, is_cancelled
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.events import Events
+from kueuebench.controller.kopf_watches import KindWatch
 from kueuebench.controller.runs.status_writer import StatusWriter
 from kueuebench.controller.runs.truncation import truncate_status
 from kueuebench.controller.status import stamped, write_status
@@ -88,11 +89,15 @@ class RunController:
         )(self._daemon)
         kopf.on.event(GROUP, VERSION, RUNS, id="seen", registry=registry)(self._on_event)
 
-    async def line_up(self) -> None:
-        """Before kopf starts its daemons in no fixed order, so that those that were measuring go first."""
+    async def line_up(self, watch: KindWatch) -> None:
+        """Before kopf starts its daemons in no fixed order, so that those that were measuring go first.
+
+        The watch is told of each, so that it reports one that is gone by the time of kopf's first list.
+        """
         async for page in self._client.pages(path(API_VERSION, RUNS)):
             for obj in page["items"]:
                 if not is_finished(obj):
+                    watch.created(obj)
                     with suppress(UserError, OSError):
                         await self._engine.line_up(RunObject.of(obj["metadata"], obj["spec"]))
 

@@ -29,6 +29,10 @@ class StatusWriter:
     async def _write(self) -> None:
         now = asyncio.get_running_loop().time
         async with self._writing:
+            # Without waiting: kopf writes to the status of a finished run whose daemon lingers.
+            if self._render() == self._written:
+                self._changed.clear()
+                return
             while now() < self._not_before:
                 await asyncio.sleep(self._not_before - now() + 0.001)
             self._changed.clear()

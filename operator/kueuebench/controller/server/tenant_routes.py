@@ -1,5 +1,6 @@
 """The routes that tenants call: downloads and preflight."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from kueuebench.kube.errors import ApiError
 
 MAX_DEPTH = 50
 MAX_VALUES = 50_000
+MAX_PREFLIGHTS = 32
+"""Of one namespace at once. Each holds its spec while it waits."""
 
 Preflight = Callable[[str, RunSpec], Awaitable[Json]]
 """From a namespace and a spec to the reply. A UserError is the caller's fault, and an ApiError the cluster's."""
@@ -61,6 +64,7 @@ class TenantRoutes:
         self._client = client.retrying_for(5)
         self._volume = volume
         self._preflight = preflight
+        self._under_way: Counter[str] = Counter()
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -89,6 +93,16 @@ class TenantRoutes:
             raise web.HTTPNotFound(text=f"{plural} {name} not found in namespace {namespace}")
         return self._volume.folder(namespace, obj["metadata"]["uid"])
 
+    async def _answer(self, namespace: str, request: web.Request) -> Json:
+        if self._under_way[namespace] >= MAX_PREFLIGHTS:
+            message = f"namespace {namespace} has {MAX_PREFLIGHTS} preflights under way; ask again when one has ended"
+            raise web.HTTPTooManyRequests(text=message)
+        self._under_way[namespace] += 1
+        try:
+            return await self._preflight(namespace, await _read_spec(request))
+        finally:
+            self._under_way -= Counter([namespace])
+
     async def _serve_preflight(self, request: web.Request) -> web.Response:
         namespace = request.match_info["namespace"]
         size = request.content_length or 0
@@ -97,7 +111,7 @@ class TenantRoutes:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size, text=message)
         try:
             await self._authorise(request, access.Right("create", "batch", "jobs", namespace))
-            reply = await self._preflight(namespace, await _read_spec(request))
+            reply = await self._answer(namespace, request)
         except UserError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except ApiError as error:

@@ -24,9 +24,10 @@ class JobCleaner:
         self._kinds = {step.kind.resource: step.kind for step in record.steps}
         self._pod_group_apis = sorted({step.pod_group_api for step in record.steps if step.pod_group_api})
 
-    def _claim(self, made_for: list[WorkloadKind], metadata: Json) -> Claim | None:
-        """`made_for` are the kinds for whose jobs the cluster makes objects of this resource."""
-        if any(owner["uid"] == self._uid for owner in metadata.get("ownerReferences") or ()):
+    def _claim(self, made_for: list[WorkloadKind], is_sent: bool, metadata: Json) -> Claim | None:
+        """`made_for` are the kinds for whose jobs the cluster makes objects of this resource. `is_sent` is whether
+        the run creates such objects itself: if not, one that names the run as its owner is somebody else's."""
+        if is_sent and any(owner["uid"] == self._uid for owner in metadata.get("ownerReferences") or ()):
             return Claim.OWNED
         for kind in made_for:
             job = kind.job_of(metadata)
@@ -45,7 +46,7 @@ class JobCleaner:
             collections.append(
                 Collection(
                     resource.path(self._namespace, self._kueue_version),
-                    partial(self._claim, made_for),
+                    partial(self._claim, made_for, resource in owned),
                     params={"labelSelector": f"{RUN_LABEL}={self._uid}"} if resource == PODS else {},
                     holds_owned=resource in owned,
                 )

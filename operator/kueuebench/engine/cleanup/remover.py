@@ -18,6 +18,7 @@ DELETES_PER_LIST = 20_000
 """The most names that are held at once, however many objects there are."""
 # Objects that are no longer the run's keep their pods and Workloads, so those are not waited for any longer than this.
 ORPHANS_SECONDS = 1
+MAX_PASSES = 5
 _DEADLINE = {"timeoutSeconds": "300"}
 
 
@@ -102,7 +103,7 @@ class Remover:
     ) -> str | None:
         """Says what is left, if deleting is refused or nothing goes for `patience` seconds."""
         try:
-            while True:
+            for _ in range(MAX_PASSES):
                 for collection in collections:
                     if collection.holds_owned:
                         await self._delete_owned(collection, on_deleted)
@@ -110,6 +111,8 @@ class Remover:
                 # A create request may land after its sender has given up on it.
                 if not any(each.undeleted for each in remains):
                     break
+            else:
+                return await self._what_is_left(collections, "someone keeps creating objects with the run as owner")
         except ApiError as error:
             return await self._what_is_left(collections, str(error))
         if any(each.orphaned for each in remains):
@@ -194,12 +197,13 @@ async def _until_gone(remains: list[_Remains], changes: Changes, patience: float
     def has_orphans() -> bool:
         return any(each.orphaned for each in remains)
 
-    async def moves(before: int, had_orphans: bool) -> bool:
+    async def moves(fewest: int, had_orphans: bool) -> bool:
         timeout = ORPHANS_SECONDS if had_orphans else patience
-        return await changes.until(
-            lambda: going() != before or has_undeleted() or has_orphans() != had_orphans, timeout
-        )
+        return await changes.until(lambda: going() < fewest or has_undeleted() or has_orphans() > had_orphans, timeout)
 
+    # Only a new lowest count is progress, or objects that come and go would keep this waiting for ever.
+    fewest = going()
     while going() and not has_undeleted():
-        if not await moves(going(), has_orphans()):
+        if not await moves(fewest, has_orphans()):
             return
+        fewest = min(fewest, going())

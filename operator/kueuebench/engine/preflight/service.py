@@ -1,10 +1,7 @@
 """Preflight for every run and caller of the operator."""
 
-import asyncio
 import uuid
-import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 from kueuebench.api.names import Json
 from kueuebench.api.policy import Baseline
@@ -17,6 +14,7 @@ from kueuebench.engine.endings import RunEndedError
 from kueuebench.engine.preflight import inspection
 from kueuebench.engine.preflight.baseline import BaselinePendingError, Baselines
 from kueuebench.engine.preflight.inspection import Inspection
+from kueuebench.engine.tasks import FairSlots
 from kueuebench.engine.workers import Workers
 from kueuebench.kube.client import Client
 from kueuebench.scenarios import limits
@@ -28,8 +26,7 @@ AT_ONCE = 4
 
 
 class Preflight:
-    """Each lists the cluster's nodes and queues. So a few run at once, and only one of a namespace: a tenant that
-    applies hundreds of runs holds up nobody else."""
+    """Each lists the cluster's nodes and queues, so they take turns."""
 
     def __init__(
         self,
@@ -45,20 +42,14 @@ class Preflight:
         self._workers = workers
         self._kueue_memory = kueue_memory
         self._baselines = Baselines(client, volume, workers)
-        self._slots = asyncio.Semaphore(AT_ONCE)
-        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-
-    @asynccontextmanager
-    async def _slot(self, namespace: str) -> AsyncIterator[None]:
-        lock = self._locks.setdefault(namespace, asyncio.Lock())
-        async with lock, self._slots:
-            yield
+        self._slots = FairSlots(AT_ONCE)
+        self._callers = FairSlots(AT_ONCE)
 
     async def inspect(self, namespace: str, owner: Owner, spec: RunSpec) -> Inspection:
         problems = limits.before_planning(spec, self._settings().limits_for(namespace))
         if problems:
             return Inspection.refused(spec, problems)
-        async with self._slot(namespace):
+        async with self._slots.take(namespace):
             stored = await self._workers.brief(lambda: self._volume.used(namespace))
             trouble = await self._workers.brief(lambda: self._volume.trouble(namespace))
             memory = await self._kueue_memory()
@@ -74,11 +65,15 @@ class Preflight:
         return found
 
     async def baseline(self, namespace: str, wanted: Baseline, schedule: ScheduleRef | None) -> Reference:
-        async with self._slot(namespace):
+        async with self._slots.take(namespace):
             return await self._baselines.resolve(namespace, wanted, schedule)
 
     async def explain(self, namespace: str, spec: RunSpec) -> Json:
-        """What would become of a run with this spec."""
+        """What would become of a run with this spec. Callers queue apart, so that no run waits behind them all."""
+        async with self._callers.take(namespace):
+            return await self._explain(namespace, spec)
+
+    async def _explain(self, namespace: str, spec: RunSpec) -> Json:
         found = await self.inspect(namespace, Owner("preflight", str(uuid.uuid4())), spec)
         refusal = None
         try:

@@ -71,7 +71,8 @@ class Observer:
 
     async def open(self) -> None:
         """Returns once nothing created afterwards can be missed."""
-        for result in await asyncio.gather(*(watch.start() for watch in self._watches), return_exceptions=True):
+        opening = (watch.start_from_now() for watch in self._watches)
+        for result in await asyncio.gather(*opening, return_exceptions=True):
             if result:
                 raise result
 

@@ -18,34 +18,39 @@ async def sleep_until(clock: Clock, at: int) -> None:
 
 
 class RateLimit:
-    """Jobs are given evenly spaced slots. Those that have a rate of their own go first, and bursts take the rest."""
+    """Jobs with a rate of their own keep their times unless a second would hold too many. Bursts take what is left."""
 
     def __init__(self, clock: Clock, per_second: float | None) -> None:
         self._clock = clock
         self._spacing = math.ceil(SECOND / per_second) if per_second else 0
-        self._next_slot = 0
+        self._next_spare = 0
+        self._last_reserved: deque[int] = deque(maxlen=math.ceil(per_second or 0))
         self._last_sends: deque[int] = deque(maxlen=math.ceil(per_second or 0))
 
+    def _allowed_after(self, times: deque[int]) -> int:
+        """When the oldest of a full window has left it."""
+        return times[0] + len(times) * self._spacing if times and len(times) == times.maxlen else 0
+
+    def _take_slot(self, at: int) -> None:
+        self._next_spare = max(at, self._next_spare) + self._spacing
+
     def reserve(self, due: int) -> int:
-        """The first free slot from that time on."""
-        slot = max(due, self._next_slot)
-        self._next_slot = slot + self._spacing
+        """When a job that is due then may leave. Evening these times out would turn Poisson arrivals into others."""
+        slot = max(due, self._allowed_after(self._last_reserved))
+        self._last_reserved.append(slot)
+        self._take_slot(slot)
         return slot
 
     async def spare_slot(self) -> None:
-        """Waits for a slot that nobody has reserved, and takes it."""
-        while self._clock.now() < self._next_slot:
-            await sleep_until(self._clock, self._next_slot)
-        self.reserve(self._clock.now() - TIMER_SLACK)
+        """Waits for one of the evenly spaced slots that nobody has reserved, and takes it."""
+        while self._clock.now() < self._next_spare:
+            await sleep_until(self._clock, self._next_spare)
+        self._take_slot(self._clock.now() - TIMER_SLACK)
 
     async def leave(self) -> int:
         """The time at which a job leaves. Jobs that missed their slots must not all catch up within one second."""
-        sends = self._last_sends
-        while sends and len(sends) == sends.maxlen:
-            allowed_at = sends[0] + len(sends) * self._spacing
-            if self._clock.now() >= allowed_at:
-                break
-            await sleep_until(self._clock, allowed_at)
+        while self._clock.now() < self._allowed_after(self._last_sends):
+            await sleep_until(self._clock, self._allowed_after(self._last_sends))
         now = self._clock.now()
-        sends.append(now)
+        self._last_sends.append(now)
         return now

@@ -99,13 +99,14 @@ class Recording:
                     self._begin.set_result(begin)
                 case messages.Preemptor(workload_uid):
                     self._preemptors.add(workload_uid)
-                    self._check_preemptors()
+                    if workload_uid in self._tracker.job_of_workload:
+                        self._check_preemptors()
                 case messages.Stop():
                     raise _StoppedError
 
     def _check_preemptors(self) -> None:
         """Asked again each second, as word of a preemption may come before our own watch shows the preemptor."""
-        if any(uid in self._tracker.job_of_workload for uid in self._preemptors):
+        if not self._tracker.job_of_workload.keys().isdisjoint(self._preemptors):
             raise RunEndedError(
                 "PreemptedOthers",
                 f"{self._step.title}: a Job of this run preempted a Workload that is not its own, so the run stopped; "

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from kueuebench.api import units
 from kueuebench.api.log import SECOND
@@ -64,6 +65,14 @@ def check_containers(step: Step, tracker: Tracker, now: int) -> None:
                 )
 
 
+async def _refusal_of(job_uids: set[str | None], runner: Client, namespace: str) -> str | None:
+    async for page in runner.pages(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"}):
+        for event in page["items"]:
+            if event["involvedObject"].get("uid") in job_uids and _REFUSAL.search(event.get("message", "")):
+                return str(event["message"])
+    return None
+
+
 async def rejected_pods_alarm(runner: Client, namespace: str, step: Step, tracker: Tracker) -> None:
     """A policy that refuses pods does so only after admission, and the Job then holds quota for nothing.
 
@@ -80,12 +89,7 @@ async def rejected_pods_alarm(runner: Client, namespace: str, step: Step, tracke
         if not stuck:
             continue
         pause *= 2  # if no policy is to blame, the Job controller is only slow, and needs no more load
-        try:
-            events = await runner.items(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"})
-        except ApiError:
-            continue
-        for event in events:
-            if event["involvedObject"].get("uid") in stuck and _REFUSAL.search(event.get("message", "")):
-                raise RunEndedError(
-                    "PodsRejected", f"{step.title}: its Jobs may not create their pods: {event['message']}"
-                )
+        with suppress(ApiError):
+            refusal = await _refusal_of(stuck, runner, namespace)
+            if refusal:
+                raise RunEndedError("PodsRejected", f"{step.title}: its Jobs may not create their pods: {refusal}")

@@ -1,7 +1,7 @@
 """A run's folder and its analysis, for code on the event loop."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.api.plan import Step
@@ -9,11 +9,15 @@ from kueuebench.api.record import Attempt, Conclusion, RunRecord
 from kueuebench.api.settings import Limits
 from kueuebench.artifacts.store import RunStore
 from kueuebench.artifacts.volume import Volume
+from kueuebench.engine.endings import RunEndedError
 from kueuebench.engine.run_object import RunObject
 from kueuebench.engine.running import finishing
 from kueuebench.engine.running.finishing import Finished
+from kueuebench.engine.running.state import MAX_CRASHES
 from kueuebench.engine.workers import Workers
 from kueuebench.scenarios import planner
+
+T = TypeVar("T")
 
 
 class RunFiles:
@@ -48,10 +52,25 @@ class RunFiles:
     async def attached(self, name: str) -> bytes | None:
         return await self._workers.brief(lambda: self._store.attached(name))
 
+    async def _analyse(self, record: RunRecord, work: Callable[[], T]) -> T:
+        """An analysis that gets the operator killed would do so after every restart, and stop all tenants' runs."""
+
+        def guarded() -> T:
+            if self._store.analyses_cut_off() >= MAX_CRASHES:
+                raise RunEndedError(
+                    "OperatorCrashed",
+                    f"the operator was killed {MAX_CRASHES} times while it analysed this run; "
+                    "check its memory limit and its log",
+                )
+            with self._store.analysing():
+                return work()
+
+        return await self._workers.analyse(record.namespace, guarded)
+
     async def conclusion(self, record: RunRecord) -> Conclusion:
         if not record.attempts:
             return Conclusion()
-        return await self._workers.analyse(lambda: self._analysis.conclusion(record))
+        return await self._analyse(record, lambda: self._analysis.conclusion(record))
 
     async def next_steps(self, record: RunRecord, scenario: str, limits: Limits) -> list[Step]:
         """What the scenario's type wants to run after the steps that it has had."""
@@ -61,10 +80,10 @@ class RunFiles:
             used_by_others = self._volume.used(record.namespace, apart_from=record.uid)
             return planner.next_steps(record, data, limits, used_by_others)
 
-        return await self._workers.analyse(plan)
+        return await self._analyse(record, plan)
 
     async def finish(self, record: RunRecord) -> Finished:
-        return await self._workers.analyse(lambda: finishing.finish(record, self._analysis, self._store))
+        return await self._analyse(record, lambda: finishing.finish(record, self._analysis, self._store))
 
     async def remove(self) -> None:
         await self._workers.brief(self._store.remove)

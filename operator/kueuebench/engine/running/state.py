@@ -41,7 +41,7 @@ class RunState:
 
     @contextmanager
     def timing(self) -> Iterator[None]:
-        """Only time in here counts against spec.timeout: not a pause, nor the time that no operator runs."""
+        """Only time in here counts against spec.timeout: not a pause, an analysis, or time without an operator."""
         self._timing_since = self._clock.now()
         try:
             yield

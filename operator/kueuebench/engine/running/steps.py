@@ -73,13 +73,12 @@ class Steps:
     async def run(self) -> None:
         """Until all are done, or the run ends: by an exception, or with its ending in the state."""
         if self._state.record.attempts:  # it is being resumed
-            await self._conclude()
             self._state.note_left_behind(await self._jobs.remove())
+            await self._conclude()
         while True:
             try:
-                with self._state.timing():
-                    for scenario in self._state.record.spec.scenarios or []:
-                        await self._run_scenario(scenario)
+                for scenario in self._state.record.spec.scenarios or []:
+                    await self._run_scenario(scenario)
                 return
             except PausedError:
                 self._state.note_left_behind(await self._jobs.remove())
@@ -100,10 +99,11 @@ class Steps:
         while step := await self._next_step(scenario):
             self._interruptions.check()
             _require_clean(self._state.record.left_behind)
-            if scenario.queues and not has_queues:
-                await self._make_queues(scenario)
-                has_queues = True
-            await self._attempts.run(step, self._interruptions)
+            with self._state.timing():
+                if scenario.queues and not has_queues:
+                    await self._make_queues(scenario)
+                    has_queues = True
+                await self._attempts.run(step, self._interruptions)
             await self._conclude()
         if has_queues and not self._state.record.left_behind:
             await self._queues.remove()

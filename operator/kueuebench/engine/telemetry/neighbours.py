@@ -133,7 +133,7 @@ class Neighbours:
         self._views.append(view)
         try:
             async with self._starting:
-                if self._watch is None:
+                if self._watch is None or self._watch.has_ended:
                     # The selector spares us our own bare Workloads, of which there may be tens of thousands.
                     params = {"labelSelector": f"!{RUN_LABEL}"}
                     url = kueue.path("workloads")
