@@ -60,7 +60,7 @@ def test_finished_steps_are_kept_and_the_interrupted_one_is_repeated(cluster, nu
     in_second_scenario(cluster)
     if number == signal.SIGKILL:  # it loses the rows that are not on the volume
         parts = cluster.platform.folder(cluster.platform.get(name)) / "parts"
-        eventually(lambda: list(parts.glob("events.parquet-000001-*[0-9]")), every=0.05)
+        eventually(lambda: list(parts.glob("events.parquet-000001-*")), every=0.05)
     kill_and_restart(cluster, number)
     run, attempts = assert_whole(cluster, name)
     assert [(a["step"], a["attempt"], a["state"]) for a in attempts] == [

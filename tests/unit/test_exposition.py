@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from kueuebench.analysis.histogram import Histogram
-from kueuebench.record.exposition import Family, select
+from kueuebench.record.exposition import Family, select, without_others
 from kueuebench.record.metrics import Scrape
 
 TEXT = st.text(st.sampled_from('ab"\\\n{},= é'), max_size=6)
@@ -23,6 +23,21 @@ def test_it_reads_what_the_official_client_writes(values):
         other.labels(*labels).set(1)
         expected["depth", (("kept", labels[0]),)] += value
     assert select(generate_latest(registry).decode(), [Family("depth", ("kept",))]) == dict(expected)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 50, 10_000])
+@pytest.mark.parametrize("wanted", [["a"], ["depth"], ["depth", "z"]])
+def test_only_the_wanted_families_are_kept_wherever_the_chunks_end(wanted, size):
+    registry = CollectorRegistry()
+    for name in ("a", "depth", "depth_more", "z"):
+        Gauge(name, "help", ["kept"], registry=registry).labels("é\n# TYPE a gauge").set(len(name))
+    whole, families = generate_latest(registry).rstrip(), [Family(name, ("kept",)) for name in wanted]
+    text = without_others((whole[at : at + size] for at in range(0, len(whole), size)), families)
+    assert select(text, families) == select(whole.decode(), families) != {} and "depth_more{" not in text
+
+
+def test_a_page_without_type_lines_is_kept_whole():
+    assert without_others([b"a 1\nb", b" 2"], [Family("b")]).strip() == "a 1\nb 2"
 
 
 def page(fast, slow):

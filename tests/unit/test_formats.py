@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -12,7 +13,7 @@ from kueuebench.api import documents
 from kueuebench.api.errors import UserError
 from kueuebench.api.log import PodSet
 from kueuebench.api.run import RunStatus
-from kueuebench.artifacts import tables
+from kueuebench.artifacts import parts, tables
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.artifacts.store import RunStore
 from kueuebench.controller.runs.truncation import truncate_status
@@ -78,7 +79,10 @@ def test_a_request_is_stored_with_its_event_and_older_parts_merge_with_newer(tmp
     store = RunStore(tmp_path)
     store.append(tables.EVENTS, step, attempt, older)
     (part,) = (tmp_path / "parts").iterdir()
-    pq.write_table(pq.read_table(part, columns=pq.read_schema(FIXTURES / "format-1" / tables.EVENTS).names), part)
+    (batch,) = parts.batches(part.name, part.read_bytes())
+    as_released = pa.table(batch).select(pq.read_schema(FIXTURES / "format-1" / tables.EVENTS).names)
+    pq.write_table(as_released, part.with_name(part.name.removesuffix(parts.SUFFIX)))
+    part.unlink()
     store.append(tables.EVENTS, step, attempt, [(*newer[:-2], tuple(map(tuple, pod_sets)), 7), older[1]])
     assert list(store.events(step, attempt)) == [*older, newer, older[1]]
     store.finalise(trace.record, iter(()))

@@ -4,7 +4,6 @@ Every method blocks, so the engine calls them in a thread. If the volume refuses
 `trouble` says why: the run can still be analysed, and the files that were already there stay whole.
 """
 
-import io
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt, RunRecord
 from kueuebench.api.run import Artifact
-from kueuebench.artifacts import files, tables
+from kueuebench.artifacts import files, parts, tables
 from kueuebench.artifacts.reader import BATCH_ROWS, RECORD, parse_record
 
 CHECKPOINT = "checkpoint.json"
@@ -102,15 +101,13 @@ class RunStore:
         if self._next_part is None:
             self._next_part = len(self._names(""))
         for start in range(0, len(rows), BATCH_ROWS):
-            buffer = io.BytesIO()
             part = tables.to_table(table, tables.StepKey.of(step, attempt.attempt), rows[start : start + BATCH_ROWS])
-            pq.write_table(part, buffer, compression="zstd")
             self._next_part += 1
-            self._write(f"{self._prefix(table, step, attempt)}{self._next_part:08}", buffer.getvalue())
+            self._write(f"{self._prefix(table, step, attempt)}{self._next_part:08}{parts.SUFFIX}", parts.dump(part))
 
     def _batches(self, prefix: str) -> Iterator[pa.RecordBatch]:
         for name in self._names(prefix):
-            yield from pq.ParquetFile(pa.BufferReader(self._content(name))).iter_batches(BATCH_ROWS, use_threads=False)
+            yield from parts.batches(name, self._content(name))
 
     def events(self, step: Step, attempt: Attempt) -> Iterator[Event]:
         for batch in self._batches(self._prefix(tables.EVENTS, step, attempt)):

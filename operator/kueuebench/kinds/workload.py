@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import orjson
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 WRITES_IN_FLIGHT = 32
 
 
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return timestamp(moment(second * SECOND))
+
+
 class Workload(WorkloadKind):
     """No controller looks after it, so its driver does."""
 
@@ -32,7 +38,7 @@ class Workload(WorkloadKind):
 
     def build(self, request: "JobRequest", manifests: "Manifests") -> Json:
         shape = request.shape
-        template = {"spec": manifests.sized_pod_spec(shape)}
+        template = manifests.sized_template(request)
         spec: Json = {
             "queueName": request.local_queue or "",
             # Nothing fills in a bare Workload's priority, so the number is always given.
@@ -191,7 +197,7 @@ class _Conditions:
             "status": status,
             "reason": reason,
             "message": "Set by kueuebench",
-            "lastTransitionTime": timestamp(moment(self.now)),
+            "lastTransitionTime": _timestamp(self.now // SECOND),
         }
 
     def acknowledge_eviction(self) -> None:

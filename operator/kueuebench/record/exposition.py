@@ -6,7 +6,7 @@ only the wanted families, and remembers from one scrape to the next which series
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from kueuebench.api.log import Labels
 
 _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(r"\\(.)")
+_HEADING = b"\n# TYPE "
 _REMEMBERED_LINES = 32_768
 
 Series = dict[tuple[str, Labels], float]
@@ -49,6 +50,27 @@ def _series_of(family: Family, head: str) -> tuple[str, Labels] | None:
         label_text, bound = before[1:] + rest, (("le", upper),)
     labels = _kept(family, label_text)
     return None if labels is None else (name, labels + bound)
+
+
+def without_others(chunks: Iterable[bytes], families: list[Family]) -> str:
+    """The page, less what stands under the TYPE line of another family. It has megabytes, so comes in chunks."""
+    wanted = tuple(f"{family.name} ".encode() for family in families)
+    kept = []
+    is_wanted = True
+    unfinished = b"\n"
+    for chunk in chunks:
+        lines, newline, rest = (unfinished + chunk).rpartition(b"\n")
+        unfinished = newline + rest
+        continued, *sections = lines.split(_HEADING)
+        if is_wanted:
+            kept.append(continued)
+        for section in sections:
+            is_wanted = section.startswith(wanted)
+            if is_wanted:
+                kept += (_HEADING, section)
+    if is_wanted:
+        kept.append(unfinished)
+    return b"".join(kept).decode()
 
 
 def select(text: str, families: list[Family]) -> Series:

@@ -27,7 +27,10 @@ def owner(obj: Json, kind: str) -> Json | None:
 
 
 def owned_by_run(obj: Json, run_uid: str) -> bool:
-    return any(ref["uid"] == run_uid for ref in obj["metadata"].get("ownerReferences") or ())
+    for reference in obj["metadata"].get("ownerReferences") or ():  # noqa: SIM110 - a generator costs, on every delivery
+        if reference["uid"] == run_uid:
+            return True
+    return False
 
 
 def workload_run(workload: Json) -> str | None:
@@ -39,4 +42,5 @@ def workload_run(workload: Json) -> str | None:
 
 def last_write(obj: Json) -> int | None:
     """When the apiserver last changed the object, on its clock, in whole seconds."""
-    return reported(max((entry.get("time", "") for entry in obj["metadata"].get("managedFields") or ()), default=None))
+    times = [entry.get("time", "") for entry in obj["metadata"].get("managedFields") or ()]
+    return reported(max(times)) if times else None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kueuebench.api.log import Event, EventKind, Usage
 from kueuebench.api.names import Json
-from kueuebench.record.objects import ABSENT, conditions, is_true, reported
+from kueuebench.record.objects import ABSENT, conditions, reported
 
 MAX_MESSAGE = 500
 
@@ -103,7 +103,7 @@ class JobState:
 class Change:
     """One delivery of a watch, about one job."""
 
-    __slots__ = ("_sink", "at", "conditions", "emitted", "gone", "job", "obj")
+    __slots__ = ("_sink", "at", "conditions", "emitted", "gone", "job", "obj", "true")
 
     def __init__(self, job: JobState, obj: Json, gone: bool, at: int, sink: Callable[[Event], None]) -> None:
         self.job = job
@@ -111,11 +111,13 @@ class Change:
         self.gone = gone
         self.at = at
         self.conditions = conditions(obj)
+        self.true = {kind for kind, condition in self.conditions.items() if condition.get("status") == "True"}
+        """The types of the conditions that hold."""
         self.emitted: list[EventKind] = []
         self._sink = sink
 
     def is_true(self, condition: str) -> bool:
-        return is_true(self.conditions, condition)
+        return condition in self.true
 
     def emit(
         self, kind: EventKind, condition: Json = ABSENT, *, when: str | None = None, explain: bool = False, **more: Any

@@ -7,7 +7,7 @@ from functools import lru_cache
 from kueuebench.api import units
 from kueuebench.api.log import Usage
 from kueuebench.api.names import Json
-from kueuebench.record.objects import ABSENT, is_true
+from kueuebench.record.objects import ABSENT
 from kueuebench.record.state import Change, WorkloadState
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")
@@ -37,19 +37,23 @@ def usage(workload: Json) -> Usage:
 
 
 def _admission(change: Change, state: WorkloadState, found: dict[str, Json]) -> None:
-    reserved, admitted = is_true(found, "QuotaReserved"), is_true(found, "Admitted")
+    reserved = "QuotaReserved" in change.true
+    admitted = "Admitted" in change.true
     if reserved and not state.reserved:
-        state.usage, state.waiting, state.awaits_requeue = usage(change.obj), None, False
+        state.usage = usage(change.obj)
+        state.waiting = None
+        state.awaits_requeue = False
         admission = change.obj["status"].get("admission") or ABSENT
         change.job.cluster_queue = admission.get("clusterQueue", change.job.cluster_queue)
         change.emit("quota_reserved", found["QuotaReserved"], usage=state.usage)
     if admitted and not state.admitted:
         change.emit("admitted", found["Admitted"], usage=state.usage)
-    state.reserved, state.admitted = reserved, admitted
+    state.reserved = reserved
+    state.admitted = admitted
 
 
 def _eviction(change: Change, state: WorkloadState, found: dict[str, Json], names: Mapping[str, str]) -> None:
-    evicted = is_true(found, "Evicted")
+    evicted = "Evicted" in change.true
     if evicted and not state.evicted:
         if found["Evicted"].get("reason") == "Preempted":
             # The message is not kept, and a stranger stays unnamed: both would tell of other people's Workloads.
@@ -64,7 +68,7 @@ def _eviction(change: Change, state: WorkloadState, found: dict[str, Json], name
 def _release(change: Change, state: WorkloadState, found: dict[str, Json], active: bool) -> None:
     if state.usage is None:
         return
-    if is_true(found, "Finished"):
+    if "Finished" in change.true:
         change.emit("quota_released", found["Finished"], reason="Finished", usage=state.usage)
     elif change.gone or not active:
         change.emit("quota_released", reason="Deleted" if change.gone else "Deactivated", usage=state.usage)
@@ -75,7 +79,8 @@ def _release(change: Change, state: WorkloadState, found: dict[str, Json], activ
             state.usage = now
             change.emit("quota_reclaimed", usage=now)
         return
-    state.usage, state.awaits_requeue = None, True
+    state.usage = None
+    state.awaits_requeue = True
 
 
 def _waiting(change: Change, state: WorkloadState, found: dict[str, Json]) -> None:
@@ -103,7 +108,7 @@ def track(change: Change, names: Mapping[str, str]) -> None:
         change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
     state = job.workload
     found = change.conditions
-    finished = change.is_true("Finished")
+    finished = "Finished" in change.true
     active = workload["spec"].get("active", True)
     _admission(change, state, found)
     _eviction(change, state, found, names)

@@ -64,6 +64,7 @@ class Manifests:
         self.prefix = f"{names.run_prefix(owner.uid)}-{step.index}-{attempt}"
         self._owner = owner
         self._step = step
+        self._templates: dict[str, tuple[Shape, Json]] = {}
         self._platform = step.pod_settings or PodSettings()
         self._labels = {names.RUN_LABEL: owner.uid, names.SCENARIO_LABEL: step.scenario, names.STEP_LABEL: self.prefix}
 
@@ -78,8 +79,15 @@ class Manifests:
     def metadata(self, name: str, labels: Json | None = None) -> Json:
         return self._owner.metadata(name, self._labels | (labels or {}))
 
-    def sized_pod_spec(self, shape: Shape) -> Json:
-        """As much of a pod as Kueue looks at."""
+    def sized_template(self, request: JobRequest) -> Json:
+        """As much of a pod as Kueue looks at. Jobs of one shape share the object, so it must not be changed."""
+        shape, template = self._templates.get(request.job_class, (None, {}))
+        if shape is not request.shape:
+            template = {"spec": self._sized_pod_spec(request.shape)}
+            self._templates[request.job_class] = (request.shape, template)
+        return template
+
+    def _sized_pod_spec(self, shape: Shape) -> Json:
         requests = {name: units.spell_amount(name, amount) for name, amount in shape.requests.items()}
         container = {"name": names.LOAD_CONTAINER, "image": shape.image, "resources": {"requests": requests}}
         spec: Json = {"restartPolicy": "Never", "containers": [container]}
@@ -90,7 +98,7 @@ class Manifests:
         return spec
 
     def _pod_spec(self, shape: Shape) -> Json:
-        spec = self.sized_pod_spec(shape)
+        spec = self._sized_pod_spec(shape)
         (container,) = spec["containers"]
         container["resources"]["limits"] = container["resources"]["requests"]
         container |= {

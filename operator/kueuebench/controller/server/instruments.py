@@ -60,9 +60,8 @@ class Instruments:
         self._scrapes.labels(scrape.source, "failed" if scrape.error else "ok").inc()
 
     def on_rows(self, rows: Rows) -> None:
-        for event in rows.events:
-            if event.event == "watch_gap":
-                self._gaps.labels(event.reason).inc()
+        for reason in rows.gaps:
+            self._gaps.labels(reason).inc()
         for gauge in rows.gauges:
             if gauge.name == gauges.LAG:
                 self._lag.observe(gauge.value)

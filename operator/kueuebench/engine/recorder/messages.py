@@ -8,9 +8,9 @@ The recorder may answer with its Outcome at any point, and says nothing after it
 
 from array import array
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from kueuebench.api.log import Event, Sample
+from kueuebench.api.log import Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Ending
 from kueuebench.record.state import JobState
@@ -86,7 +86,10 @@ class Counts(NamedTuple):
 class Rows:
     """What has been recorded since the last such message."""
 
-    events: list[Event]
+    events: list[tuple[Any, ...]]
+    """The fields of each Event. A plain tuple is pickled without a call into Python."""
+    gaps: list[str]
+    """The reason of each watch_gap among them."""
     gauges: list[Sample]
     counts: Counts
 

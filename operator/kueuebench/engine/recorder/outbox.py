@@ -28,6 +28,7 @@ class Outbox:
         self._gauges.append(Sample(at, "recorder", "recorder", name, (), value))
 
     def flush(self) -> None:
-        self._channel.send(Rows(self._events, self._gauges, self._counts()))
+        gaps = [event.reason or "" for event in self._events if event.event == "watch_gap"]
+        self._channel.send(Rows(list(map(tuple, self._events)), gaps, self._gauges, self._counts()))
         self._events = []
         self._gauges = []

@@ -102,8 +102,7 @@ class Submitter:
             await asyncio.sleep(pause)
             due = self._clock.now()
             await self._limit.spare_slot()
-            request = await self._start(batch, due, self._burst_slots)
-            await asyncio.wait([request])
+            await asyncio.shield(await self._start(batch, due, self._burst_slots))
 
     def _has_room(self) -> bool:
         most = self._step.max_unfinished

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable
+from typing import Any
 
-from kueuebench.api.log import Event, Sample
+from kueuebench.api.log import Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Attempt
 from kueuebench.artifacts import tables
@@ -19,10 +20,10 @@ class AttemptLog:
         self._files = files
         self._step = step
         self._attempt = attempt
-        self._events: list[Event] = []
+        self._events: list[tuple[Any, ...]] = []
         self._samples: list[Sample] = []
 
-    def add(self, events: Iterable[Event] = (), samples: Iterable[Sample] = ()) -> None:
+    def add(self, events: Iterable[tuple[Any, ...]] = (), samples: Iterable[Sample] = ()) -> None:
         self._events += events
         self._samples += samples
 

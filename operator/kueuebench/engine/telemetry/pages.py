@@ -2,9 +2,11 @@
 
 import asyncio
 import gzip
+import io
 import ssl
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
 from kueuebench.api.log import SECOND, Source
 from kueuebench.api.names import SCRAPER
@@ -16,10 +18,12 @@ from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.tls import trusting, unverified
 from kueuebench.kube.transport import Response, Transport
-from kueuebench.record.metrics import Scrape
+from kueuebench.record import exposition
+from kueuebench.record.metrics import FAMILIES, Scrape
 
 # Kueue's token review waits in its own rate limiter for up to 10 s.
 SCRAPE_SECONDS = 12
+_CHUNK_BYTES = 2**16
 _HEADERS = {"Accept": "text/plain", "Accept-Encoding": "gzip"}
 
 Dial = Callable[[str, ssl.SSLContext, str | None], AbstractAsyncContextManager[Transport]]
@@ -27,9 +31,10 @@ Dial = Callable[[str, ssl.SSLContext, str | None], AbstractAsyncContextManager[T
 
 
 def _parse(source: Source, at: int, body: bytes, target: str) -> Scrape:
-    if body.startswith(b"\x1f\x8b"):
-        body = gzip.decompress(body)
-    return Scrape.parse(source, at, body.decode(), target)
+    page = io.BytesIO(body)
+    read = gzip.GzipFile(fileobj=page).read if body.startswith(b"\x1f\x8b") else page.read
+    text = exposition.without_others(iter(partial(read, _CHUNK_BYTES), b""), FAMILIES[source])
+    return Scrape.parse(source, at, text, target)
 
 
 class Pages:
