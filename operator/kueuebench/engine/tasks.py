@@ -55,21 +55,31 @@ class Changes:
     """Lets tasks sleep until some state is as they need it. Whoever changes the state calls `notify`."""
 
     def __init__(self) -> None:
-        self._event = asyncio.Event()
+        self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
 
     def notify(self) -> None:
-        self._event.set()
-        self._event.clear()
+        """It asks the conditions itself: waking a task to ask would cost more, on every delivery of a watch."""
+        for waiter, condition in self._waiters.items():
+            if not waiter.done() and condition():
+                waiter.set_result(None)
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
         """False if `timeout` seconds pass first."""
         try:
             async with asyncio.timeout(timeout):
                 while not condition():
-                    await self._event.wait()
+                    await self._wait(condition)
         except TimeoutError:
             return bool(condition())
         return True
+
+    async def _wait(self, condition: Callable[[], object]) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters[waiter] = condition
+        try:
+            await waiter
+        finally:
+            del self._waiters[waiter]
 
 
 class FairSlots:

@@ -40,9 +40,10 @@ class Recording:
         self._clock = clock
         self._order = order
         self._step = order.step
+        self._kind = order.step.kind
         self._channel = channel
         self._outbox = Outbox(channel, self._counts)
-        self._tracker = Tracker(order.owner.uid, self._outbox.event, order.step.kind)
+        self._tracker = Tracker(order.owner.uid, self._outbox.event, self._kind)
         self._changes = Changes()
         self._observer = Observer(
             Reader(self._runner), clock, order, self._tracker, on_change=self._changed, on_gap=self._gap
@@ -84,7 +85,7 @@ class Recording:
         return messages.Counts(tracker.sent, tracker.admitted, tracker.ended, requests.retries, requests.throttled)
 
     def _changed(self, plural: str, change: Change | None) -> None:
-        if change and self._driver and plural == self._step.kind.resource.plural:
+        if change and self._driver and plural == self._kind.resource.plural:
             self._driver.changed(change)
         self._changes.notify()
 
@@ -122,7 +123,7 @@ class Recording:
         begin = await self._begin
         await self._observer.until_open()
         tools = DriverTools(self._clock.now, self._patch_status, self._note_reaction, begin.waits_for_pods_ready)
-        self._driver = self._step.kind.driver(tools)
+        self._driver = self._kind.driver(tools)
         self._started_at = self._clock.now()
         self._channel.send(messages.Began(self._started_at))
         lag = LagProbe(self._clock)
@@ -141,7 +142,7 @@ class Recording:
     async def _send_and_settle(self) -> None:
         tracker = self._tracker
         await self._submitter.run()
-        await self._changes.until(lambda: tracker.ended >= self._step.jobs)
+        await self._changes.until(lambda: tracker.ended >= tracker.sent)
         while tracker.unsettled:
             left = SETTLE_SECONDS - (self._clock.now() - tracker.last_progress) / SECOND
             if left <= 0:
@@ -172,7 +173,7 @@ class Recording:
         self._outbox.gauge(self._clock.now(), gauges.REACTION, delay / SECOND)
 
     async def _patch_status(self, namespace: str, name: str, patch: Json) -> bool:
-        collection = self._step.kind.resource.path(namespace, self._order.kueue_api_version)
+        collection = self._kind.resource.path(namespace, self._order.kueue_api_version)
         try:
             await self._runner.raw("PATCH", f"{collection}/{name}/status", patch, content_type=MERGE_PATCH)
         except ApiError as error:
