@@ -2,7 +2,7 @@
 
 Each sits behind the product's client and takes Workloads through their lives on a real apiserver: a POST, Kueue's
 admission, a status PATCH, a DELETE, and all that a watch delivers of them. Ours earns its place only while the best
-library adds over 15% to the operator's CPU per Workload.
+library costs over 15% more CPU per Workload.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import base64
 import itertools
 import statistics
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from datetime import timedelta
 from functools import cache
@@ -28,8 +29,6 @@ from tests.perf.common import fresh_cluster, tell
 ROUNDS = 7
 # The Workloads in flight, the Workloads of one round, and the seconds between two requests of one Workload.
 LOADS = {"16 in flight": (16, 160, 0), "one by one": (1, 40, 0.01)}
-# What the whole operator may take for a Workload: 0.75 of Kueue's Go runner, less a margin.
-OPERATOR_MILLISECONDS = 3.0
 WORTH_OUR_OWN = 0.15
 OURS = "kueuebench"
 
@@ -218,18 +217,19 @@ async def measure(tenant):
 
 
 def compare(cluster):
-    shares = []
+    """An operator meets both loads, so each client's figure is the mean of its two."""
+    medians = defaultdict(list)
     for load, times in uvloop.run(measure(cluster.tenant())).items():
-        medians = {name: statistics.median(rounds) for name, rounds in times.items()}
         for name, rounds in times.items():
-            print(f"{load}, {name}: {medians[name]:.2f} ms per Workload ({min(rounds):.2f} to {max(rounds):.2f})")
-        own = medians.pop(OURS)
-        best = min(medians, key=medians.get)
-        extra = medians[best] - own
-        shares.append(extra / OPERATOR_MILLISECONDS)
-        print(f"{load}: {best} adds {extra:.2f} ms, {extra / own:.0%} of ours and {shares[-1]:.0%} of the operator's")
-    figure = " and ".join(f"{share:.0%}" for share in shares) + f" of {OPERATOR_MILLISECONDS} ms"
-    return tell("what the best library adds", figure, max(shares) > WORTH_OUR_OWN)
+            median = statistics.median(rounds)
+            medians[name].append(median)
+            print(f"{load}, {name}: {median:.2f} ms per Workload ({min(rounds):.2f} to {max(rounds):.2f})")
+    costs = {name: statistics.mean(both) for name, both in medians.items()}
+    own = costs.pop(OURS)
+    best = min(costs, key=costs.get)
+    extra = costs[best] / own - 1
+    figure = f"{best}, {costs[best]:.2f} ms against {own:.2f} ms: {extra:.0%} more"
+    return tell("the best library", figure, extra > WORTH_OUR_OWN)
 
 
 def main():
