@@ -220,18 +220,21 @@ class Watch:
         return _Outage("Disconnected", self._clock.now(), is_renewal=True)
 
     async def _run(self, response: Response) -> NoReturn:
-        short_lived = 0
+        fruitless = 0
         after_silence = False
         while True:
             opened = self._clock.now()
+            version = self._version
             outage = self._outage = await self._read_to_its_end(response, after_silence)
             self._opened.clear()
             self.report_open_gap()
             after_silence = outage.reason == "Silent"
-            short_lived = short_lived + 1 if outage.since - opened < SECOND else 0
-            if short_lived > 1:
+            # An apiserver ends busy watches in quick succession as a burst begins. Waiting then would make the gap.
+            has_delivered = self._version not in (None, version)
+            fruitless = 0 if has_delivered or outage.since - opened >= SECOND else fruitless + 1
+            if fruitless > 1:
                 outage.is_renewal = False
-                await asyncio.sleep(backoff(short_lived))
+                await asyncio.sleep(backoff(fruitless))
             response = await self._reopen(outage)
             self.report_open_gap()
             self._outage = None

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from kueuebench.api.names import runner_user
+from tests.simulation.with_operator import until
 from tests.unit.engine.test_life import running_pods
 
 BACKLOG = {"type": "backlog", "counts": [6], "job": {"cpu": 2, "duration": "4s"}}
@@ -29,6 +30,26 @@ async def run(operator, cluster):
 async def test_a_watch_that_is_resumed_at_once_is_no_gap(run, cluster, fault):
     getattr(cluster.faults, fault)(**RUNNERS)
     assert (await run.ended()).status["verdict"] == "Passed"
+
+
+async def test_a_busy_watch_that_is_ended_again_and_again_is_no_gap(operator, cluster):
+    """An apiserver does that in the first seconds of a burst, while its buffer for each watcher is still small."""
+    run = operator.apply(
+        {"type": "control", "counts": [100], "workloadKind": "Workload", "arrivals": {"perSecond": 20}}
+    )
+    await until(lambda: cluster.store.list("workloads", "team"))
+    for _ in range(6):
+        await asyncio.sleep(0.5)
+        cluster.faults.end_watches(**RUNNERS)
+    assert (await run.ended()).status["verdict"] == "Passed", run.message
+    assert len(cluster.apiserver.requests(verb="watch", **RUNNERS)) == 7
+
+
+async def test_a_server_that_ends_every_watch_at_once_is_asked_less_and_less_often(run, cluster):
+    empty = cluster.faults.reply(200, "", seconds=10, verb="watch", plural="pods", **RUNNERS)
+    cluster.faults.end_watches(plural="pods", **RUNNERS)
+    assert_hole(await run.ended(), "Disconnected")
+    assert 3 <= empty.hits <= 8
 
 
 async def test_a_watch_that_is_cut_for_a_while(run, cluster):
