@@ -16,3 +16,13 @@ def test_help_imports_no_heavy_library():
     )
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"pyarrow", "kopf", "matplotlib", "kubernetes"}
+
+
+def test_arrow_allocates_from_the_operators_one_heap():
+    """The choice is lost if anything imports pyarrow before it is made."""
+    code = (
+        "from kueuebench.cli import main, operator; from kueuebench.controller import memory, processes;"
+        "memory.share_one_heap(); import pyarrow; print(pyarrow.default_memory_pool().backend_name)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout == "system\n"

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import kopf
-import pyarrow as pa
 
 from kueuebench import __version__
 from kueuebench.api import units
@@ -191,7 +190,6 @@ async def _control(
 async def serve(options: Options, to_recorder: socket.socket) -> bool:
     """Whether it ended because it was told to."""
     sys.setswitchinterval(0.001)  # so that an analysis in a thread holds up the loop only briefly
-    pa.set_memory_pool(pa.system_memory_pool())
     settings = LiveSettings(options.config)
     recorder = Recorder()
     await asyncio.get_running_loop().create_unix_connection(lambda: recorder.link, sock=to_recorder)

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import os
 from collections.abc import Callable
 
 IDLE_LOOK_SECONDS = 5
@@ -16,8 +17,12 @@ def tune_gc() -> None:
     gc.set_threshold(20_000, 20, 50)
 
 
-def share_one_arena() -> None:
-    """glibc gives each thread a heap of its own, and keeps each at its peak. Python's threads take turns anyway."""
+def share_one_heap() -> None:
+    """glibc and Arrow's own allocator give each thread a heap, and keep each at its peak. Threads take turns anyway.
+
+    Call it before pyarrow is imported. `pyarrow.set_memory_pool` would not reach what Arrow's C++ code allocates.
+    """
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     if hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 

@@ -34,7 +34,7 @@ class Options:
 def run(options: Options) -> int:
     """Returns in both processes, each with its exit code. The recorder's is the controller's."""
     recorder_end, controller_end = socket.socketpair()
-    memory.share_one_arena()
+    memory.share_one_heap()
     memory.tune_gc()  # a collection would write to every object, and so end the sharing of their pages
     controller = os.fork()
     if controller == 0:
