@@ -29,6 +29,21 @@ async def test_a_closed_loop_waits_for_each_reply(operator, cluster):
     )
 
 
+@pytest.mark.parametrize("pause", [0.1, 4, 100])
+async def test_a_paced_class_and_a_closed_loop_each_keep_their_own_times(operator, pause):
+    """The longest pause outlasts the stall timeout, which must not end a step that still has a job to send."""
+    classes = [
+        {"name": "loop", "count": 2, "arrivals": {"perSecond": 1 / pause, "pattern": "ClosedLoop"}},
+        {"name": "paced", "count": 6, "arrivals": {"perSecond": 1}},
+    ]
+    run = await operator.run({"type": "mix", "classes": classes} | BARE, policy={"stallTimeout": "1m"})
+    paced = run.times("submitted", **{"class": "paced"})
+    assert [at - paced[0] for at in paced] == pytest.approx(range(6), abs=0.002)
+    looped = run.times("submitted", **{"class": "loop"})
+    assert [at - paced[0] for at in looped] == pytest.approx([pause, 2 * pause], abs=0.02)
+    assert run.status["verdict"] == "Passed"
+
+
 async def test_many_slow_classes_do_not_all_leave_in_the_first_second(operator):
     operator.configure(limits={"jobsPerSecond": 5})
     classes = [{"name": f"c{n}", "count": 1, "arrivals": {"perSecond": 0.15}} for n in range(32)]

@@ -160,7 +160,7 @@ class Recording:
             self._check_preemptors()
             now = self._clock.now()
             watchdog.check_containers(self._step, self._tracker, now)
-            quiet_since = max(started_at, self._tracker.last_progress, self._submitter.next_due)
+            quiet_since = max(started_at, self._tracker.last_progress, self._submitter.latest_due)
             watchdog.check_progress(self._step, self._tracker, self._order.stall_timeout, now - quiet_since)
 
     def _note_gauges(self, lag: LagProbe) -> None:

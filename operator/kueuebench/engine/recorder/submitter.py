@@ -30,7 +30,8 @@ class Submitter:
 
     def __init__(self, runner: Client, clock: Clock, order: Order, tracker: Tracker, changes: Changes) -> None:
         """`changes` tells of changes to the tracker."""
-        self.next_due = 0
+        self.latest_due = 0
+        """The latest time that any stream has waited for. Until then, a quiet step has not stalled."""
         self.batch_of_job = array("I")
         self._runner = runner
         self._clock = clock
@@ -78,14 +79,17 @@ class Submitter:
         if self._failure.done():
             await self._alarm()
 
+    async def _wait_until(self, due: int) -> None:
+        self.latest_due = max(self.latest_due, due)
+        await sleep_until(self._clock, due)
+
     async def _send_paced(self, batches: list[Batch]) -> None:
         start = self._clock.now()
         for offset, batch in schedule(self._step, batches):
-            self.next_due = start + round(offset * SECOND)
-            await sleep_until(self._clock, self.next_due)
-            self.next_due = self._limit.reserve(self.next_due)
-            due = self.next_due
-            await sleep_until(self._clock, due)
+            wanted = start + round(offset * SECOND)
+            await self._wait_until(wanted)
+            due = self._limit.reserve(wanted)
+            await self._wait_until(due)
             await self._start(batch, due, self._paced_slots)
 
     async def _send_burst(self, batches: list[Batch]) -> None:
@@ -98,7 +102,7 @@ class Submitter:
         """Kueue's baseline has 90 of these. All in flight at once, they starve a small apiserver's watches."""
         pause = 1 / batch.arrivals.per_second if batch.arrivals else 0
         for _ in range(batch.count):
-            self.next_due = max(self.next_due, self._clock.now() + round(pause * SECOND))
+            self.latest_due = max(self.latest_due, self._clock.now() + round(pause * SECOND))
             await asyncio.sleep(pause)
             due = self._clock.now()
             await self._limit.spare_slot()
