@@ -58,6 +58,14 @@ def test_a_small_file_far_past_the_limits_is_refused_unplanned(monkeypatch):
     assert (planned.problems, planned.steps) == (problems, [])
 
 
+def test_a_small_run_that_is_too_large_is_told_of_its_other_limits_too():
+    allowed = Limits(pods_per_run=3, job_duration="2s", jobs_per_second=1)
+    spec = spec_of(CONTROL | {"arrivals": {"perSecond": 2}}, job={"pods": 2, "duration": "3s"})
+    told = [problem.message for problem in planner.plan(spec, site(limits=allowed), UID).problems]
+    named = [message.partition("over the limit ")[2].split()[0] for message in told]
+    assert named == ["podsPerRun", "jobsPerSecond", "jobDuration"]
+
+
 def temporary(queues, resources):
     quota = {f"example.com/r{number}": 1 for number in range(resources)}
     return CONTROL | {"queues": [{"name": f"q{number}", "quota": quota} for number in range(queues)]}

@@ -135,6 +135,15 @@ def _of_rate(step: Step, limit: float) -> Iterator[Problem]:
         yield over("jobsPerSecond", f"{limit:g}", asked, "lower arrivals.perSecond")
 
 
+def of_jobs(steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
+    """The limits on what is sent and how fast, which are the same in every repeat."""
+    for step in steps:
+        if step.repeat == 1:
+            yield from _of_rate(step, site.limits.jobs_per_second)
+            for shape in step.shapes.values():
+                yield from _of_shape(site, shape)
+
+
 def check(spec: RunSpec, steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
     limits = site.limits
     too_large = list(of_size(size_of(steps), limits))
@@ -143,11 +152,7 @@ def check(spec: RunSpec, steps: list[Step], site: ClusterSnapshot) -> Iterator[P
         yield over("runDuration", limits.run_duration, f"timeout is {spec.timeout}", "shorten it")
     if spec.pprof and not limits.profiles:
         yield Problem("LimitExceeded", "pprof needs the limit profiles, which is off in this namespace; remove pprof")
-    for step in steps:
-        if step.repeat == 1:
-            yield from _of_rate(step, limits.jobs_per_second)
-            for shape in step.shapes.values():
-                yield from _of_shape(site, shape)
+    yield from of_jobs(steps, site)
     if spec.timeout and not too_large:
         yield from pacing.check(steps, spec.timeout, limits.jobs_per_second)
 

@@ -89,7 +89,7 @@ def _plan_scenario(context: Context) -> tuple[list[Step], list[Problem]]:
     # A count that comes from a quota can be too large even to show.
     too_large = list(limits.of_size(limits.size_of(steps) * repeats, context.limits))
     if too_large:
-        return [], problems + too_large
+        return [], [*problems, *too_large, *limits.of_jobs(steps, context.site)]
     _note_missing_nodes(context, steps[0])
     return repeated(steps, repeats), problems
 
