@@ -82,8 +82,10 @@ def test_runs_that_do_not_fit_in_kueues_memory_together_take_turns(cluster):
     one, two, limit = cluster.tenant(), cluster.tenant(), 16 * 2**30
     count = int(0.6 * 0.8 * limit) // (kinds()["Job"].kueue_bytes + kueue_memory.BYTES_PER_POD)
     large = {"type": "control", "counts": [count], "arrivals": {"perSecond": 1 / 60}}
-    with cluster.settings(kueue={"memoryLimit": limit}, limits={"jobsPerRun": count, "podsPerRun": count}):
-        first, second = one.start(large), two.start(large)
+    long_enough = f"{count + 1}m"
+    limits = {"jobsPerRun": count, "podsPerRun": count, "runDuration": long_enough}
+    with cluster.settings(kueue={"memoryLimit": limit}, limits=limits):
+        first, second = one.start(large, timeout=long_enough), two.start(large, timeout=long_enough)
         two.wait(second, lambda run: "Kueue's memory" in condition(run, "Reconciling").get("message", ""))
         assert_passed(cluster.tenant().run(ONE))
         assert (one.get(first)["status"]["phase"], two.get(second)["status"]["phase"]) == ("Running", "Pending")

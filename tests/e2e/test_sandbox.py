@@ -248,5 +248,5 @@ def test_life_cycle(tmp_path, monkeypatch, request):
     again = subprocess.run([*command, "up", *folder, "--no-operator"], capture_output=True, text=True, check=True)
     assert "Keeping --nodes 4" in again.stderr and "Keeping --kueue-qps 30" in again.stderr
     assert len(get(own, "nodes")["items"]) == 4
-    assert '"timeout":"1m17s"' in (own.dir / "logs/kueue.log").read_text()
+    assert "timeout: 1m17s" in (own.dir / "logs/kueue.log").read_text()
     assert [queue["metadata"]["namespace"] for queue in get(own, "localqueues")["items"]] == ["platform"]
