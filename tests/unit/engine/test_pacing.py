@@ -87,6 +87,20 @@ async def test_a_limited_burst_reaches_its_limit_and_leaves_a_paced_class_its_ra
     assert paced[-1] - paced[0] == pytest.approx(79 / 8, abs=0.15)
 
 
+@pytest.mark.parametrize("pattern", ["Constant", "Poisson"])
+@pytest.mark.parametrize(("limit", "rate"), [(2, 0.7), (3, 1), (3, 0.9), (5, 1.7), (20, 7)])
+async def test_a_burst_never_takes_the_slot_that_a_paced_job_is_about_to_need(operator, limit, rate, pattern):
+    operator.configure(limits={"jobsPerSecond": limit})
+    paced = {"name": "paced", "count": 12, "arrivals": {"perSecond": rate, "pattern": pattern, "seed": 1}}
+    offsets = []
+    for name, beside in (("alone", []), ("beside", [{"name": "burst", "count": 40}])):
+        run = await operator.run({"type": "mix", "classes": [paced, *beside]} | BARE, name=name)
+        times = run.times("submitted", **{"class": "paced"})
+        offsets.append([at - times[0] for at in times])
+    assert offsets[1] == pytest.approx(offsets[0], abs=0.025)
+    assert most_in_a_second(run.times("submitted")) == limit and run.status["verdict"] == "Passed"
+
+
 async def test_jobs_that_were_held_up_do_not_catch_up_past_the_limit(operator, cluster):
     operator.configure(limits={"jobsPerSecond": 40, "brake": {"enabled": False}})
     cluster.faults.answer(503, retry_after=6, times=128, verb="create", resource="workloads", dry_run=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 from array import array
+from collections import deque
 from typing import NoReturn
 
 from kueuebench.api.log import SECOND
@@ -79,18 +80,23 @@ class Submitter:
         if self._failure.done():
             await self._alarm()
 
-    async def _wait_until(self, due: int) -> None:
+    async def _send_paced(self, batches: list[Batch]) -> None:
+        """It reserves ahead, so that a burst knows which slots to leave free."""
+        start = self._clock.now()
+        reserved: deque[tuple[Batch, int]] = deque()
+        for offset, batch in schedule(self._step, batches):
+            due = self._limit.reserve(start + round(offset * SECOND))
+            reserved.append((batch, due))
+            while reserved and reserved[0][1] + self._limit.window <= due:
+                await self._send_reserved(*reserved.popleft())
+        for batch, due in reserved:
+            await self._send_reserved(batch, due)
+
+    async def _send_reserved(self, batch: Batch, due: int) -> None:
         self.latest_due = max(self.latest_due, due)
         await sleep_until(self._clock, due)
-
-    async def _send_paced(self, batches: list[Batch]) -> None:
-        start = self._clock.now()
-        for offset, batch in schedule(self._step, batches):
-            wanted = start + round(offset * SECOND)
-            await self._wait_until(wanted)
-            due = self._limit.reserve(wanted)
-            await self._wait_until(due)
-            await self._start(batch, due, self._paced_slots)
+        self._limit.use_reserved()
+        await self._start(batch, due, self._paced_slots)
 
     async def _send_burst(self, batches: list[Batch]) -> None:
         start = self._clock.now()
