@@ -1,8 +1,10 @@
 """Our HTTP transport against scripted bytes on loopback, under both event loops."""
 
 import asyncio
+import gc
 import gzip
 import ssl
+import weakref
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 
@@ -281,6 +283,22 @@ def test_an_idle_connection_is_closed(run, monkeypatch):
             await server.hung_up.wait()
             assert await fetch(transport) == (201, b"{}") and server.ports[0] != server.ports[1]
 
+    run(main())
+
+
+def test_a_closed_connection_is_freed_without_the_garbage_collector(run, request):
+    """Each scrape opens one, and the operator collects rarely, so they would add up over a long run."""
+
+    async def main():
+        async with serving([OK]) as (transport, server):
+            await fetch(transport)
+            (connection,) = map(weakref.ref, transport._open)
+            transport.close()
+            await server.hung_up.wait()
+            assert connection() is None
+
+    gc.disable()
+    request.addfinalizer(gc.enable)
     run(main())
 
 

@@ -168,7 +168,7 @@ class Connection(asyncio.Protocol):
 
     async def tunnel(self, inner: "Connection", tls: ssl.SSLContext, server_name: str) -> None:
         """After a proxy has granted a CONNECT, gives the socket to `inner`, which speaks TLS through it."""
-        self._timer.cancel()
+        self._retire()
         try:
             secured = await self.loop.start_tls(self._socket, inner, tls, server_hostname=server_name)
         except TypeError as bug:  # of asyncio up to 3.11.7, when a handshake inside another TLS connection fails
@@ -181,9 +181,14 @@ class Connection(asyncio.Protocol):
         if self._response:
             self._response.end(error or ConnectionError("the connection was closed"))
             self._response = None
-        self._timer.cancel()
+        self._retire()
         self._socket.abort()
         self._on_close(self)
+
+    def _retire(self) -> None:
+        """The timer and the parser refer back to us, which would keep the TLS buffers until a full collection."""
+        self._timer.cancel()
+        self._parser = httptools.HttpResponseParser(None)
 
     # One timer serves all requests: when it fires before the deadline, it is set again.
 
