@@ -19,10 +19,11 @@ def measure(cluster, count):
     with Witness(cluster.platform) as witness, PeakMemory(cluster.pid("operator")) as memory:
         run, cpu = to_the_end(cluster, bare_workloads(count))
     figures = result(run)
+    makespan = figures.get("makespanMilliseconds")
+    took = "no valid makespan" if makespan is None else f"{makespan / 1000:.0f} s"
     print(
         f"{count}: {run['status']['verdict']} ({condition(run, 'Ready')['message']}), "
-        f"{figures.get('makespanMilliseconds', 0) / 1000:.0f} s, "
-        f"{cpu / count * 1000:.2f} ms per Workload, {memory.megabytes:.0f} MB, "
+        f"{took}, {cpu / count * 1000:.2f} ms per Workload, {memory.megabytes:.0f} MB, "
         f"recorder lag {figures['recorderLagMilliseconds']} ms",
         flush=True,
     )

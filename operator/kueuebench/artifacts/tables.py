@@ -16,7 +16,8 @@ from kueuebench.artifacts import columns
 EVENTS = "events.parquet"
 JOBS = "jobs.parquet"
 METRICS = "metrics.parquet"
-ROW_GROUP_ROWS = 20_000
+ROW_GROUP_ROWS = 8_000
+"""Writing a group takes about 2 kB of memory for each row, and smaller groups make larger files."""
 _PAGES_PER_GROUP = 8
 
 Row = TypeVar("Row", Event, Sample)

@@ -151,6 +151,7 @@ class Remover:
             await for_each(targets, delete)
             if len(targets) < DELETES_PER_LIST:
                 return
+            targets.clear()  # or two lists would be held at once
 
     async def _wait(self, collections: list[Collection], patience: float) -> list[_Remains]:
         changes = Changes()
