@@ -311,11 +311,11 @@ class Client:
             raise
 
     async def pages(
-        self, url: str, params: Params | None = None, *, headers: Params | None = None
+        self, url: str, params: Params | None = None, *, headers: Params | None = None, size: int = PAGE
     ) -> AsyncIterator[Json]:
         """A tenant's objects can have a megabyte each, so a page that grows too large is given up for a shorter one."""
         query = dict(params or {})
-        limit = PAGE
+        limit = size
         while True:
             query["limit"] = str(limit)
             read = _up_to_a_page if limit > 1 else _whole
@@ -327,7 +327,7 @@ class Client:
                 limit = max(1, limit // 10)
                 continue
             if len(reply) < PAGE_BYTES // 4:
-                limit = min(PAGE, 2 * limit)
+                limit = min(size, 2 * limit)
             page = self._document(reply)
             page["items"] = page["items"] or []
             yield page

@@ -9,7 +9,7 @@ import orjson
 
 from kueuebench.api.log import SECOND
 from kueuebench.api.names import Json
-from kueuebench.kube.client import Client, Params, backoff
+from kueuebench.kube.client import PAGE, Client, Params, backoff
 from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.transport import Response
@@ -33,8 +33,9 @@ class Listener(Protocol):
 class Reader:
     """The part of a client that lists and watches. Whoever has only this cannot write."""
 
-    def __init__(self, client: Client, *, metadata_only: bool = False) -> None:
+    def __init__(self, client: Client, *, metadata_only: bool = False, page_size: int = PAGE) -> None:
         self._client = client
+        self._page_size = page_size
         self._list_headers = {}
         self._watch_headers = {"Accept-Encoding": "identity"}
         if metadata_only:
@@ -42,7 +43,7 @@ class Reader:
             self._watch_headers["Accept"] = _METADATA_ONLY.format("PartialObjectMetadata")
 
     def pages(self, url: str, params: Params) -> AsyncIterator[Json]:
-        return self._client.pages(url, params, headers=self._list_headers)
+        return self._client.pages(url, params, headers=self._list_headers, size=self._page_size)
 
     async def version(self, url: str, params: Params) -> str:
         """The collection's present resourceVersion, for the price of one object."""

@@ -16,6 +16,8 @@ from kueuebench.kube.watch import Reader, Watch
 
 DELETES_PER_LIST = 20_000
 """The most names that are held at once, however many objects there are."""
+PAGE_SIZE = 125
+"""Reading a page takes about 40 kB of memory for each Workload, so clean-up asks for short ones."""
 # Objects that are no longer the run's keep their pods and Workloads, so those are not waited for any longer than this.
 ORPHANS_SECONDS = 1
 MAX_PASSES = 5
@@ -91,7 +93,7 @@ class Remover:
 
     def __init__(self, runner: Client, clock: Clock, idle_timeout: float) -> None:
         self._runner = runner
-        self._reader = Reader(runner, metadata_only=True)
+        self._reader = Reader(runner, metadata_only=True, page_size=PAGE_SIZE)
         self._clock = clock
         self._idle_timeout = idle_timeout
 
