@@ -12,8 +12,9 @@ from pydantic_core import ErrorDetails
 
 from kueuebench.api import ranges, yaml_text
 from kueuebench.api.errors import UserError
-from kueuebench.api.yaml_text import MAX_BYTES
+from kueuebench.api.yaml_text import LIMITS, Limits
 
+MAX_BYTES = LIMITS.bytes
 MAX_MISTAKES = 20
 
 M = TypeVar("M", bound=BaseModel)
@@ -28,20 +29,20 @@ def _decode(data: bytes, source: str) -> str:
         raise UserError(f"{source}, line {line}: this is not UTF-8; save the file as UTF-8") from None
 
 
-def parse_documents(data: bytes, source: str) -> list[Any]:
+def parse_documents(data: bytes, source: str, limits: Limits = LIMITS) -> list[Any]:
     """The documents that are not empty."""
-    if len(data) > MAX_BYTES:
-        raise UserError(f"{source} is larger than the limit of 1 MiB; split it")
-    return yaml_text.documents(_decode(data, source), source)
+    if len(data) > limits.bytes:
+        raise UserError(f"{source} is larger than the limit of {limits.mebibytes} MiB; split it")
+    return yaml_text.documents(_decode(data, source), source, limits)
 
 
-def read_documents(path: Path) -> list[Any]:
+def read_documents(path: Path, limits: Limits = LIMITS) -> list[Any]:
     """The documents of a file, or of standard input for `-`."""
     if str(path) == "-":
-        return parse_documents(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+        return parse_documents(sys.stdin.buffer.read(limits.bytes + 1), "standard input", limits)
     try:
         with path.open("rb") as file:
-            return parse_documents(file.read(MAX_BYTES + 1), str(path))
+            return parse_documents(file.read(limits.bytes + 1), str(path), limits)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
 
@@ -63,13 +64,16 @@ def _fields_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
+def suggestion(wrong: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(wrong, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
+
+
 def _explain(model: type[BaseModel], error: ErrorDetails, secret: bool) -> str:
     kind = error["type"]
     value = error["input"]
     if kind == "extra_forbidden":
-        fields = _fields_at(model, error["loc"][:-1])
-        close = difflib.get_close_matches(str(error["loc"][-1]), fields, n=1)
-        return f"unknown field; did you mean {close[0]}?" if close else f"unknown field; use one of {', '.join(fields)}"
+        return f"unknown field; {suggestion(str(error['loc'][-1]), _fields_at(model, error['loc'][:-1]))}"
     if kind == "missing":
         return "this field is missing; add it"
     if kind == "value_error":

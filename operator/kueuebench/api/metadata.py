@@ -16,8 +16,8 @@ _KEY_IS = f"a key like team or example.com/team, whose last part has {_WORD_IS}"
 _NameStart = Annotated[
     str, text(rf"({SUBDOMAIN}-*)?", "the start of a name, in lower-case letters, digits, hyphens and inner dots", 253)
 ]
-_LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317)]
-_LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63)]
+LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317)]
+LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63)]
 _AnnotationKey = Annotated[str, text(f"(?ai:{_KEY})", _KEY_IS, 317)]
 
 
@@ -33,7 +33,7 @@ class Metadata(Input):
     name: ObjectName | None = None
     generate_name: _NameStart | None = None
     namespace: LabelName | None = None
-    labels: dict[_LabelKey, _LabelValue] | None = None
+    labels: dict[LabelKey, LabelValue] | None = None
     annotations: dict[_AnnotationKey, str] | None = None
     # What `kubectl get -o yaml` adds. None of it is sent.
     uid: Any = Field(None, exclude=True)

@@ -25,6 +25,13 @@ DURATION_ANNOTATION = f"{GROUP}/duration"
 # SYSTEM_NAMESPACE itself, for when the service proxy fails.
 URL_ANNOTATION = f"{GROUP}/url"
 SERVICE_ANNOTATION = f"{GROUP}/service"
+# On a runner: the namespaces whose runs may send as it.
+ALLOW_FROM_ANNOTATION = f"{GROUP}/allow-from"
+# What the sandbox adds to a set-up's objects. The first is the delay of the stand-in that answers an AdmissionCheck.
+STAND_IN_ANNOTATION = f"{GROUP}/stand-in-delay"
+CONTROLLER_ANNOTATION = f"{GROUP}/controller-name"
+SANDBOX_NODE_LABEL = f"{GROUP}/sandbox-node"
+KWOK_ANNOTATION = "kwok.x-k8s.io/node"
 
 RUNNER = "benchmark-runner"
 RUNNER_ROLE = "kueuebench-runner"
@@ -42,6 +49,8 @@ LOAD_CONTAINER = "load"
 KUEUE_GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = f"{KUEUE_GROUP}/queue-name"
 PRIORITY_LABEL = f"{KUEUE_GROUP}/priority-class"
+MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
+KUEUE_NAMESPACE = "kueue-system"
 
 
 def runner_user(namespace: str) -> str:

@@ -10,18 +10,39 @@ import yaml
 
 from kueuebench.api.errors import UserError
 
-MAX_BYTES = 1024 * 1024
-MAX_ALIASES = 1000
-MAX_NODES = 200_000
-MAX_CHARACTERS = 8 * MAX_BYTES
+MEBIBYTE = 1024 * 1024
 MAX_DEPTH = 50
 MAX_DIGITS = 400
 """More than any float has, and few enough for Python to print."""
 
-_EXPANDED_LIMITS = (
-    f"{MAX_ALIASES:,} aliases, or with aliases expanded {MAX_NODES:,} values, 8 MiB of text or {MAX_DEPTH} levels"
-)
-LIMITS = f"1 MiB and {_EXPANDED_LIMITS}"
+
+@dataclass(frozen=True)
+class Limits:
+    """On one file. Its text may grow eightfold as aliases are expanded."""
+
+    mebibytes: int
+    aliases: int
+    values: int
+
+    @property
+    def bytes(self) -> int:
+        return self.mebibytes * MEBIBYTE
+
+    @property
+    def expanded(self) -> str:
+        return (
+            f"{self.aliases:,} aliases, or with aliases expanded {self.values:,} values, "
+            f"{8 * self.mebibytes} MiB of text or {MAX_DEPTH} levels"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.mebibytes} MiB and {self.expanded}"
+
+
+LIMITS = Limits(mebibytes=1, aliases=1000, values=200_000)
+"""For manifests of our kinds, settings and kubeconfigs."""
+EXPORT_LIMITS = Limits(mebibytes=64, aliases=100_000, values=5_000_000)
+"""For what may hold a whole cluster's Nodes, or Kueue's CRDs."""
 
 _HINTS = {
     "\t": "indent with spaces, not tabs",
@@ -41,19 +62,25 @@ def _refusal(problem: str, place: yaml.Node | yaml.Event) -> yaml.MarkedYAMLErro
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Reads scalars as kubectl does, and refuses a repeated key, which would silently drop a setting."""
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """Here the mapping is still as written. A merge key later adds keys that may rightly repeat."""
-        node = super().compose_mapping_node(anchor)
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self._flattened: set[yaml.MappingNode] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """The first time, the mapping is still as written. A merge key then adds keys that may rightly repeat."""
+        if node in self._flattened:
+            return
+        self._flattened.add(node)
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     raise _refusal(f"{key.value[:80]} is set twice; keep one", key)
                 seen.add(key.value)
-        return node
+        super().flatten_mapping(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         """PyYAML assumes that a value suits its tag, and fails in many ways where it does not."""
@@ -105,14 +132,14 @@ class _Size:
     depth: int = 0
 
 
-def _check_size(text: str) -> None:
+def _check_size(text: str, limits: Limits) -> None:
     """Adds up what aliases would expand to, without expanding them."""
     total = _Size(nodes=0)
     aliases = 0
     anchored: dict[str | None, _Size] = {}
     # For each collection that is open: its anchor, the totals before it, and the depth of its deepest item so far.
     unclosed: list[tuple[str | None, _Size]] = []
-    for event in yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
         depth = 0
         if isinstance(event, yaml.ScalarEvent):
             total.nodes += 1
@@ -129,7 +156,7 @@ def _check_size(text: str) -> None:
             unclosed.append((event.anchor, _Size(total.nodes, total.characters)))
             total.nodes += 1
             # An alias of it from within would expand without end.
-            anchored[event.anchor] = _Size(nodes=MAX_NODES)
+            anchored[event.anchor] = _Size(nodes=limits.values)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = unclosed.pop()
             depth = before.depth + 1
@@ -138,12 +165,12 @@ def _check_size(text: str) -> None:
             _, parent = unclosed[-1]
             parent.depth = max(parent.depth, depth)
         if (
-            aliases > MAX_ALIASES
-            or total.nodes > MAX_NODES
-            or total.characters > MAX_CHARACTERS
+            aliases > limits.aliases
+            or total.nodes > limits.values
+            or total.characters > 8 * limits.bytes
             or len(unclosed) + depth > MAX_DEPTH
         ):
-            raise _refusal(f"the file is past the limit of {_EXPANDED_LIMITS}; write less, or split it", event)
+            raise _refusal(f"the file is past the limit of {limits.expanded}; write less, or split it", event)
 
 
 def _joined(escape: re.Match[str]) -> str:
@@ -170,7 +197,7 @@ def _hint(text: str, line: int) -> str:
     return ""
 
 
-def documents(text: str, source: str) -> list[Any]:
+def documents(text: str, source: str, limits: Limits = LIMITS) -> list[Any]:
     """The documents that are not empty."""
     # Files joined with `cat` keep a byte order mark at the start of each part.
     text = _as_yaml(text.replace("\n\ufeff", "\n"))
@@ -179,7 +206,7 @@ def documents(text: str, source: str) -> list[Any]:
         line = text.count("\n", 0, control.start()) + 1
         raise UserError(f"{source}, line {line}: YAML cannot hold the character {control[0]!r}; remove it")
     try:
-        _check_size(text)
+        _check_size(text, limits)
         return [document for document in yaml.load_all(text, Loader=_Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -32,8 +32,14 @@ def with_client(kubeconfig: Path | None, context: str | None, work: Callable[[Cl
         raise UserError(f"{error}; {_MENDS[error.status]}" if error.status in _MENDS else str(error)) from None
 
 
-def namespace_of(client: Client, flag: str | None, document: Document | None = None) -> str:
-    written = document.metadata.get("namespace") if document else None
-    if document and flag and written and flag != written:
+def check_namespaces_agree(flag: str | None, document: Document) -> None:
+    written = document.metadata.get("namespace")
+    if flag and written and flag != written:
         raise UserError(f"{document.name} is in namespace {written}, not {flag}; drop -n or change metadata.namespace")
+
+
+def namespace_of(client: Client, flag: str | None, document: Document | None = None) -> str:
+    if document:
+        check_namespaces_agree(flag, document)
+    written = document.metadata.get("namespace") if document else None
     return checked_name("namespace", flag or written or client.credentials.namespace)

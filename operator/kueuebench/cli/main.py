@@ -10,6 +10,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.cli import (
     compare,
     diagnose,
+    export,
     fetch,
     importing,
     operator,
@@ -31,6 +32,7 @@ app.command()(preflight.preflight)
 app.command()(fetch.fetch)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(export.export)
 app.command()(diagnose.diagnose)
 app.command()(resources.resources)
 app.command()(operator.operator)

@@ -26,6 +26,34 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+_SANDBOX = "The sandbox's cluster"
+Setup = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="PATH",
+        help="A file or folder with your queues, Kueue Configuration or nodes; may be repeated, and the later wins.",
+        rich_help_panel=_SANDBOX,
+    ),
+]
+KueueVersion = Annotated[
+    str | None, typer.Option(help="A release of Kueue to build and run, such as v0.19.2.", rich_help_panel=_SANDBOX)
+]
+KueueBinary = Annotated[Path | None, typer.Option(help="Another build of Kueue to run.", rich_help_panel=_SANDBOX)]
+KueueManifests = Annotated[
+    Path | None,
+    typer.Option(
+        help="With --kueue-binary: its manifests.yaml, or the output of helm template.", rich_help_panel=_SANDBOX
+    ),
+]
+CheckDelay = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DURATION",
+        help="How long the stand-in takes to answer the set-up's admission checks; 0s at first.",
+        rich_help_panel=_SANDBOX,
+    ),
+]
+
 File = Annotated[
     Path | None,
     typer.Option("--file", "-f", help="A file of BenchmarkRuns, or - for standard input.", rich_help_panel=_RUN),

@@ -1,9 +1,6 @@
 """`kueuebench run`."""
 
-import signal
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,25 +13,6 @@ if TYPE_CHECKING:
     from kueuebench.api.documents import Document
     from kueuebench.api.names import Json
     from kueuebench.kube.client import Client
-
-SANDBOX_TENANTS = ("team-a", "team-b")
-
-
-@contextmanager
-def _sandbox(namespace: str) -> Iterator[Path]:
-    """A sandbox for this command alone. Gives the kubeconfig of the namespace's tenant, or the admin's."""
-    from kueuebench.cli import terminal
-    from kueuebench.sandbox import Options, Sandbox
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="kueuebench-") as folder:
-        sandbox = Sandbox(Path(folder))
-        sandbox.up(Options(), terminal.say)
-        try:
-            yield sandbox.tenant_kubeconfig(namespace) if namespace in SANDBOX_TENANTS else sandbox.kubeconfig
-        finally:
-            sandbox.down()
-            terminal.say("The sandbox is stopped.")
 
 
 async def _run_one(
@@ -89,8 +67,13 @@ def run(
     ] = None,
     sandbox: Annotated[
         bool,
-        typer.Option("--sandbox", help="Start a sandbox for this run, as its tenant team-a, and stop it afterwards."),
+        typer.Option("--sandbox", help="Start a sandbox for this run, and stop it afterwards."),
     ] = False,
+    setup: options.Setup = None,
+    kueue_version: options.KueueVersion = None,
+    kueue_binary: options.KueueBinary = None,
+    kueue_manifests: options.KueueManifests = None,
+    admission_check_delay: options.CheckDelay = None,
     url: options.Url = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -100,21 +83,39 @@ def run(
     """Apply a BenchmarkRun, show its progress, and print its results."""
     from kueuebench.cli import cluster, downloading, inputs, terminal
 
-    runs = inputs.RunFlags(file, name, queue, profile, scenario, counts, repeats).runs("bench" if sandbox else None)
+    flags = inputs.RunFlags(file, name, queue, profile, scenario, counts, repeats)
     if sandbox and (kubeconfig or context or url):
         raise UserError("--sandbox starts a cluster of its own; drop it, or drop --kubeconfig, --context and --url")
+    if not sandbox and (setup or kueue_version or kueue_binary or kueue_manifests or admission_check_delay):
+        raise UserError("--setup, --admission-check-delay and the --kueue flags describe a sandbox; add --sandbox")
+    runs = flags.runs("bench" if sandbox else None)
     folders = [output and (output / document.name if len(runs) > 1 else output) for document in runs]
-    if sandbox:
-        namespace = namespace or runs[0].metadata.get("namespace") or SANDBOX_TENANTS[0]
-        for folder in filter(None, folders):
-            downloading.check_folder(folder, None)
 
     async def work(client: "Client") -> list[tuple["Json", int]]:
         places = [cluster.namespace_of(client, namespace, document) for document in runs]
         return [await _run_one(client, *one, url, as_json) for one in zip(runs, places, folders, strict=True)]
 
-    with _sandbox(namespace or "") if sandbox else nullcontext(kubeconfig) as config:
-        ended = cluster.with_client(config, context, work)
+    with ExitStack() as stack:
+        if sandbox:
+            from kueuebench.cli import one_off
+            from kueuebench.sandbox import Options, control
+            from kueuebench.setups import reading
+
+            for folder in filter(None, folders):
+                downloading.check_folder(folder, None)
+            chosen = Options(
+                setup=tuple(setup or ()),
+                kueue_version=kueue_version,
+                kueue_binary=kueue_binary,
+                kueue_manifests=kueue_manifests,
+                admission_check_delay=admission_check_delay,
+            )
+            given = reading.read(chosen.setup)
+            for document in runs:
+                document.metadata["namespace"] = one_off.namespace_for(document, namespace, given)
+            blueprint = control.plan(chosen, given, terminal.say)
+            kubeconfig = stack.enter_context(one_off.sandbox(blueprint, runs, terminal.say))
+        ended = cluster.with_client(kubeconfig, context, work)
     if as_json:
         objects = [obj for obj, _ in ended]
         terminal.print_json(objects[0] if len(objects) == 1 else {"apiVersion": "v1", "kind": "List", "items": objects})

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kueuebench.api.errors import UserError
+from kueuebench.cli import options
 
 if TYPE_CHECKING:
-    from kueuebench.sandbox import Sandbox
+    from kueuebench.sandbox import Options, Sandbox
 
 app = typer.Typer(no_args_is_help=True, help="A local control plane with real Kueue and simulated nodes. No Docker.")
 
@@ -27,24 +28,37 @@ def _sandbox(folder: Path) -> "Sandbox":
 
 
 def _say(message: str) -> None:
-    typer.echo(message, err=True)
+    from kueuebench.cli import terminal
+
+    terminal.say(message)
 
 
-def _clean_up_when_ended() -> None:
+def clean_up_when_ended() -> None:
     """Makes `kill` and a closed terminal unwind as Ctrl-C does, so that nothing half-started stays."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
 
 
+def _with_setup(last: "Options", paths: list[Path]) -> "Options":
+    """Another set-up brings its own nodes and Configuration, so the last numbers for those do not carry over."""
+    setup = tuple(path.expanduser().resolve() for path in paths)
+    return last if setup == last.setup else replace(last, setup=setup, nodes=None, kueue_qps=None)
+
+
 @app.command()
 def up(
     folder: Dir = DEFAULT_DIR,
+    setup: options.Setup = None,
+    no_setup: Annotated[bool, typer.Option("--no-setup", help="Go back to the stock queues and nodes.")] = False,
     nodes: Annotated[int | None, typer.Option(help="How many simulated nodes; 20 at first.")] = None,
     kueue_qps: Annotated[
         int | None, typer.Option(help="Kueue's client QPS; 1000 at first. Its burst is twice that.")
     ] = None,
-    kueue_binary: Annotated[Path | None, typer.Option(help="Another build of Kueue to run.")] = None,
+    kueue_version: options.KueueVersion = None,
+    kueue_binary: options.KueueBinary = None,
+    kueue_manifests: options.KueueManifests = None,
+    admission_check_delay: options.CheckDelay = None,
     stock_kueue: Annotated[
         bool, typer.Option("--stock-kueue", help="Go back to the sandbox's own build of Kueue.")
     ] = False,
@@ -55,21 +69,31 @@ def up(
     ] = None,
 ) -> None:
     """Start the sandbox, and return when a run can start. An option that is not given stays as it last was."""
-    if stock_kueue and kueue_binary:
-        raise UserError("--stock-kueue and --kueue-binary each choose a build of Kueue; drop one")
-    _clean_up_when_ended()
+    from kueuebench.sandbox.install import KUEUE
+
+    if stock_kueue and (kueue_binary or kueue_version):
+        other = "--kueue-binary" if kueue_binary else "--kueue-version"
+        raise UserError(f"--stock-kueue and {other} each choose a build of Kueue; drop one")
+    if setup and no_setup:
+        raise UserError("--setup and --no-setup contradict each other; drop one")
+    clean_up_when_ended()
     began = time.monotonic()
     sandbox = _sandbox(folder)
-    last = sandbox.options
-    options = replace(
+    last = _with_setup(sandbox.options, setup or []) if setup or no_setup else sandbox.options
+    if stock_kueue or kueue_version or kueue_binary:
+        # A set-up may name a release, and only a flag wins over that.
+        version = KUEUE.version if stock_kueue and last.setup else kueue_version
+        last = replace(last, kueue_version=version, kueue_binary=kueue_binary, kueue_manifests=None)
+    chosen = replace(
         last,
         nodes=last.nodes if nodes is None else nodes,
         kueue_qps=last.kueue_qps if kueue_qps is None else kueue_qps,
-        kueue_binary=None if stock_kueue else kueue_binary or last.kueue_binary,
+        kueue_manifests=kueue_manifests or last.kueue_manifests,
+        admission_check_delay=admission_check_delay or last.admission_check_delay,
         operator=operator,
         slow_nodes=last.slow_nodes if slow_nodes is None else slow_nodes,
     )
-    sandbox.up(options, _say)
+    sandbox.up(chosen, _say)
     _say(f"Ready in {time.monotonic() - began:.0f} s. To use it as its admin:")
     typer.echo(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
     typer.echo(f'export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"')
@@ -104,13 +128,16 @@ def status(folder: Dir = DEFAULT_DIR) -> None:
 @app.command()
 def restart(
     component: Annotated[
-        str, typer.Argument(help="etcd, apiserver, controller-manager, scheduler, kueue, nodes or operator.")
+        str,
+        typer.Argument(
+            help="etcd, apiserver, controller-manager, scheduler, kueue, nodes, operator or admission-checks."
+        ),
     ],
     folder: Dir = DEFAULT_DIR,
     kueue_qps: Annotated[int | None, typer.Option(help="With kueue: its new client QPS.")] = None,
     slow_nodes: Annotated[bool | None, typer.Option(help="With nodes: whether they are slow from now on.")] = None,
 ) -> None:
     """Start one component again, dead or alive, and return when it is ready."""
-    _clean_up_when_ended()
+    clean_up_when_ended()
     _sandbox(folder).restart(component, kueue_qps=kueue_qps, slow_nodes=slow_nodes, say=_say)
     _say(f"{component} is ready.")

@@ -27,6 +27,12 @@ def store(folder: Path, contents: dict[str, bytes]) -> list[Path]:
     return [folder / name for name in contents]
 
 
+def require_empty(folder: Path) -> None:
+    """For a command whose files would mix with, or replace, those of an earlier one."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"-o: {folder} is not an empty folder; name a new one, or empty it")
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
     """Turns a table that cannot be read into an error for the user."""

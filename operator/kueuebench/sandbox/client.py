@@ -3,26 +3,30 @@
 import http.client
 import json
 import ssl
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 from kueuebench.api.names import Json
 from kueuebench.sandbox import credentials
 from kueuebench.sandbox.folder import Folder, State
+from kueuebench.setups.kinds import KINDS
 
 
 class RequestError(Exception):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, detail: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.detail = detail
+        """The server's own words."""
 
 
 def collection(item: Json) -> str:
-    """Where an object is created. Every kind that the sandbox makes has a regular plural."""
-    version, kind = item["apiVersion"], item["kind"].lower()
+    """Where an object is created. Kinds that no set-up holds have a regular plural."""
+    version, kind = item["apiVersion"], item["kind"]
+    plural = KINDS[kind].plural if kind in KINDS else f"{kind.lower()}s"
     namespace = item["metadata"].get("namespace")
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{kind}{'es' if kind.endswith('s') else 's'}"
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
 
 
 class Client:
@@ -49,12 +53,22 @@ class Client:
     def items(self, path: str) -> list[Json]:
         return list(self.call("GET", path)["items"])
 
-    def create(self, item: Json) -> bool:
+    def create(self, item: Json, *, strict: bool = False) -> bool:
         """Leaves an object of that name as it is, and then returns False."""
         try:
-            self.call("POST", collection(item), item)
+            self.call("POST", collection(item) + "?fieldValidation=Strict" * strict, item)
         except RequestError as error:
             if error.status == http.client.CONFLICT:
+                return False
+            raise
+        return True
+
+    def delete(self, path: str) -> bool:
+        """False if there is no such object. One with a finalizer stays for a while."""
+        try:
+            self.call("DELETE", path)
+        except RequestError as error:
+            if error.status == http.client.NOT_FOUND:
                 return False
             raise
         return True
@@ -78,6 +92,8 @@ class Client:
         except (OSError, http.client.HTTPException) as error:
             raise RequestError(f"{method} {url}: {error}") from error
         if response.status >= 300:
-            detail = answer.decode(errors="replace")[:600]
-            raise RequestError(f"{method} {url}: {response.status} {detail}", response.status)
+            detail = answer.decode(errors="replace")
+            with suppress(ValueError, LookupError, TypeError):
+                detail = json.loads(detail)["message"]
+            raise RequestError(f"{method} {url}: {response.status} {detail[:600]}", response.status, detail[:600])
         return answer

@@ -6,7 +6,7 @@ import sys
 from kueuebench.api.names import Json
 from kueuebench.sandbox import generated, kueue, stages
 from kueuebench.sandbox.cache import Say
-from kueuebench.sandbox.folder import LOOPBACK, Folder, State
+from kueuebench.sandbox.folder import LOOPBACK, STAND_IN, Folder, State
 
 CLIENT_QPS = 2000
 CONTROLLERS = (
@@ -45,6 +45,7 @@ def _stock(name: str, folder: Folder, state: State) -> list[str]:
         "kueue": _kueue,
         "nodes": _nodes,
         "operator": _operator,
+        STAND_IN: _stand_in,
     }
     return builders[name](folder, state)
 
@@ -60,7 +61,7 @@ def environment(name: str, folder: Folder) -> dict[str, str]:
         for key, value in os.environ.items()
         if not key.upper().endswith("_PROXY") and not key.startswith(("ETCD_", "KWOK_", "KUBERNETES_", "KUBECONFIG"))
     }
-    if name == "operator" and "PYTHONPATH" in kept:
+    if name in ("operator", STAND_IN) and "PYTHONPATH" in kept:
         kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, kept["PYTHONPATH"].split(os.pathsep)))
     return kept | {"NO_PROXY": "*", "no_proxy": "*", "KWOK_WORKDIR": str(folder.config), "PYTHONUNBUFFERED": "1"}
 
@@ -171,6 +172,11 @@ def _nodes(_: Folder, state: State) -> list[str]:
         f"--server-address={state.address('nodes')}",
         "--config=config/nodes.yaml",
     ]
+
+
+def _stand_in(_: Folder, state: State) -> list[str]:
+    module = "kueuebench.sandbox.admission_checks"
+    return [sys.executable, "-m", module, "config/nodes.kubeconfig", str(state.ports[STAND_IN])]
 
 
 def _operator(folder: Folder, _: State) -> list[str]:

@@ -1,6 +1,6 @@
 """The sandbox's commands."""
 
-import os
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -10,12 +10,15 @@ from pathlib import Path
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.sandbox import cache, components, credentials, install, operator_settings, ports
+from kueuebench.sandbox import blueprint, cache, components, credentials, install, kueue, operator_settings, ports
+from kueuebench.sandbox.blueprint import Blueprint
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError
-from kueuebench.sandbox.folder import COMPONENTS, PORTS, TENANTS, Flags, Folder, Options, State, write
+from kueuebench.sandbox.folder import COMPONENTS, PORTS, STAND_IN, TENANTS, Flags, Folder, Options, State, write
 from kueuebench.sandbox.processes import GRACE_SECONDS, Processes
 from kueuebench.sandbox.startup import Startup
+from kueuebench.setups import reading
+from kueuebench.setups.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -87,22 +90,33 @@ class Sandbox:
         Without `options`, it has those that it last ran with, and the operator.
         """
         options = _checked(options or replace(self.options, operator=True))
-        install.require_extra()
+        with self._file_errors():
+            self._folder.require_ours_or_empty()
+            setup = self._setup(options, say)
+        if self.is_up:
+            with self._exclusive(say):
+                if self.is_up:
+                    self._revive(options, setup, say)
+                    return
+        self.start(plan(options, setup, say), say)
+
+    def start(self, drawn: Blueprint, say: Say = silent) -> None:
+        """`up`, for a caller that has had the options and the set-up checked by `plan`."""
         with self._file_errors():
             self._folder.require_ours_or_empty()
             self.dir.mkdir(parents=True, exist_ok=True)
         with self._exclusive(say):
             if self.is_up:
-                self._revive(options, say)
+                self._revive(drawn.options, drawn.given, say)
             else:
-                self._start(options, say)
+                self._start(drawn, say)
 
-    def down(self) -> None:
-        """Ends the sandbox's processes and keeps its files."""
+    def down(self, grace: float = GRACE_SECONDS) -> None:
+        """Ends the sandbox's processes, by force after `grace` seconds, and keeps its files."""
         self._folder.load()
         with self._exclusive():
             # Before any write, so that it works on a full disk.
-            self._stop(self._processes.names())
+            self._stop(self._processes.names(), grace)
             self._folder.save(self._folder.load().model_copy(update={"up": False}))
 
     def stop(self, component: str) -> None:
@@ -159,44 +173,71 @@ class Sandbox:
             state.extra_schedulers[name] = (profile or {}) | {"schedulerName": scheduler_name}
             return self._start_extra(name, state)
 
-    def _start(self, options: Options, say: Say) -> None:
-        programs = install.programs(options.kueue_binary, say)
+    def _last_setup(self) -> Setup:
+        file = self._folder.setup_file
+        return Setup.model_validate_json(file.read_bytes()) if file.exists() else Setup()
+
+    def _setup(self, options: Options, say: Say) -> Setup:
+        gone = [path for path in options.setup if not path.exists()]
+        if gone and options.setup == self.options.setup:
+            say(f"{gone[0]} is gone, so the set-up stays as it was last read")
+            return self._last_setup()
+        return reading.read(options.setup)
+
+    def _start(self, drawn: Blueprint, say: Say) -> None:
         self._folder.require_ours_or_empty()
         # An `up` that was killed outright may have left some.
         self._stop(self._processes.names(), grace=0)
-        with ports.reserved(PORTS) as picked:
-            state = State(options=options, options_before=self.options, programs=programs, ports=picked)
+        with ports.reserved([*PORTS, *[STAND_IN] * drawn.has_admission_checks]) as picked:
+            state = State(
+                options=drawn.options,
+                options_before=self.options,
+                programs=drawn.programs,
+                ports=picked,
+                kueue=drawn.kueue,
+            )
             if self._folder.state_file.exists():
-                _tell_options(self.options, options, say)
-            self._write_files(state, say)
+                _tell_options(self.options, drawn.options, say)
+            self._write_files(state, drawn, say)
             with self._starting(state, say) as startup:
-                startup.everything()
+                startup.everything(drawn)
+                write(self._folder.setup_file, drawn.given.model_dump_json())
                 state.up = True
                 state.options_before = None
                 self._folder.save(state)
 
-    def _write_files(self, state: State, say: Say) -> None:
+    def _write_files(self, state: State, drawn: Blueprint, say: Say) -> None:
         folder = self._folder
         folder.save(state)
-        operator_settings.point_at(folder, state, say)
+        if state.kueue.configuration:
+            say(f"Kueue runs with the Configuration of {drawn.given.configuration_file}, changed for a local process:")
+            for change in kueue.changes(folder, state):
+                say(f"  {change}")
+        operator_settings.point_at(folder, state, say, drawn.given.queue_namespaces)
         credentials.issue(folder, state, say=say)
+        write(folder.webhooks_file, json.dumps(drawn.release.webhooks))
         write(folder.artifacts_url_file, state.url("operator") + "\n")
         folder.artifacts.mkdir(exist_ok=True)
         folder.kubectl.parent.mkdir(exist_ok=True)
         folder.kubectl.unlink(missing_ok=True)
         folder.kubectl.symlink_to(state.programs.kubectl)
 
-    def _revive(self, options: Options, say: Say) -> None:
+    def _revive(self, options: Options, setup: Setup, say: Say) -> None:
         state = self._folder.load()
         running = state.options
         if replace(options, operator=running.operator) != running:
             raise UserError(
-                f"the sandbox in {self.dir} is already up with {' '.join(running.flags())}. "
+                f"the sandbox in {self.dir} is already up with {' '.join(filter(None, running.flags()))}. "
                 "Give no other options, or run `kueuebench sandbox down` first."
+            )
+        if setup.wire() != self._last_setup().wire():
+            raise UserError(
+                f"the set-up has changed since the sandbox in {self.dir} came up. "
+                "Run `kueuebench sandbox down` first, and the next `up` takes the changes."
             )
         say("The sandbox is already up")
         with self._starting(state, say) as startup:
-            for name in COMPONENTS:
+            for name in [*COMPONENTS, *[STAND_IN] * (STAND_IN in state.ports)]:
                 if not self._processes.pid(name) and (name != "operator" or options.operator):
                     say(f"Starting {name}, which was not running")
                     startup.component(name)
@@ -264,24 +305,29 @@ class Sandbox:
 
 
 def _checked(options: Options) -> Options:
+    """With whole paths, since a later command may run in another folder."""
     if not sys.platform.startswith("linux"):
         raise UserError("the sandbox runs on Linux only. Use a Linux virtual machine, or a cluster of your own.")
-    if options.kueue_binary is None:
-        return options
-    binary = Path(options.kueue_binary).expanduser().resolve()
-    if not binary.is_file() or not os.access(binary, os.X_OK):
-        raise UserError(
-            f"--kueue-binary {binary} is not an executable file. "
-            "Build one with `go build ./cmd/kueue`, or pass --stock-kueue."
-        )
-    return replace(options, kueue_binary=binary)
+    install.require_extra()
+    binary, manifests = options.kueue_binary, options.kueue_manifests
+    return replace(
+        options,
+        kueue_binary=blueprint.check_binary(Path(binary), "--kueue-binary") if binary else None,
+        kueue_manifests=Path(manifests).expanduser().resolve() if manifests else None,
+        setup=tuple(Path(path).expanduser().resolve() for path in options.setup),
+    )
+
+
+def plan(options: Options, setup: Setup, say: Say = silent) -> Blueprint:
+    """Checks a set-up, and installs what it needs. It starts nothing."""
+    return blueprint.draw(_checked(options), setup, say)
 
 
 def _tell_options(before: Options, now: Options, say: Say) -> None:
     for old, new, default in zip(before.flags(), now.flags(), Options().flags(), strict=True):
-        if old != new:
+        if old != new and old and new:
             say(f"Replacing {old} with {new}")
-        elif new != default:
+        elif old == new and new not in ("", default):
             say(f"Keeping {new}")
     if now.operator and not before.operator:
         say("The last `up` left the operator out, and this one does not; --no-operator holds for one `up`")

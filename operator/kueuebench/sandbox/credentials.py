@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from kueuebench.api.names import Json
+from kueuebench.api.names import KUEUE_NAMESPACE, Json
 from kueuebench.sandbox import generated
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.folder import LOOPBACK, TENANTS, Folder, State, write
 
-KUEUE_NAMESPACE = "kueue-system"
 # Kueue replaces a pair that lacks these names.
 CA_NAME = "kueue-ca"
 WEBHOOK_NAME = f"kueue-webhook-service.{KUEUE_NAMESPACE}.svc"

@@ -34,8 +34,8 @@ def update(folder: Folder, path: Path, documents: Sequence[Json], say: Say, fixe
             rewrite(path, documents, say, "any edits, as an earlier release wrote it")
     else:
         merge = _Merge(fixed)
-        edited = _read(path)
-        merged = merge.documents(_read(last_file), edited, documents)
+        edited = read(path)
+        merged = merge.documents(read(last_file), edited, documents)
         if merged != edited:
             lost = f"your edits to {', '.join(merge.replaced)}" if merge.replaced else None
             rewrite(path, merged, say, lost)
@@ -61,7 +61,7 @@ def _text(documents: Sequence[Json]) -> str:
     return yaml.safe_dump_all(documents, sort_keys=False)
 
 
-def _read(path: Path) -> list[Json]:
+def read(path: Path) -> list[Json]:
     fix = "Correct it, or delete it to have it written anew."
     try:
         documents = loading.read_documents(path)

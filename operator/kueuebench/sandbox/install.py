@@ -22,7 +22,10 @@ KUBERNETES_VERSION = "1.34.3"
 GO_VERSION = (1, 26)
 PINS = Path(__file__).parent / "pins"
 PROGRESS_SECONDS = 15
-_KUBERNETES = [f"kubernetes-server=={KUBERNETES_VERSION}", f"kubernetes-client=={KUBERNETES_VERSION}"]
+MANIFESTS = "manifests.yaml"
+_NEEDS = "It needs the network, 2 GB of memory and 5 GB of disk. Try again to go on from here."
+_KUBERNETES_SERVER = f"kubernetes-server=={KUBERNETES_VERSION}"
+_KUBERNETES_CLIENT = f"kubernetes-client=={KUBERNETES_VERSION}"
 
 
 @dataclass(frozen=True)
@@ -74,17 +77,19 @@ def require_extra() -> None:
         raise UserError(f"the sandbox needs {' and '.join(missing)}. Run: pip install 'kueuebench[sandbox]'")
 
 
-def programs(kueue_binary: Path | None, say: Say) -> Programs:
-    """Everything that a sandbox runs, installed now where the cache lacks it."""
-    _announce([ETCD, KWOK] if kueue_binary else [ETCD, KWOK, KUEUE], say)
-    server, client = _KUBERNETES
+def programs(
+    kueue_binary: Path | None, say: Say, *, version: str = KUEUE.version, manifests: Path | None = None
+) -> Programs:
+    """Everything that a sandbox runs, installed now where the cache lacks it. `version` is Kueue's."""
+    is_stock = not kueue_binary and version == KUEUE.version
+    _announce([ETCD, KWOK, KUEUE] if is_stock else [ETCD, KWOK], say)
     return Programs(
-        kubernetes=conda_tool(server, "kube-apiserver", say).parent,
-        kubectl=conda_tool(client, "kubectl", say),
+        kubernetes=conda_tool(_KUBERNETES_SERVER, "kube-apiserver", say).parent,
+        kubectl=conda_tool(_KUBERNETES_CLIENT, "kubectl", say),
         etcd=_built(ETCD, say),
         kwok=_built(KWOK, say),
-        kueue=kueue_binary or _built(KUEUE, say),
-        kueue_manifests=_kueue_manifests(say),
+        kueue=kueue_binary or (_built(KUEUE, say) if is_stock else _built_release(version, say)),
+        kueue_manifests=manifests or kueue_manifests(version, say),
     )
 
 
@@ -140,41 +145,69 @@ def _go_environment() -> dict[str, str]:
     return inherited | {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off", "GO111MODULE": "on"}
 
 
+def _build(command: GoCommand, version: str, module: Path, output: Path, say: Say) -> None:
+    """`module` is the folder whose go.mod decides the dependencies."""
+    line: list[str | Path] = [go(say), "build", "-v", "-trimpath", "-mod=readonly", "-buildvcs=false"]
+    if command.version_variable:
+        line += ["-ldflags", f"-X {command.version_variable}={version}"]
+    line += ["-o", output / command.name, command.module + command.package]
+    doing = f"Building {command.name} {version}"
+    say(doing)
+    _run(doing, line, say, module)
+
+
 def _built(command: GoCommand, say: Say) -> Path:
     def fill(partial: Path) -> None:
-        line: list[str | Path] = [go(say), "build", "-v", "-trimpath", "-mod=readonly", "-buildvcs=false"]
-        if command.version_variable:
-            line += ["-ldflags", f"-X {command.version_variable}={command.version}"]
-        line += ["-o", partial / command.name, command.module + command.package]
-        doing = f"Building {command.name} {command.version}"
-        say(doing)
-        _run(doing, line, say, pin=command.pin)
+        _build(command, command.version, PINS / command.pin, partial, say)
 
     return cache.entry(command.entry, fill, say) / command.name
 
 
-def module_folder(command: GoCommand, say: Say) -> Path:
-    doing = f"Downloading {command.module}"
-    _run(doing, [go(say), "mod", "download", command.module], say, pin=command.pin)
-    listing = _run(doing, [go(say), "list", "-m", "-f", "{{.Dir}}", command.module], say, pin=command.pin)
-    return Path(listing[-1])
+def _built_release(version: str, say: Say) -> Path:
+    """Built in its own module, so that it has the very dependencies that it was released with."""
 
-
-def _kueue_manifests(say: Say) -> Path:
     def fill(partial: Path) -> None:
-        source = module_folder(KUEUE, say) / "config" / "components"
-        for part in ("crd", "rbac", "webhook"):
-            # File by file, as copytree would carry over the module cache's read-only modes.
-            for file in (source / part).rglob("*.yaml"):
-                copy = partial / file.relative_to(source)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
+        say(f"Kueue {version} is built once, in up to 8 min on 2 cores. If interrupted, it goes on from where it was.")
+        _build(KUEUE, version, _release_folder(version, say), partial, say)
 
-    return cache.entry(f"kueue-manifests-{KUEUE.version}", fill, say)
+    return cache.entry(f"kueue-{version}", fill, say) / KUEUE.name
 
 
-def _run(doing: str, line: list[str | Path], say: Say, pin: str | None = None) -> list[str]:
-    """Runs an installer to its end, with a sign of life now and then, and returns its lines of output."""
+def module_folder(command: GoCommand, say: Say) -> Path:
+    doing, pin = f"Downloading {command.module}", PINS / command.pin
+    _run(doing, [go(say), "mod", "download", command.module], say, pin)
+    return Path(_run(doing, [go(say), "list", "-m", "-f", "{{.Dir}}", command.module], say, pin)[-1])
+
+
+def _release_folder(version: str, say: Say) -> Path:
+    if version == KUEUE.version:
+        return module_folder(KUEUE, say)
+    module = f"{KUEUE.module}@{version}"
+    doing = f"Downloading {module}"
+    say(doing)
+    fix = "Check the version and the network, or build that Kueue yourself for --kueue-binary and --kueue-manifests."
+    # Outside any module, so that no go.sum is written to.
+    with tempfile.TemporaryDirectory() as outside:
+        _run(doing, [go(say), "mod", "download", module], say, Path(outside), fix)
+        return Path(_run(doing, [go(say), "list", "-m", "-f", "{{.Dir}}", module], say, Path(outside), fix)[-1])
+
+
+def kueue_manifests(version: str, say: Say) -> Path:
+    """The manifests.yaml of a release, made from its source as the release's own is."""
+
+    def fill(partial: Path) -> None:
+        source = _release_folder(version, say) / "config" / "default"
+        kubectl = conda_tool(_KUBERNETES_CLIENT, "kubectl", say)
+        _run(f"Making the manifests of Kueue {version}", [kubectl, "kustomize", source, "-o", partial / MANIFESTS], say)
+
+    return cache.entry(f"kueue-release-{version}", fill, say) / MANIFESTS
+
+
+def _run(doing: str, line: list[str | Path], say: Say, module: Path | None = None, fix: str = _NEEDS) -> list[str]:
+    """Runs an installer to its end, with a sign of life now and then, and returns its lines of output.
+
+    `module` is the folder in which Go runs.
+    """
     began = time.monotonic()
     with tempfile.NamedTemporaryFile() as log:
 
@@ -183,7 +216,7 @@ def _run(doing: str, line: list[str | Path], say: Say, pin: str | None = None) -
 
         process = subprocess.Popen(
             line,
-            cwd=PINS / pin if pin else None,
+            cwd=module,
             env=_go_environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -195,7 +228,7 @@ def _run(doing: str, line: list[str | Path], say: Say, pin: str | None = None) -
                 try:
                     process.wait(PROGRESS_SECONDS)
                 except subprocess.TimeoutExpired:
-                    say(f"{doing}: {time.monotonic() - began:.0f} s{_go_progress(output()) if pin else ''}")
+                    say(f"{doing}: {time.monotonic() - began:.0f} s{_go_progress(output()) if module else ''}")
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
@@ -203,10 +236,7 @@ def _run(doing: str, line: list[str | Path], say: Say, pin: str | None = None) -
                 process.wait()
         if process.returncode:
             tail = "\n".join(output()[-15:])
-            raise UserError(
-                f"{doing} failed with exit code {process.returncode}:\n{tail}\n"
-                "It needs the network, 2 GB of memory and 5 GB of disk. Try again to go on from here."
-            )
+            raise UserError(f"{doing} failed with exit code {process.returncode}:\n{tail}\n{fix}")
         return output()
 
 

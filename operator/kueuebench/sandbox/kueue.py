@@ -1,17 +1,19 @@
-"""Kueue's own manifests and configuration, turned from a Deployment's into a local process's."""
+"""Kueue's Configuration and webhooks, turned from a Deployment's into a local process's."""
 
-from pathlib import Path
+import copy
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from kueuebench.api.names import KUEUE_GROUP, Json
-from kueuebench.sandbox.credentials import KUEUE_NAMESPACE, encoded
-from kueuebench.sandbox.folder import LOOPBACK, Folder, State
+from kueuebench.api.names import KUEUE_GROUP, KUEUE_NAMESPACE, Json
+from kueuebench.kube import kueue_configuration, kueue_versions
+from kueuebench.sandbox import generated, release
+from kueuebench.sandbox.credentials import encoded
+from kueuebench.sandbox.folder import DEFAULT_QPS, LOOPBACK, Folder, State
+from kueuebench.sandbox.generated import Field
 
-PREFIX = "kueue-"
-API_VERSION = f"{KUEUE_GROUP}/v1beta2"
-_CONVERTED = ("localqueues", "clusterqueues", "workloads", "cohorts", "multikueueclusters")
 # The sandbox and the operator look for Kueue at these addresses, and every result states the QPS of --kueue-qps.
 FIXED_FIELDS = (
     ("health", "healthProbeBindAddress"),
@@ -22,85 +24,151 @@ FIXED_FIELDS = (
     ("webhook", "certDir"),
     ("clientConnection", "qps"),
 )
+_QPS = ("clientConnection", "qps")
+_BURST = ("clientConnection", "burst")
+_NEED_PODS = {"deployment", "statefulset", "leaderworkerset"}
 
 
-def _documents(path: Path) -> list[Json]:
-    loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return [document for document in yaml.load_all(path.read_bytes(), loader) if document]
+def _value(document: Json, field: Field) -> Any:
+    value: Any = document
+    for key in field:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
-def _kustomized(folder: Path) -> list[Json]:
-    (kustomization,) = _documents(folder / "kustomization.yaml")
-    return [document for name in kustomization["resources"] for document in _documents(folder / name)]
+def _with(document: Json, values: dict[Field, Any]) -> Json:
+    """None takes a field away, and its block too if that leaves it empty."""
+    changed = copy.deepcopy(document)
+    for field, value in values.items():
+        block = changed.setdefault(field[0], {}) if len(field) > 1 else changed
+        block[field[-1]] = value
+        if value is None:
+            del block[field[-1]]
+            if not block:
+                del changed[field[0]]
+    return changed
 
 
-def _hook(folder: Folder, state: State, path: str) -> Json:
-    return {"url": state.url("kueue-webhook") + path, "caBundle": encoded(folder.pki / "ca.crt")}
-
-
-def definitions(folder: Folder, state: State) -> list[Json]:
-    crds = _kustomized(state.programs.kueue_manifests / "crd")
-    for crd in crds:
-        if crd["spec"]["names"]["plural"] in _CONVERTED:
-            webhook = {"clientConfig": _hook(folder, state, "/convert"), "conversionReviewVersions": ["v1"]}
-            crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
-    return crds
-
-
-def installation(folder: Folder, state: State) -> list[Json]:
-    """Roles, the certificate's Secret and the webhooks, named as a real install names them."""
-    secret = {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": f"{PREFIX}webhook-server-cert", "namespace": KUEUE_NAMESPACE},
-        "data": {name: encoded(folder.pki / name) for name in ("ca.crt", "ca.key", "tls.crt", "tls.key")},
-    }
-    return [*_roles(state), secret, *_webhooks(folder, state)]
-
-
-def _roles(state: State) -> list[Json]:
-    items = _kustomized(state.programs.kueue_manifests / "rbac")
-    for item in items:
-        item["metadata"]["name"] = PREFIX + item["metadata"]["name"]
-        if "roleRef" in item:
-            item["roleRef"]["name"] = PREFIX + item["roleRef"]["name"]
-        for subject in item.get("subjects", []):
-            subject["name"] = PREFIX + subject["name"]
-            subject["namespace"] = KUEUE_NAMESPACE
-        if not item["kind"].startswith("Cluster"):
-            item["metadata"]["namespace"] = KUEUE_NAMESPACE
-    return items
-
-
-def _webhooks(folder: Folder, state: State) -> list[Json]:
-    configurations = _documents(state.programs.kueue_manifests / "webhook" / "manifests.yaml")
-    for configuration in configurations:
-        configuration["metadata"] = {"name": PREFIX + configuration["metadata"]["name"]}
-        configuration["webhooks"] = [
-            hook | {"clientConfig": _hook(folder, state, hook["clientConfig"]["service"]["path"])}
-            for hook in configuration["webhooks"]
-            if hook["rules"][0]["apiGroups"][0] in ("batch", KUEUE_GROUP)
-        ]
-    return configurations
-
-
-def configuration(folder: Folder, state: State) -> Json:
-    """The concurrency is that of Kueue's released manifests."""
+def _stock(api_version: str) -> Json:
+    """The concurrency is that of Kueue 0.17's manifests."""
     concurrency = {"Workload": 5, "LocalQueue": 1, "Cohort": 1, "ClusterQueue": 1, "ResourceFlavor": 1}
     return {
-        "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+        "apiVersion": f"{kueue_versions.CONFIGURATION_GROUP}/{api_version}",
         "kind": "Configuration",
-        "namespace": KUEUE_NAMESPACE,
-        "health": {"healthProbeBindAddress": state.address("kueue")},
-        "metrics": {"bindAddress": state.address("kueue-metrics"), "enableClusterQueueResources": True},
-        "pprofBindAddress": state.address("kueue-pprof"),
-        "webhook": {"host": LOOPBACK, "port": state.ports["kueue-webhook"], "certDir": str(folder.pki)},
-        "leaderElection": {"leaderElect": False},
+        "metrics": {"enableClusterQueueResources": True},
         "controller": {
             "groupKindConcurrency": {"Job.batch": 5, "Pod": 5}
             | {f"{kind}.{KUEUE_GROUP}": workers for kind, workers in concurrency.items()}
         },
-        "clientConnection": {"qps": state.options.kueue_qps, "burst": 2 * state.options.kueue_qps},
+        "clientConnection": {"qps": DEFAULT_QPS, "burst": 2 * DEFAULT_QPS},
         "integrations": {"frameworks": ["batch/job"]},
-        "featureGates": {"VisibilityOnDemand": False},
     }
+
+
+def _given(state: State) -> Json:
+    return state.kueue.configuration or _stock(state.kueue.api_version)
+
+
+def _local(folder: Folder, state: State) -> dict[Field, Any]:
+    """What a local process needs."""
+    given = _given(state)
+    values: dict[Field, Any] = {
+        ("namespace",): KUEUE_NAMESPACE,
+        ("health", "healthProbeBindAddress"): state.address("kueue"),
+        ("health", "readinessEndpointName"): None,
+        ("metrics", "bindAddress"): state.address("kueue-metrics"),
+        ("pprofBindAddress",): state.address("kueue-pprof"),
+        ("webhook", "host"): LOOPBACK,
+        ("webhook", "port"): state.ports["kueue-webhook"],
+        ("webhook", "certDir"): str(folder.pki),
+        # Without its own certificates, it reads those for metrics from a fixed path under /etc.
+        ("internalCertManagement",): None,
+        # A restart would wait for the Lease to run out.
+        ("leaderElection", "leaderElect"): False,
+        # The visibility server listens on all addresses, at one port for all sandboxes.
+        ("featureGates", "VisibilityOnDemand"): False,
+    }
+    # Kueue refuses a selector that takes in its own namespace.
+    for key in ("managedJobsNamespaceSelector", "integrations"):
+        moved = release.moved(given.get(key), given.get("namespace", KUEUE_NAMESPACE))
+        if moved != given.get(key):
+            values[key,] = moved
+    return values
+
+
+def configuration(folder: Folder, state: State) -> Json:
+    qps = state.options.kueue_qps
+    return _with(_given(state), _local(folder, state) | ({_QPS: qps, _BURST: 2 * qps} if qps else {}))
+
+
+def changes(folder: Folder, state: State) -> Iterator[str]:
+    """A line for each field in which it differs from the set-up's."""
+    given, used = _given(state), configuration(folder, state)
+
+    def shown(value: Any) -> str:
+        return "absent" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+    for field in [*_local(folder, state), _QPS, _BURST]:
+        if _value(given, field) != _value(used, field):
+            yield f"{'.'.join(field)}: {shown(_value(given, field))} -> {shown(_value(used, field))}"
+
+
+def in_use(folder: Folder) -> Json:
+    """With the user's edits to the file."""
+    documents = generated.read(folder.config / "kueue.yaml")
+    return documents[0] if documents else {}
+
+
+def client_qps(used: Json) -> int | None:
+    """None where Kueue's default holds, or no limit."""
+    qps = _value(used, _QPS)
+    return round(qps) if isinstance(qps, int | float) and qps >= 1 else None
+
+
+def config_map(folder: Folder, state: State) -> Json:
+    """As a real install has it, for the operator and for `export`. Our addresses are no part of a set-up."""
+    given = _given(state)
+    shown = _with(in_use(folder), {field: _value(given, field) for field in _local(folder, state)})
+    labels = {kueue_configuration.VERSION_LABEL: state.kueue.version or ""}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": kueue_configuration.CONFIG_MAP, "namespace": KUEUE_NAMESPACE, "labels": labels},
+        "data": {kueue_configuration.CONFIG_MAP_KEY: yaml.safe_dump(shown)},
+    }
+
+
+def client_config(folder: Folder, state: State, path: str) -> Json:
+    return {"url": state.url("kueue-webhook") + path, "caBundle": encoded(folder.pki / "ca.crt")}
+
+
+def certificate(folder: Folder) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": f"{release.PREFIX}webhook-server-cert", "namespace": KUEUE_NAMESPACE},
+        "data": {name: encoded(folder.pki / name) for name in ("ca.crt", "ca.key", "tls.crt", "tls.key")},
+    }
+
+
+def webhooks(folder: Folder, state: State, of_release: list[Json]) -> list[Json]:
+    """For Kueue's own kinds and the integrations that are on. An integration's name ends in its kind."""
+    frameworks = _value(in_use(folder), ("integrations", "frameworks")) or ["batch/job"]
+    managed = {str(framework).rpartition("/")[2] for framework in frameworks}
+    if managed & _NEED_PODS:
+        managed.add("pod")
+
+    def is_wanted(rule: Json) -> bool:
+        return rule["apiGroups"][0] == KUEUE_GROUP or rule["resources"][0].removesuffix("s") in managed
+
+    return [
+        configuration
+        | {
+            "webhooks": [
+                hook | {"clientConfig": client_config(folder, state, hook["clientConfig"]["service"]["path"])}
+                for hook in configuration["webhooks"]
+                if is_wanted(hook["rules"][0])
+            ]
+        }
+        for configuration in of_release
+    ]

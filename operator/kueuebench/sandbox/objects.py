@@ -1,20 +1,19 @@
-"""What the sandbox's cluster holds at the start: namespaces, accounts, queues and nodes."""
+"""What every sandbox holds, namespaces and accounts, and the stock queues."""
 
 from kueuebench.api import names, rbac
-from kueuebench.api.names import Json
-from kueuebench.sandbox import kueue
-from kueuebench.sandbox.credentials import KUEUE_NAMESPACE
+from kueuebench.api.names import KUEUE_GROUP, KUEUE_NAMESPACE, Json
+from kueuebench.kube.kueue_versions import NEWEST
 from kueuebench.sandbox.folder import PLATFORM, TENANTS
+from kueuebench.setups.setup import Entry
 
+_KUEUE = f"{KUEUE_GROUP}/{NEWEST}"
 RBAC = "rbac.authorization.k8s.io"
 QUEUE = "bench"
 FLAVOR = "default"
-NODE_LABEL = f"{names.GROUP}/sandbox-node"
 PRIORITIES = {"low": 100, "medium": 1000, "high": 10000}
 QUOTAS = {tenant: {"cpu": "4", "memory": "64Gi", "ephemeral-storage": "64Gi"} for tenant in TENANTS} | {
     PLATFORM: {"cpu": "1000", "memory": "16000Gi", "ephemeral-storage": "16000Gi"}
 }
-NODE_SIZE = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 
 
 def _object(api_version: str, kind: str, name: str, namespace: str | None = None, **metadata: Json) -> Json:
@@ -33,15 +32,14 @@ def _binding(role: str, subject: Json, namespace: str | None, role_kind: str = "
     }
 
 
+def namespace(name: str) -> Json:
+    return _object("v1", "Namespace", name)
+
+
 def namespaces(operator_url: str) -> list[Json]:
-    restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
-    return [
-        _object("v1", "Namespace", KUEUE_NAMESPACE),
-        # The service proxy cannot reach loopback, so this is how a namespace that is added later finds the operator.
-        _object("v1", "Namespace", names.SYSTEM_NAMESPACE, annotations={names.URL_ANNOTATION: operator_url}),
-        _object("v1", "Namespace", PLATFORM),
-        *(_object("v1", "Namespace", tenant, labels=restricted) for tenant in TENANTS),
-    ]
+    # The service proxy cannot reach loopback, so this is how a namespace that is added later finds the operator.
+    system = _object("v1", "Namespace", names.SYSTEM_NAMESPACE, annotations={names.URL_ANNOTATION: operator_url})
+    return [system, *map(namespace, (KUEUE_NAMESPACE, PLATFORM, *TENANTS))]
 
 
 def _address_reader() -> list[Json]:
@@ -82,10 +80,25 @@ def access(artifacts_url: str) -> list[Json]:
     return items
 
 
-def queues() -> list[Json]:
-    items = [_object(kueue.API_VERSION, "ResourceFlavor", FLAVOR)]
+def runner(namespace: str, artifacts_url: str) -> list[Json]:
+    """For a namespace of a set-up. It may do all that the platform's may, and runs in `platform` may send as it."""
+    annotations = {names.URL_ANNOTATION: artifacts_url, names.ALLOW_FROM_ANNOTATION: PLATFORM}
+    account = _account(names.RUNNER, namespace)
+    manages_queues = _binding(rbac.QUEUE_MANAGER_ROLE, account, None)
+    manages_queues["metadata"]["name"] += f"-{namespace}"
+    return [
+        _object("v1", "ServiceAccount", names.RUNNER, namespace, annotations=annotations),
+        _binding(rbac.PLATFORM_RUNNER_ROLE, account, namespace),
+        manages_queues,
+    ]
+
+
+def stock_queues() -> list[Entry]:
+    restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+    items = [_object("v1", "Namespace", tenant, labels=restricted) for tenant in TENANTS]
+    items.append(_object(_KUEUE, "ResourceFlavor", FLAVOR))
     for name, value in PRIORITIES.items():
-        items.append(_object(kueue.API_VERSION, "WorkloadPriorityClass", name) | {"value": value})
+        items.append(_object(_KUEUE, "WorkloadPriorityClass", name) | {"value": value})
     for namespace, quota in QUOTAS.items():
         resources = [{"name": resource, "nominalQuota": amount} for resource, amount in quota.items()]
         policy = {
@@ -95,26 +108,11 @@ def queues() -> list[Json]:
                 {"coveredResources": list(quota), "flavors": [{"name": FLAVOR, "resources": resources}]}
             ],
         }
-        items.append(_object(kueue.API_VERSION, "ClusterQueue", namespace) | {"spec": policy})
-        items.append(_object(kueue.API_VERSION, "LocalQueue", QUEUE, namespace) | {"spec": {"clusterQueue": namespace}})
-    return items
+        items.append(_object(_KUEUE, "ClusterQueue", namespace) | {"spec": policy})
+        items.append(_object(_KUEUE, "LocalQueue", QUEUE, namespace) | {"spec": {"clusterQueue": namespace}})
+    return [Entry(obj=item, file="the stock queues") for item in items]
 
 
-def node(index: int) -> Json:
-    name = f"node-{index}"
-    labels = {
-        NODE_LABEL: "true",
-        "kubernetes.io/hostname": name,
-        "kubernetes.io/os": "linux",
-        "topology.kubernetes.io/zone": f"zone-{'abc'[index % 3]}",
-    }
-    return _object("v1", "Node", name, labels=labels, annotations={"kwok.x-k8s.io/node": "fake"}) | {
-        "status": {"capacity": NODE_SIZE, "allocatable": NODE_SIZE}
-    }
-
-
-def trial_job() -> Json:
-    """For a dry run: it comes back suspended once Kueue's webhook answers."""
-    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
-    job = _object("batch/v1", "Job", "sandbox-webhook-trial", "default", labels={names.QUEUE_LABEL: QUEUE})
-    return job | {"spec": {"template": {"spec": pod}}}
+def trial_flavor(api_version: str) -> Json:
+    """For a dry run: it comes back with a finalizer once Kueue's webhook answers."""
+    return _object(f"{KUEUE_GROUP}/{api_version}", "ResourceFlavor", "sandbox-webhook-trial")

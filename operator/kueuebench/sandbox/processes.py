@@ -93,7 +93,12 @@ class Processes:
             for file in self._files(name):
                 file.unlink(missing_ok=True)
 
-    def log_tail(self, name: str, lines: int = 15) -> str:
+    def log_size(self, name: str) -> int:
+        log = self._folder.log(name)
+        return log.stat().st_size if log.exists() else 0
+
+    def log_since(self, name: str, start: int) -> str:
+        """The last 256 KiB of what it has logged since its log had that size."""
         with self._folder.log(name).open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 65536))
-            return "\n".join(line[:400] for line in log.read().decode(errors="replace").splitlines()[-lines:])
+            log.seek(max(start, log.seek(0, os.SEEK_END) - 2**18))
+            return log.read().decode(errors="replace")

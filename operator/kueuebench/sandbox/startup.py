@@ -1,24 +1,28 @@
 """Starts components in order, fills the cluster, and waits until a run can start."""
 
+import json
 import time
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 
 from kueuebench.api import crd, names
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.sandbox import components, credentials, generated, kueue, objects
+from kueuebench.sandbox import components, credentials, generated, kueue, kueue_log, objects
+from kueuebench.sandbox.blueprint import Blueprint
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError, collection
-from kueuebench.sandbox.folder import TENANTS, Folder, State
+from kueuebench.sandbox.contents import Contents
+from kueuebench.sandbox.folder import STAND_IN, TENANTS, Folder, State
 from kueuebench.sandbox.processes import Processes
 
 PATIENCE_SECONDS = 120.0
+LOG_LINES = 15
 
 
-def _holds(item: Json, condition: str) -> bool:
-    conditions = item.get("status", {}).get("conditions") or []
-    return any(each["type"] == condition and each["status"] == "True" for each in conditions)
+def _addresses(webhook_configuration: Json) -> list[str | None]:
+    return [hook["clientConfig"].get("url") for hook in webhook_configuration.get("webhooks", [])]
 
 
 class Startup:
@@ -30,25 +34,33 @@ class Startup:
         self._state = state
         self._processes = Processes(folder)
         self._client = Client(folder, state)
-        self.started: list[str] = []
+        self.started: dict[str, int] = {}
+        """Each with the size that its log had."""
 
-    def everything(self) -> None:
+    def everything(self, blueprint: Blueprint) -> None:
+        contents = Contents(self._client, self._folder, blueprint)
         self._say("Starting etcd and the apiserver")
         self.component("etcd")
         self.component("apiserver")
         self._say("Installing the CRDs and roles")
-        self._install()
-        self._say(f"Starting the controllers, the scheduler, Kueue and {self._state.options.nodes} simulated nodes")
+        self._install(blueprint, contents)
+        self._say(f"Starting the controllers, the scheduler, Kueue and {len(blueprint.nodes)} simulated nodes")
         together = ("kueue", "controller-manager", "scheduler", "nodes")
         for name in together:
             self._launch(name)
-        self._wait("apiserver", "take the nodes", self._add_nodes)
+        self._wait("apiserver", "take the nodes", contents.add_nodes)
         for name in together:
             self._wait_healthy(name)
-        self._wait("kueue", "take the queues", self._add_queues)
-        self._wait("kueue", "activate the queues", self._queues_active)
-        self._wait("nodes", "make every node Ready", self._nodes_ready)
-        self._wait("controller-manager", "set up accounts and aggregated roles", self._tenants_may_run)
+        self._wait("kueue", "let go of the last set-up's queues", contents.remove_last_queues)
+        self._wait("kueue", "take the queues", contents.add_queues)
+        if blueprint.has_admission_checks:
+            self.component(STAND_IN)
+        self._wait("kueue", "activate the queues", contents.queues_settled)
+        for reason in contents.inactive:
+            self._say(reason)
+        self._wait("nodes", "make every node Ready", contents.nodes_ready)
+        may_run = partial(self._tenants_may_run, blueprint.setup.queue_namespaces)
+        self._wait("controller-manager", "set up accounts and aggregated roles", may_run)
         if self._state.options.operator:
             self._say("Starting the operator")
             self.component("operator")
@@ -60,7 +72,9 @@ class Startup:
     def _launch(self, name: str) -> None:
         components.write_config(name, self._folder, self._state, self._say)
         line = components.command_line(name, self._folder, self._state)
-        self.started.append(name)
+        if name == "kueue":
+            self._wait("apiserver", "take Kueue's webhooks and ConfigMap", self._follow_configuration)
+        self.started[name] = self._processes.log_size(name)
         self._processes.start(name, line, components.environment(name, self._folder))
 
     def _wait_healthy(self, name: str) -> None:
@@ -84,31 +98,71 @@ class Startup:
                 last = f" ({error})"
             for other in self.started:
                 if not self._processes.pid(other):
-                    raise self._failure(other, "ended while starting")
+                    raise self._ended(other)
+            if name == "kueue" and name in self.started:
+                missing = kueue_log.missing_right(self._log(name))
+                if missing:
+                    raise UserError(
+                        f"the sandbox's kueue cannot start with these CRDs and roles: {missing}\n"
+                        "Give the --kueue-manifests that belong to its build."
+                    )
             if time.monotonic() > deadline:
                 raise self._failure(name, f"did not {task} in {PATIENCE_SECONDS:.0f} s{last}")
             time.sleep(0.1)
 
+    def _log(self, name: str) -> str:
+        return self._processes.log_since(name, self.started.get(name, 0))
+
+    def _ended(self, name: str) -> UserError:
+        if name != "kueue":
+            return self._failure(name, "ended while starting")
+        why = kueue_log.last_words(self._log(name))
+        return UserError(f"the sandbox's kueue ended while starting: {why}\nIts log is {self._folder.log(name)}")
+
     def _failure(self, name: str, what: str) -> UserError:
-        tail = self._processes.log_tail(name)
+        tail = "\n".join(line[:400] for line in self._log(name).splitlines()[-LOG_LINES:])
         return UserError(f"the sandbox's {name} {what}. The end of {self._folder.log(name)}:\n{tail}")
 
     def _apply(self, items: list[Json]) -> bool:
         for item in items:
-            self._client.apply(item)
+            try:
+                self._client.apply(item)
+            except RequestError as error:
+                if error.status not in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+                    raise
+                is_older = "storedVersions" in error.detail
+                fix = "This folder holds objects of a later Kueue; give another --dir." if is_older else ""
+                raise UserError(
+                    f"the apiserver refuses {item['kind']} {item['metadata']['name']}: {error.detail}. {fix}"
+                ) from None
         return True
 
-    def _install(self) -> None:
+    def _install(self, blueprint: Blueprint, contents: Contents) -> None:
+        folder, url = self._folder, self._state.url("operator")
         # The garbage collector looks for new kinds only every 30 s, so all of them come before it starts.
-        definitions = [*kueue.definitions(self._folder, self._state), *crd.definitions()]
-        others = [
-            *objects.namespaces(self._state.url("operator")),
-            *kueue.installation(self._folder, self._state),
-            *objects.access(self._state.url("operator")),
+        definitions = [
+            *blueprint.release.definitions_calling(kueue.client_config(folder, self._state, "/convert")),
+            *crd.definitions(),
         ]
-        self._wait("apiserver", "take the CRDs and roles", partial(self._apply, definitions + others))
+        others = [*objects.namespaces(url), *blueprint.release.access, kueue.certificate(folder), *objects.access(url)]
+        runners = [item for namespace in blueprint.given.queue_namespaces for item in objects.runner(namespace, url)]
+        self._wait("apiserver", "take the namespaces", contents.add_namespaces)
+        self._wait("apiserver", "take the CRDs and roles", partial(self._apply, definitions + others + runners))
         self._wait("apiserver", "serve the CRDs", partial(self._served, definitions))
         self._wait("apiserver", "issue the operator's token", self._issue_operator_token)
+
+    def _follow_configuration(self) -> bool:
+        """The user may have edited it. Their changes to the webhooks stay as long as the same ones are wanted."""
+        self._client.apply(kueue.config_map(self._folder, self._state))
+        # A sandbox that the first release started has its webhooks, and no such file.
+        if not self._folder.webhooks_file.exists():
+            return True
+        for wanted in kueue.webhooks(self._folder, self._state, json.loads(self._folder.webhooks_file.read_bytes())):
+            if not self._client.create(wanted):
+                live = self._client.call("GET", f"{collection(wanted)}/{wanted['metadata']['name']}")
+                if _addresses(live) != _addresses(wanted):
+                    self._client.apply(wanted)
+        return True
 
     def _served(self, definitions: list[Json]) -> bool:
         return all(
@@ -130,44 +184,12 @@ class Startup:
         generated.update(self._folder, file, [config], self._say)
         return True
 
-    def _nodes(self) -> list[Json]:
-        return self._client.items(f"/api/v1/nodes?labelSelector={objects.NODE_LABEL}")
-
-    def _add_nodes(self) -> bool:
-        wanted = {node["metadata"]["name"]: node for node in map(objects.node, range(self._state.options.nodes))}
-        for name in (node["metadata"]["name"] for node in self._nodes()):
-            if wanted.pop(name, None) is None:
-                self._client.call("DELETE", f"/api/v1/nodes/{name}")
-        for node in wanted.values():
-            self._client.create(node)
-        return True
-
-    def _nodes_ready(self) -> bool:
-        # A node that the user has marked NotReady stays so.
-        return all(node["status"].get("conditions") for node in self._nodes())
-
     def _webhook_answers(self) -> bool:
-        job = objects.trial_job()
-        return bool(self._client.call("POST", f"{collection(job)}?dryRun=All", job)["spec"].get("suspend"))
+        flavor = objects.trial_flavor(self._state.kueue.api_version)
+        return bool(self._client.call("POST", f"{collection(flavor)}?dryRun=All", flavor)["metadata"].get("finalizers"))
 
-    def _add_queues(self) -> bool:
-        """A queue from before the last `down` keeps the policy that the user gave it."""
-        for item in objects.queues():
-            self._client.create(item)
-        return True
-
-    def _queues_active(self) -> bool:
-        queues = [
-            self._client.call("GET", f"{collection(item)}/{item['metadata']['name']}")
-            for item in objects.queues()
-            if item["kind"].endswith("Queue")
-        ]
-        # A user's change may rightly have made one inactive, and the sandbox must start for them to undo it.
-        edited = any(queue["metadata"]["generation"] > 1 for queue in queues)
-        return edited or all(_holds(queue, "Active") for queue in queues)
-
-    def _tenants_may_run(self) -> bool:
-        for namespace in objects.QUOTAS:
+    def _tenants_may_run(self, namespaces: list[str]) -> bool:
+        for namespace in namespaces:
             self._client.call("GET", f"/api/v1/namespaces/{namespace}/serviceaccounts/default")
         # `admin` gets the first directly, the second through `edit`, and the third through `view` and `edit`.
         rights = [("create", names.GROUP, names.RUNS), ("create", "batch", "jobs"), ("list", "", "events")]

@@ -146,6 +146,6 @@ def test_up_changes_only_the_options_that_it_is_given(tmp_path, monkeypatch, fla
     (tmp_path / "sandbox.json").write_text(json.dumps(stored))
     given = []
     monkeypatch.setattr(Sandbox, "up", lambda self, options, say: given.append(options))
-    monkeypatch.setattr("kueuebench.cli.sandbox._clean_up_when_ended", lambda: None)
+    monkeypatch.setattr("kueuebench.cli.sandbox.clean_up_when_ended", lambda: None)
     CliRunner().invoke(app, ["sandbox", "up", "--dir", str(tmp_path), *flags.split()], catch_exceptions=False)
     assert given == [replace(LAST, **changes)]

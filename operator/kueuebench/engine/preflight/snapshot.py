@@ -7,7 +7,7 @@ import asyncio
 
 from kueuebench.api import units
 from kueuebench.api.job import Toleration
-from kueuebench.api.names import KUEUE_GROUP, Json
+from kueuebench.api.names import KWOK_ANNOTATION, MULTIKUEUE, Json
 from kueuebench.api.queues import Queues
 from kueuebench.api.settings import Settings
 from kueuebench.kube.client import Client, path
@@ -17,8 +17,6 @@ from kueuebench.scenarios import podgroups
 from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Node
 
 NAME_LABEL = "kubernetes.io/metadata.name"
-KWOK_ANNOTATION = "kwok.x-k8s.io/node"
-MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
 
 
 def _by_name(items: list[Json]) -> dict[str, Json]:
