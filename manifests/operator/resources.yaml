@@ -442,6 +442,12 @@ rules:
   - pods
   verbs:
   - list
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

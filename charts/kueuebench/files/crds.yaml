@@ -1260,6 +1260,9 @@ spec:
                     type: boolean
                     description: 'True if the nodes are simulated: no container ran, so pod start times say nothing about
                       real nodes.'
+                  admissionCheckStandInMilliseconds:
+                    type: integer
+                    description: 'Set if a stand-in answered the queues'' admission checks: its delay, or the longest of them.'
                 type: object
               admissionP95Milliseconds:
                 type: integer

@@ -340,6 +340,12 @@ kueueRules:
   - pods
   verbs:
   - list
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
 kueueRulesWithLogs:
 - apiGroups:
   - ''
@@ -347,6 +353,12 @@ kueueRulesWithLogs:
   - pods
   verbs:
   - list
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
 - apiGroups:
   - ''
   resources:

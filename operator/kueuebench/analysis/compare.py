@@ -2,103 +2,79 @@
 
 import math
 import statistics
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
 
-from kueuebench.analysis.stats import t_critical
-from kueuebench.api.figures import FIGURES
+from kueuebench.analysis import estimates
+from kueuebench.analysis.estimates import Difference, Estimate, Subject, judged_together
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import Repeat
 
+MIN_CHANGE = estimates.MIN_CHANGE
+MIN_MILLISECONDS = estimates.MIN_MILLISECONDS
 CONFIDENCE = 0.90
 """For all the gates together. One side raises an alarm, so the noise between repeats does in at most 5% of pairs."""
-MIN_CHANGE = 0.10
-"""The interval must clear this: runs differ by more than their repeats do."""
-MIN_MILLISECONDS = 20
+PARTS_ALPHA = 0.05
+"""For the figures of all classes and queues together."""
 
 GATES = ["admissionLatency.p50", "admissionLatency.p95", "turnaround.p95", "completedPerHour"]
 SHOWN = ["overhead.p50", "controlPlane.kueueCpu", "controlPlane.kueuePeakMemory", "controlPlane.apiserverP95"]
-_HIGHER_IS_BETTER = ("completedPerHour",)
-
-Judgement = Literal["Regression", "Improvement", "WithinNoise", "TooFewRepeats"]
-_Key = tuple[str, str, int]
 
 
-@dataclass(frozen=True)
-class Difference:
-    scenario: str
-    variant: str
-    count: int
-    metric: str
-    base: float
-    """The geometric mean over the repeats, as is `new`."""
-    new: float
-    base_repeats: int
-    new_repeats: int
-    interval: tuple[float, float] | None
-    """Of `change`."""
-    judgement: Judgement
-    gates: bool
-    """Whether a regression here fails the comparison."""
-
-    @property
-    def change(self) -> float:
-        return self.new / self.base - 1
-
-    def __str__(self) -> str:
-        show = FIGURES[self.metric].show
-        interval = f", interval {self.interval[0]:+.0%} to {self.interval[1]:+.0%}" if self.interval else ""
-        return (
-            f"{self.metric} ({self.variant}, "
-            f"count {self.count}) went from {show(self.base)} to {show(self.new)} ({self.change:+.0%}{interval})"
-        )
-
-
-def _logs(repeats: list[Repeat], metric: str) -> dict[_Key, list[float]]:
-    found: dict[_Key, list[float]] = {}
-    for repeat in repeats:
+def _figures(repeat: Repeat) -> Iterator[tuple[Subject, int]]:
+    group = repeat.scenario, repeat.variant, repeat.count
+    for metric in GATES + SHOWN:
         if metric in repeat.figures:
-            found.setdefault((repeat.scenario, repeat.variant, repeat.count), []).append(
-                math.log(max(1, repeat.figures[metric]))
-            )
+            yield Subject(*group, metric), repeat.figures[metric]
+    for name, figures in (repeat.classes or {}).items():
+        yield from ((Subject(*group, metric, job_class=name), value) for metric, value in figures.items())
+    for name, figures in (repeat.queues or {}).items():
+        yield from ((Subject(*group, metric, queue=name), value) for metric, value in figures.items())
+
+
+def _logs(repeats: list[Repeat]) -> dict[Subject, list[float]]:
+    found: dict[Subject, list[float]] = {}
+    for repeat in repeats:
+        for subject, value in _figures(repeat):
+            found.setdefault(subject, []).append(math.log(max(1, value)))
     return found
 
 
-def _difference(key: _Key, metric: str, base: list[float], new: list[float], confidence: float) -> Difference:
-    before, after = statistics.fmean(base), statistics.fmean(new)
-    degrees = len(base) + len(new) - 2
-    interval = None
-    judgement: Judgement = "TooFewRepeats"
-    if degrees >= 2:
-        variance = (sum((x - before) ** 2 for x in base) + sum((x - after) ** 2 for x in new)) / degrees
-        # Pooling alone would let a long, quiet history hide the noise of a short run.
-        apart = sum((statistics.variance(side) if len(side) > 1 else variance) / len(side) for side in (base, new))
-        margin = t_critical(confidence, degrees) * math.sqrt(max(apart, variance * (1 / len(base) + 1 / len(new))))
-        interval = (math.expm1(after - before - margin), math.expm1(min(20, after - before + margin)))
-        noticeable = (
-            FIGURES[metric].unit != "Milliseconds" or abs(math.exp(after) - math.exp(before)) >= MIN_MILLISECONDS
-        )
-        judgement = "WithinNoise"
-        if noticeable and abs(after - before) - margin > math.log1p(MIN_CHANGE):
-            judgement = "Regression" if (after > before) != (metric in _HIGHER_IS_BETTER) else "Improvement"
-    return Difference(
-        *key, metric, math.exp(before), math.exp(after), len(base), len(new), interval, judgement, _gates(key, metric)
-    )
+def _is_part(subject: Subject) -> bool:
+    return bool(subject.job_class or subject.queue)
 
 
-def _gates(key: _Key, metric: str) -> bool:
-    return metric in GATES and key[1] != DIRECT
+def _gates(subject: Subject) -> bool:
+    return (subject.metric in GATES or _is_part(subject)) and subject.variant != DIRECT
+
+
+def _unpaired(base: list[Repeat], new: list[Repeat]) -> list[Estimate]:
+    before = _logs(base)
+    return [Estimate.unpaired(s, _gates(s), before[s], values) for s, values in _logs(new).items() if s in before]
 
 
 def compare(base: list[Repeat], new: list[Repeat]) -> list[Difference]:
-    """Student's t on the logarithms, with the confidence shared out over the gates (Bonferroni)."""
-    pairs = []
-    for metric in GATES + SHOWN:
-        before, after = _logs(base, metric), _logs(new, metric)
-        pairs += [(key, metric, before[key], values) for key, values in after.items() if key in before]
-    confidence = 1 - (1 - CONFIDENCE) / max(1, sum(_gates(key, metric) for key, metric, _, _ in pairs))
-    position = {key: index for index, key in enumerate(dict.fromkeys((r.scenario, r.variant, r.count) for r in new))}
-    return [_difference(*pair, confidence) for pair in sorted(pairs, key=lambda pair: position[pair[0]])]
+    """Of whole steps: Student's t on the logarithms, with the confidence shared out over the gates (Bonferroni)."""
+    whole = [estimate for estimate in _unpaired(base, new) if not _is_part(estimate.subject)]
+    alpha = (1 - CONFIDENCE) / max(1, sum(estimate.gates for estimate in whole))
+    return [estimate.difference(alpha) for estimate in whole]
+
+
+def compare_parts(base: list[Repeat], new: list[Repeat]) -> list[Difference]:
+    """Of each class and queue."""
+    return judged_together([estimate for estimate in _unpaired(base, new) if _is_part(estimate.subject)], PARTS_ALPHA)
+
+
+def compare_rounds(rounds: list[tuple[list[Repeat], list[Repeat]]], alpha: float) -> list[Difference]:
+    """Of whole steps, classes and queues. A round's repeats share its sandbox, so the round is the sample."""
+    pairs: dict[Subject, tuple[list[float], list[float]]] = {}
+    for base, new in rounds:
+        before = _logs(base)
+        for subject, values in _logs(new).items():
+            if subject in before:
+                of_base, of_new = pairs.setdefault(subject, ([], []))
+                of_base.append(statistics.fmean(before[subject]))
+                of_new.append(statistics.fmean(values))
+    return judged_together([Estimate.paired(s, _gates(s), *sides) for s, sides in pairs.items()], alpha)
 
 
 def regressions(differences: list[Difference]) -> list[Difference]:

@@ -1,6 +1,7 @@
-"""What is not the same in two records: in their versions, queue specs and spec, or in their conclusions."""
+"""What is not the same in two records: in what they ran on and with, or in their conclusions."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,11 @@ _KEYS = {
     "results": ("scenario", "variant", "count"),
     "repeats": ("scenario", "variant", "count", "repeat"),
 }
+_IN_QUEUES = ("clusterQueue", "cohortName", "parentName", "queueingStrategy", "preemption", "resourceGroups")
+
+
+def shown(value: Any, absent: str) -> str:
+    return absent if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,10 @@ class FieldChange:
     path: str
     base: Any
     """None where that record has no such field, as for `new`."""
+
+    def __str__(self) -> str:
+        return f"{self.path} went from {shown(self.base, 'absent')} to {shown(self.new, 'absent')}"
+
     new: Any
 
 
@@ -41,7 +51,8 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _leaves(f"{path}.{key}" if path else key, inner)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         for position, item in enumerate(value):
-            yield from _leaves(f"{path}[{item.get('name', position)}]", item)
+            name = item.get("name", position) if isinstance(item, dict) else position
+            yield from _leaves(f"{path}[{name}]", item)
     else:
         yield path, value
 
@@ -65,16 +76,31 @@ def _queues(record: RunRecord) -> Json:
     return queues | {kind: {name: _quotas(owner) for name, owner in queues[kind].items()} for kind in owners}
 
 
-def _setting(record: RunRecord) -> dict[str, Any]:
+def _specs(record: RunRecord) -> Json:
+    """Without the fields that `_queues` has, so that no difference is listed twice."""
+    if record.specs is None:
+        return {}
+    specs = record.specs.wire()
+    for kind in ("localQueues", "clusterQueues", "cohorts"):
+        specs[kind] = {
+            name: {k: v for k, v in spec.items() if k not in _IN_QUEUES} for name, spec in specs[kind].items()
+        }
+    specs.pop("configurationOmitted", None)
+    configuration = specs.pop("configuration", None)
+    return {"specs": specs} | ({} if configuration is None else {"configuration": configuration})
+
+
+def setting(record: RunRecord) -> Json:
+    """All that a run's figures depend on, as far as it is known. A part that is not known is absent."""
     spec = record.spec.wire()
     spec.pop("cancel", None)
-    whole = {
+    return {
         "environment": record.environment.wire(),
         "jobsPerSecond": record.jobs_per_second,
         "queues": _queues(record),
         "spec": spec,
+        **_specs(record),
     }
-    return dict(_leaves("", whole))
 
 
 def _changes(paths: list[str], before: dict[str, Any], after: dict[str, Any]) -> list[FieldChange]:
@@ -82,10 +108,20 @@ def _changes(paths: list[str], before: dict[str, Any], after: dict[str, Any]) ->
     return [change for change in changes if change.base != change.new]
 
 
-def between(base: RunRecord, new: RunRecord) -> list[FieldChange]:
-    before = _setting(base)
-    after = _setting(new)
+def of_documents(base: Json, new: Json) -> list[FieldChange]:
+    before = dict(_leaves("", base))
+    after = dict(_leaves("", new))
     return _changes(sorted(before | after, key=lambda path: path.partition(".")[0]), before, after)
+
+
+def of_settings(base: Json, new: Json) -> list[FieldChange]:
+    """A part that only one side knows is no difference."""
+    shared = base.keys() & new.keys()
+    return of_documents({part: base[part] for part in shared}, {part: new[part] for part in shared})
+
+
+def between(base: RunRecord, new: RunRecord) -> list[FieldChange]:
+    return of_settings(setting(base), setting(new))
 
 
 def _concluded(conclusion: Conclusion) -> dict[str, Any]:
@@ -105,5 +141,8 @@ def of_conclusions(base: Conclusion, new: Conclusion) -> list[FieldChange]:
     """The verdict first, then checks, findings and figures."""
     before = _concluded(base)
     after = _concluded(new)
+    if not any(repeat.classes or repeat.queues for repeat in base.repeats):
+        # Release 0.1.0 kept no figures by class or queue for its repeats.
+        after = {path: value for path, value in after.items() if not re.match(r"repeats\[.*\]\.(classes|queues)", path)}
     parts = ["verdict", "reasons", *_KEYS]
     return _changes(sorted(before | after, key=lambda path: parts.index(path.partition("[")[0])), before, after)

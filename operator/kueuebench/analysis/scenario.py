@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from kueuebench.analysis import parts
 from kueuebench.analysis.results import pool
 from kueuebench.analysis.step import StepData
 from kueuebench.api.figures import RESULT_FIGURES
+from kueuebench.api.names import without_run
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.policy import Policy
 from kueuebench.api.record import Repeat, RunRecord
@@ -38,7 +40,17 @@ def _repeat(data: StepData, result: Result) -> Repeat:
         if value is not None and not name.startswith(left_out):
             figures[name] = value
     step = data.step
-    return Repeat(scenario=step.scenario, variant=step.variant, count=step.count, repeat=step.repeat, figures=figures)
+    repeat = Repeat(scenario=step.scenario, variant=step.variant, count=step.count, repeat=step.repeat, figures=figures)
+    # Without that figure, the step's times are not sound.
+    if result.admission_latency:
+        if len(step.shapes) > 1:
+            of = data.latencies.of
+            repeat.classes = {
+                name: parts.figures(of("admissionLatency", name), of("turnaround", name)) for name in step.shapes
+            }
+        by_queue = data.reduced(parts.QueueLatencies).figures()
+        repeat.queues = {without_run(name): figures for name, figures in by_queue.items()} or None
+    return repeat
 
 
 def _group(members: list[StepData], direct: list[StepData], plain: list[StepData]) -> Group:

@@ -30,7 +30,7 @@ def percentiles(microseconds: Iterable[int]) -> Percentiles | None:
     return from_ranks(lambda percent: nearest_rank(ordered, percent)) if ordered else None
 
 
-def _t_within(t: float, degrees: int) -> float:
+def t_within(t: float, degrees: int) -> float:
     """P(|T| < t), by the finite series that holds for whole degrees of freedom."""
     angle = math.atan(t / math.sqrt(degrees))
     odd = degrees % 2
@@ -46,5 +46,5 @@ def t_critical(confidence: float, degrees: int) -> float:
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         middle = (low + high) / 2
-        low, high = (middle, high) if _t_within(math.tan(middle), degrees) < confidence else (low, middle)
+        low, high = (middle, high) if t_within(math.tan(middle), degrees) < confidence else (low, middle)
     return math.tan(low)

@@ -9,6 +9,7 @@ from kueuebench.analysis.delivery import Flaw, Gaps, Need
 from kueuebench.analysis.fold import fold
 from kueuebench.analysis.latencies import Latencies
 from kueuebench.analysis.order import Order
+from kueuebench.analysis.parts import QueueLatencies
 from kueuebench.analysis.pods import Untimed
 from kueuebench.analysis.preemptions import PreemptionTotals
 from kueuebench.analysis.reducer import Reducer
@@ -21,7 +22,7 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
 
 AnyReducer = TypeVar("AnyReducer", bound=Reducer)
-_FOR_RESULTS = (Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
+_FOR_RESULTS = (QueueLatencies, Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
 
 
 class Tables(Protocol):

@@ -1,5 +1,6 @@
 """Names that the cluster sees."""
 
+import re
 from typing import Any
 
 Json = dict[str, Any]
@@ -60,3 +61,8 @@ def runner_user(namespace: str) -> str:
 def run_prefix(run_uid: str) -> str:
     """What the name of every object of a run starts with. The run's own name may be too long for that."""
     return f"kb-{run_uid.replace('-', '')[:12]}"
+
+
+def without_run(name: str) -> str:
+    """A temporary queue's name as its scenario has it, which is the same in every run. Other names stay."""
+    return re.sub(r"^kb-[0-9a-f]{12}-[0-9a-f]{6}-", "", name)

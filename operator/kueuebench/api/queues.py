@@ -130,29 +130,36 @@ class Queues(Model):
             cohorts=self.cohorts | other.cohorts,
         )
 
+    def aliases(self, local_queues: set[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """What the users of these LocalQueues know each ClusterQueue and each cohort of their trees as."""
+        own = {queue for name, queue in self.local_queues.items() if name in local_queues} & self.cluster_queues.keys()
+        peers = sorted(set(self.sharing_with(own)) - own)
+        queues = {name: name for name in sorted(own)}
+        queues |= {name: f"(peer {number})" for number, name in enumerate(peers, start=1)}
+        cohorts = {cohort: cohort for name in own for cohort in self.ancestors(name)}
+        foreign = sorted({cohort for name in peers for cohort in self.ancestors(name)} - cohorts.keys())
+        return queues, cohorts | {name: f"(cohort {number})" for number, name in enumerate(foreign, start=1)}
+
     def around(self, local_queues: set[str]) -> "Queues":
         """Only what bears on these LocalQueues, which is also all that their users may learn.
 
         Other queues and cohorts of their trees lose their names, and keep only the quota that these could borrow.
         """
         local = {name: queue for name, queue in self.local_queues.items() if name in local_queues}
-        own = {name: self.cluster_queues[name] for name in sorted(set(local.values()) & self.cluster_queues.keys())}
-        peers = sorted(set(self.sharing_with(set(own))) - own.keys())
+        queue_aliases, aliases = self.aliases(local_queues)
+        own = {name: self.cluster_queues[name] for name, alias in queue_aliases.items() if alias == name}
+        peers = {name: alias for name, alias in queue_aliases.items() if alias != name}
         usable = {(quota.flavor, quota.resource) for queue in own.values() for quota in queue.quotas}
 
-        aliases = {cohort: cohort for name in own for cohort in self.ancestors(name)}
-        foreign = sorted({cohort for name in peers for cohort in self.ancestors(name)} - aliases.keys())
-        aliases |= {name: f"(cohort {number})" for number, name in enumerate(foreign, start=1)}
-
         found = Queues(local_queues=local, cluster_queues=own)
-        for number, name in enumerate(peers, start=1):
+        for name, alias in peers.items():
             peer = self.cluster_queues[name]
             visible = {
                 "cohort": aliases.get(peer.cohort or ""),
                 "quotas": _among(usable, peer.quotas),
                 "groups": _groups_among(usable, peer.groups),
             }
-            found.cluster_queues[f"(peer {number})"] = peer.model_copy(update=visible)
+            found.cluster_queues[alias] = peer.model_copy(update=visible)
         for name, cohort in self.cohorts.items():
             if name in aliases:
                 parent = aliases.get(cohort.parent or "")

@@ -99,8 +99,9 @@ def lease_rules() -> list[Json]:
 
 
 def kueue_namespace_rules(*, logs: bool) -> list[Json]:
-    """For a Role in Kueue's namespace: finding the leader and, where the platform allows it, reading its log."""
-    return [_rule("", ["pods"], ["list"]), *([_rule("", ["pods/log"], ["get"])] if logs else [])]
+    """For a Role in Kueue's namespace: its leader, its Configuration and, where the platform allows it, its log."""
+    rules = [_rule("", ["pods"], ["list"]), _rule("", ["configmaps"], ["get"])]
+    return [*rules, _rule("", ["pods/log"], ["get"])] if logs else rules
 
 
 def download_rules(service: str) -> list[Json]:

@@ -11,6 +11,7 @@ from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.run import Artifact, Environment, Phase, RunSpec
+from kueuebench.api.specs import Specs
 from kueuebench.api.stored_steps import StoredSteps
 
 FORMAT_VERSION = 1
@@ -59,6 +60,9 @@ class Repeat(Model):
     count: int
     repeat: int
     figures: dict[str, int]
+    classes: dict[str, dict[str, int]] | None = None
+    """A few figures of each class, where the step has several. Likewise `queues`, by ClusterQueue."""
+    queues: dict[str, dict[str, int]] | None = None
 
 
 class Conclusion(Model):
@@ -91,6 +95,8 @@ class RunRecord(Conclusion):
     """With the profile's job, scenarios, policy and timeout filled in."""
     environment: Environment = Field(default_factory=Environment)
     queues: Queues = Field(default_factory=Queues)
+    specs: Specs | None = None
+    """None in a record of release 0.1.0."""
     jobs_per_second: float | None = None
     """The platform's limit on sending."""
     steps: StoredSteps = Field(default_factory=list)

@@ -123,6 +123,8 @@ class Environment(Model):
     """Nodes in the cluster."""
     simulated_nodes: bool | None = None
     """True if the nodes are simulated: no container ran, so pod start times say nothing about real nodes."""
+    admission_check_stand_in_milliseconds: int | None = None
+    """Set if a stand-in answered the queues' admission checks: its delay, or the longest of them."""
 
 
 class Artifact(Model):

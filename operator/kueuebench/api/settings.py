@@ -71,6 +71,8 @@ class Limits(Input):
     """How long a finished run's files are kept. Deleting the run removes them sooner."""
     kueue_logs: bool = False
     """Whether a failed run keeps the lines of Kueue's log that name its namespace."""
+    kueue_configuration: bool = True
+    """Whether a run keeps Kueue's Configuration, less its selectors and addresses."""
     profiles: bool = False
     """Whether a run may keep Kueue's pprof profiles."""
     brake: Brake = Field(default_factory=Brake)
@@ -133,11 +135,11 @@ class KueueSettings(Input):
     server_name: str | None = None
     """The name in that certificate."""
     client_qps: int | None = None
-    """Its clientConnection.qps, which it does not export, to be stored with each result."""
+    """Its clientConnection.qps, to be stored with each result. By default, that of its ConfigMap."""
     memory_limit: Quantity | None = None
     """Its memory limit, where that cannot be read from its pods."""
     wait_for_pods_ready: bool | None = None
-    """Whether it has waitForPodsReady, so that bare Workloads must be marked ready. By default, from Kueue 0.19."""
+    """Whether bare Workloads must be marked ready. By default, if its ConfigMap has waitForPodsReady, or from 0.19."""
     pprof_url: str | None = None
     """The address of its pprofBindAddress."""
     log_file: str | None = None

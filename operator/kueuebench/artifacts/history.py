@@ -9,11 +9,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kueuebench.analysis import compare
+from kueuebench.analysis import compare, differences
 from kueuebench.api import schedule
 from kueuebench.api.errors import UserError
 from kueuebench.api.figures import RESULT_FIGURES, Figure
@@ -59,6 +60,9 @@ _COLUMNS: dict[str, pa.DataType] = {
     "simulated_nodes": pa.bool_(),
     "spec_digest": pa.string(),
     "queues_digest": pa.string(),
+    "setting_digest": pa.string(),
+    # As JSON, and only in the first row that has its digest.
+    "setting": pa.string(),
     "scenario": pa.string(),
     "variant": pa.string(),
     "count": pa.int32(),
@@ -99,6 +103,7 @@ def rows_of(owner: schedule.ScheduleRef, run: Json, record: RunRecord | None) ->
     """Of an ended run; one row without a scenario if it measured nothing. Without a record, its status has to do."""
     metadata, status = run["metadata"], RunStatus.model_validate(run["status"])
     environment = status.environment or Environment()
+    setting = differences.setting(record) if record else None
     shared = environment.model_dump() | {
         "namespace": metadata["namespace"],
         "schedule": owner.name,
@@ -112,6 +117,8 @@ def rows_of(owner: schedule.ScheduleRef, run: Json, record: RunRecord | None) ->
         "reason": next((condition.reason for condition in status.conditions if condition.type == "Ready"), None),
         "spec_digest": schedule.spec_digest(run["spec"]),
         "queues_digest": _queues_digest(record.queues) if record else None,
+        "setting_digest": setting and schedule.spec_digest(setting),
+        "setting": setting and orjson.dumps(setting).decode(),
     }
     results, repeats = (record.results, record.repeats) if record else (status.results or [], [])
     return [shared | _result_columns(result, repeats) for result in results] or [shared]
@@ -135,6 +142,17 @@ def read(folder: Path) -> pa.Table:
     return table
 
 
+def _settings(table: pa.Table) -> dict[str, str]:
+    """The JSON of what the runs ran on and with, by its digest."""
+    holders = table.select(["setting_digest", "setting"]).filter(pc.is_valid(table["setting"]))
+    return {row["setting_digest"]: row["setting"] for row in holders.to_pylist()}
+
+
+def _with_each_setting_once(table: pa.Table, known: dict[str, str]) -> pa.Table:
+    texts = pa.array([known.pop(str(digest), None) for digest in table["setting_digest"].to_pylist()], pa.string())
+    return table.set_column(table.schema.get_field_index("setting"), "setting", texts)
+
+
 def append(folder: Path, rows: list[Row], keep: Collection[str]) -> pa.Table:
     """Adds the runs that it does not have yet. `keep` are the UIDs of the runs that still exist."""
     table = read(folder)
@@ -143,9 +161,11 @@ def append(folder: Path, rows: list[Row], keep: Collection[str]) -> pa.Table:
         return table
     table = pa.concat_tables([table, pa.Table.from_pylist(rows, SCHEMA)], promote_options="default")
     table = table.sort_by("finished_at")
+    known = _settings(table)
     if (excess := table.num_rows - MAX_ROWS) > 0:
         oldest = set([uid for uid in table["run_uid"].to_pylist() if uid in present and uid not in keep][:excess])
         table = table.filter(~pc.field("run_uid").isin(pa.array(oldest, pa.string())))
+    table = _with_each_setting_once(table, known)
     with files.atomic_write(folder / FILE) as file:
         pq.write_table(table, file, compression="zstd")
     return table

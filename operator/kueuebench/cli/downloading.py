@@ -42,7 +42,7 @@ def _report(write: Callable[[Path], list[Path]], folder: Path) -> None:
         terminal.say(report.NO_CHARTS)
 
 
-async def download(remote: Remote, run: Json, folder: Path) -> None:
+async def download_files(remote: Remote, run: Json, folder: Path) -> list[str]:
     name, status = run["metadata"]["name"], RunStatus.model_validate(run.get("status", {}))
     if status.phase not in TERMINAL_PHASES:
         raise UserError(f"BenchmarkRun {name} has not ended, so it has no files yet; wait for it, or set spec.cancel")
@@ -52,7 +52,12 @@ async def download(remote: Remote, run: Json, folder: Path) -> None:
     check_folder(folder, run["metadata"]["uid"])
     for artifact in status.artifacts:
         await remote.download(RUNS, name, artifact, folder)
-    terminal.say(f"Files: {folder.resolve()} ({', '.join(artifact.name for artifact in status.artifacts)})")
+    return [artifact.name for artifact in status.artifacts]
+
+
+async def download(remote: Remote, run: Json, folder: Path) -> None:
+    names = await download_files(remote, run, folder)
+    terminal.say(f"Files: {folder.resolve()} ({', '.join(names)})")
     _report(report.write, folder)
 
 

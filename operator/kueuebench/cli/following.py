@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -114,7 +114,10 @@ def _making_way(bar: Progress, credentials: Identity) -> Iterator[None]:
         credentials.lend_terminal = before
 
 
-async def follow(client: Client, run: Json) -> Json:
+async def follow(
+    client: Client, run: Json, say: Callable[[str], None] = terminal.say, *, outlives: bool = True
+) -> Json:
+    """`say` is told the progress where there is no terminal. A run in a one-off sandbox does not outlive us."""
     name = run["metadata"]["name"]
     namespace = run["metadata"]["namespace"]
     latest = _Latest(run)
@@ -166,12 +169,13 @@ async def follow(client: Client, run: Json) -> Json:
                 )
                 line = doing + (f": {progress.summary} Jobs finished" if progress else "")
                 if not live and line != told:
-                    terminal.say(line)
+                    say(line)
                     told = line
                 await asyncio.sleep(0.2)
     except asyncio.CancelledError:
         cancel = '{"spec":{"cancel":true}}'
-        terminal.say(f"{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{cancel}'")
+        if outlives:
+            say(f"{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{cancel}'")
         raise
     finally:
         await watch.stop()

@@ -10,6 +10,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.cli import (
     compare,
     diagnose,
+    experiment,
     export,
     fetch,
     importing,
@@ -32,6 +33,7 @@ app.command()(preflight.preflight)
 app.command()(fetch.fetch)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(experiment.experiment)
 app.command()(export.export)
 app.command()(diagnose.diagnose)
 app.command()(resources.resources)

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 
 
 async def _run_one(
-    client: "Client", document: "Document", namespace: str, folder: Path | None, url: str | None, as_json: bool
+    client: "Client",
+    document: "Document",
+    namespace: str,
+    folder: Path | None,
+    url: str | None,
+    as_json: bool,
+    in_sandbox: bool,
 ) -> tuple["Json", int]:
     from kueuebench.api.names import API_VERSION, RUNS
     from kueuebench.api.run import RunStatus
@@ -33,7 +39,7 @@ async def _run_one(
     applied = await following.apply(client, namespace, document)
     name = applied["metadata"]["name"]
     terminal.say(f"BenchmarkRun {namespace}/{name}")
-    ended = await following.follow(client, applied)
+    ended = await following.follow(client, applied, outlives=not in_sandbox)
     status = RunStatus.model_validate(ended["status"])
     if not as_json:
         summary.show(name, status)
@@ -93,7 +99,7 @@ def run(
 
     async def work(client: "Client") -> list[tuple["Json", int]]:
         places = [cluster.namespace_of(client, namespace, document) for document in runs]
-        return [await _run_one(client, *one, url, as_json) for one in zip(runs, places, folders, strict=True)]
+        return [await _run_one(client, *one, url, as_json, sandbox) for one in zip(runs, places, folders, strict=True)]
 
     with ExitStack() as stack:
         if sandbox:

@@ -9,6 +9,7 @@ from kueuebench.api import conditions, units
 from kueuebench.api.results import Percentiles, Result
 from kueuebench.api.run import RunStatus
 from kueuebench.cli import options, terminal
+from kueuebench.report import content
 
 _COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow"}
 ABSENT = "-"
@@ -112,6 +113,8 @@ def show(name: str, status: RunStatus) -> None:
         )
     if status.environment and status.environment.simulated_nodes:
         terminal.show("The nodes are simulated: the control plane's figures are real, and no container ran.")
+    for caveat in content.stand_in(status.environment) if status.environment else []:
+        terminal.show(caveat)
     for condition in status.conditions:
         if condition.type in ("CleanedUp", "ArtifactsStored") and condition.status == "False":
             terminal.show(f"{condition.reason}: {condition.message}")

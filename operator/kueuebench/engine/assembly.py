@@ -140,8 +140,7 @@ class Engine:
         self, record: RunRecord, kueue: Kueue, view: NeighbourView, files: RunFiles, status: RunStatusBuilder
     ) -> Instruments:
         async def read_queues() -> Queues:
-            queues, _ = await read_policy(self._client, kueue)
-            return queues
+            return await read_policy(self._client, kueue)
 
         return Instruments(
             clock=self._clock,

@@ -1,4 +1,4 @@
-"""Kueue's API. v1beta1 and v1beta2 differ only here."""
+"""Kueue's API. v1beta1 and v1beta2 differ only here and in kueue_versions.py."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -83,16 +83,15 @@ class Kueue:
     def path(self, plural: str, namespace: str | None = None, name: str | None = None) -> str:
         return path(self.api_version, plural, namespace, name)
 
-    async def cohorts(self, client: Client) -> dict[str, Cohort]:
+    async def cohorts(self, client: Client) -> list[Json]:
         """Before 0.13, Cohort is served only as v1alpha1."""
         for version in (self.version, "v1alpha1"):
             try:
-                items = await client.items(path(f"{KUEUE_GROUP}/{version}", "cohorts"))
-                return {item["metadata"]["name"]: read_cohort(item.get("spec", {})) for item in items}
+                return await client.items(path(f"{KUEUE_GROUP}/{version}", "cohorts"))
             except ApiError as error:
                 if error.status != 404:
                     raise
-        return {}
+        return []
 
     def manifest(self, kind: str, metadata: Json, spec: Json) -> Json:
         return {"apiVersion": self.api_version, "kind": kind, "metadata": metadata, "spec": spec}

@@ -56,6 +56,13 @@ def in_config_map(config_map: Json) -> Json | None:
     return None
 
 
+def client_qps(configuration: Json) -> int | None:
+    """None where Kueue's default holds, or no limit."""
+    connection = configuration.get("clientConnection")
+    qps = connection.get("qps") if isinstance(connection, dict) else None
+    return round(qps) if isinstance(qps, int | float) and qps >= 1 else None
+
+
 def manager(pod_spec: Json) -> Json:
     """Kueue's own container."""
     containers: list[Json] = pod_spec["containers"]
@@ -108,9 +115,9 @@ async def read(client: Client, namespace: str, pods: list[Json]) -> Installed:
             config_map = await client.get(path("v1", "configmaps", namespace, name))
             configuration = config_map and in_config_map(config_map)
         except ApiError as error:
-            if error.status != 403:
+            if error.transient:
                 raise
-            why = f"reading the ConfigMap {namespace}/{name} is forbidden"
+            why = f"reading the ConfigMap {namespace}/{name} {'is forbidden' if error.status == 403 else 'failed'}"
         except UserError:
             why = f"the ConfigMap {namespace}/{name} does not hold a valid one"
         else:

@@ -1,31 +1,64 @@
-"""Two runs, compared: the differences, what could not be compared, and the answer."""
+"""Two runs, or two arms over several rounds, compared: the differences, what was left out, and the answer."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from kueuebench.analysis import compare
-from kueuebench.analysis.compare import Difference
 from kueuebench.analysis.differences import FieldChange, between
+from kueuebench.analysis.estimates import Difference
 from kueuebench.api.figures import FIGURES
-from kueuebench.api.names import Json
+from kueuebench.api.names import Json, without_run
 from kueuebench.api.record import Repeat, RunRecord
+from kueuebench.report import content
 from kueuebench.report.text import counted
+
+ROUNDS_FOR_POLICY = 3
+
+Outcome = Literal["Regression", "CannotTell", "NoRegression"]
+Group = tuple[str, str, int]
+Pair = tuple[RunRecord, RunRecord]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Literal["Regression", "CannotTell", "NoRegression"]
+    outcome: Outcome
     message: str
     differences: list[Difference]
+    """Of whole steps."""
     changes: list[FieldChange]
     notes: list[str]
+    parts: list[Difference] = field(default_factory=list)
+    """Of classes and queues."""
+    broken: list[str] = field(default_factory=list)
+    """The checks that fail on the new side alone."""
+    queues: dict[tuple[Group, str | None], list[str]] = field(default_factory=dict)
+    """The ClusterQueues of each group, and of each class in it."""
+    base_name: str = "base"
+    new_name: str = "new"
+
+    @property
+    def every(self) -> list[Difference]:
+        return self.differences + self.parts
+
+    @cached_property
+    def groups(self) -> dict[Group, list[Difference]]:
+        found: dict[Group, list[Difference]] = {}
+        for difference in self.every:
+            found.setdefault(difference.group, []).append(difference)
+        return found
 
     def wire(self) -> Json:
         return {
             "outcome": self.outcome,
             "message": self.message,
-            "differences": [_wire(difference) for difference in self.differences],
+            "base": self.base_name,
+            "new": self.new_name,
+            "differences": [_wire(found) for found in self.differences],
+            "byClass": [{"className": found.job_class} | _wire(found) for found in self.parts if found.job_class],
+            "byQueue": [{"queue": found.queue} | _wire(found) for found in self.parts if found.queue],
+            "brokenChecks": self.broken,
             "changes": [asdict(change) for change in self.changes],
             "notes": self.notes,
         }
@@ -78,10 +111,22 @@ def _bracket(record: RunRecord, scenario: str) -> str:
     return " to ".join("unknown" if rate is None else f"{rate / 60:.4g}" for rate in rates) + " Jobs/s"
 
 
-def _notes(base: RunRecord, new: RunRecord) -> Iterator[str]:
+def _unknown(record: RunRecord, side: str) -> Iterator[str]:
+    if record.specs is None:
+        yield (
+            f"The {side} run is of a release that kept neither whole queue specs, Kueue's Configuration nor figures "
+            "by class and queue, so those are not compared."
+        )
+    elif record.specs.configuration is None:
+        yield f"Kueue's Configuration is not compared. The {side} run has none: {record.specs.configuration_omitted}."
+
+
+def _notes(base: RunRecord, new: RunRecord, sides: tuple[str, str]) -> Iterator[str]:
     if base.uid == new.uid:
         yield "Both folders hold the same run."
-    for record, other, side in ((base, new, "base"), (new, base, "new")):
+    for record, other, side in zip((base, new), (new, base), sides, strict=True):
+        yield from _unknown(record, side)
+        yield from content.stand_in(record.environment)
         if record.verdict != "Passed":
             yield f"The {side} run's own verdict is {record.verdict or 'missing'}; its report says why."
         if overlapped := dict.fromkeys(step.scenario for step, attempt in record.counted() if attempt.overlapped):
@@ -100,40 +145,92 @@ def _notes(base: RunRecord, new: RunRecord) -> Iterator[str]:
         yield f"The nodes of {'both runs' if both else 'one run'} are simulated."
 
 
-def _doubts(base: RunRecord, new: RunRecord, found: list[Difference]) -> list[str]:
-    shared = [name for name in _scenarios(new) if name in _scenarios(base)]
-    doubts = [*_left_out(base, "base", shared), *_left_out(new, "new", shared)]
+def _doubts(pairs: list[Pair], sides: tuple[str, str], found: list[Difference], more_repeats: str) -> list[str]:
+    doubts = []
+    for base, new in pairs:
+        shared = [name for name in _scenarios(new) if name in _scenarios(base)]
+        doubts += [*_left_out(base, sides[0], shared), *_left_out(new, sides[1], shared)]
     if few := dict.fromkeys(one.scenario for one in found if one.gates and one.judgement == "TooFewRepeats"):
-        doubts.append(
-            f"there are too few repeats to tell a change from noise in {', '.join(few)}; "
-            "set repeats to 3 or more in both runs"
-        )
-    if not doubts and not compare.can_tell(found):
+        doubts.append(f"there are too few repeats to tell a change from noise in {', '.join(few)}; {more_repeats}")
+    if not pairs:
+        doubts.append("no round was finished")
+    elif not doubts and not compare.can_tell(found):
         doubts.append("the runs have nothing in common; they need a scenario of the same name, variant and count")
-    return doubts
+    return list(dict.fromkeys(doubts))
 
 
-def _could_hide_a_doubling(found: Difference) -> bool:
+def _broken(pairs: list[Pair]) -> list[str]:
+    """One failure of correctness is enough. A policy's bound may be passed by chance, so it must fail every time."""
+
+    def failed(record: RunRecord, kind: str) -> set[str]:
+        return {f"{c.name} in {c.scenario}" for c in record.checks if (c.kind, c.outcome) == (kind, "Failed")}
+
+    def in_any(side: int, kind: str) -> set[str]:
+        return {name for pair in pairs for name in failed(pair[side], kind)}
+
+    broken = in_any(1, "Correctness") - in_any(0, "Correctness")
+    if len(pairs) >= ROUNDS_FOR_POLICY:
+        broken |= set.intersection(*(failed(new, "Policy") for _, new in pairs)) - in_any(0, "Policy")
+    return sorted(broken)
+
+
+def _queues(record: RunRecord) -> dict[tuple[Group, str | None], list[str]]:
+    found: dict[tuple[Group, str | None], set[str]] = {}
+    for step in record.steps:
+        for batch in step.batches:
+            for job_class in (None, batch.job_class) if batch.queue else ():
+                queue = without_run(record.queues.local_queues[batch.queue or ""])
+                found.setdefault((step.group, job_class), set()).add(queue)
+    return {key: sorted(queues) for key, queues in found.items()}
+
+
+def _answer(found: list[Difference], broken: list[str], doubts: list[str]) -> tuple[Outcome, str]:
+    if worse := compare.regressions(found):
+        more = f", and {counted(len(worse) - 1, 'more figure')} regressed" if len(worse) > 1 else ""
+        return "Regression", f"Regression in {worse[0].scenario}: {worse[0]}{more}."
+    if broken:
+        return "Regression", f"Regression: {', '.join(broken)} failed, and did not before."
+    if doubts:
+        return "CannotTell", f"Cannot tell: {'. Also, '.join(doubts)}."
     return (
-        found.judgement == "WithinNoise"
-        and found.interval is not None
-        and (found.interval[1] + 1) / (found.change + 1) > 2
+        "NoRegression",
+        f"No regression beyond the noise in {counted(sum(one.gates for one in found), 'gated figure')}.",
     )
 
 
-def of(base: RunRecord, new: RunRecord) -> Comparison:
-    found = compare.compare(_repeats(base), _repeats(new))
-    changes, notes, doubts = between(base, new), list(_notes(base, new)), _doubts(base, new, found)
-    if blunt := [one for one in found if one.gates and _could_hide_a_doubling(one)]:
+def _concluded(
+    pairs: list[Pair], names: tuple[str, str], found: list[Difference], changes: list[FieldChange], doubts: list[str]
+) -> Comparison:
+    broken = _broken(pairs)
+    outcome, message = _answer(found, broken, doubts)
+    notes = list(dict.fromkeys(note for pair in pairs for note in _notes(*pair, names)))
+    if blunt := [one for one in found if one.gates and one.judgement == "WithinNoise" and one.spread > 2]:
         notes.append(
             f"The noise could hide a change by a factor of two in {counted(len(blunt), 'gated figure')}; "
             "more repeats or larger counts narrow it."
         )
-    if worse := compare.regressions(found):
-        more = f", and {counted(len(worse) - 1, 'more figure')} regressed" if len(worse) > 1 else ""
+    if outcome == "Regression":
         notes += [f"Also, {doubt}." for doubt in doubts]
-        return Comparison("Regression", f"Regression in {worse[0].scenario}: {worse[0]}{more}.", found, changes, notes)
-    if doubts:
-        return Comparison("CannotTell", f"Cannot tell: {'. Also, '.join(doubts)}.", found, changes, notes)
-    message = f"No regression beyond the noise in {counted(sum(one.gates for one in found), 'gated figure')}."
-    return Comparison("NoRegression", message, found, changes, notes)
+    whole = [one for one in found if not one.part]
+    parts = [one for one in found if one.part]
+    queues = _queues(pairs[0][1]) if pairs else {}
+    return Comparison(outcome, message, whole, changes, notes, parts, broken, queues, *names)
+
+
+def of(base: RunRecord, new: RunRecord) -> Comparison:
+    repeats = _repeats(base), _repeats(new)
+    found = compare.compare(*repeats) + compare.compare_parts(*repeats)
+    doubts = _doubts([(base, new)], ("base", "new"), found, "set repeats to 3 or more in both runs")
+    return _concluded([(base, new)], ("base", "new"), found, between(base, new), doubts)
+
+
+def of_rounds(rounds: list[Pair], arms: tuple[str, str], alpha: float, setup_changes: list[FieldChange]) -> Comparison:
+    """`setup_changes` are of the arms' objects, and stand in for the part of them that the records hold."""
+    found = compare.compare_rounds([(_repeats(base), _repeats(new)) for base, new in rounds], alpha)
+    of_records = (
+        [change for change in between(*rounds[0]) if not change.path.startswith(("queues.", "specs."))]
+        if rounds
+        else []
+    )
+    doubts = _doubts(rounds, arms, found, "run 3 rounds or more")
+    return _concluded(rounds, arms, found, of_records + setup_changes, doubts)

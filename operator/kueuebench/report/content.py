@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from kueuebench.api import units
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.record import WARM_UP, RunRecord
 from kueuebench.api.results import WORST_FIRST, Check, Result
+from kueuebench.api.run import Environment
 from kueuebench.report.text import counted
 
 SIMULATED = (
@@ -74,9 +76,21 @@ def _listed(results: list[Result], most: int = 4) -> str:
     return "; ".join(map(title, results[:most])) + more
 
 
+def stand_in(environment: Environment) -> list[str]:
+    """A sentence, if a stand-in answered admission checks."""
+    delay = environment.admission_check_stand_in_milliseconds
+    if delay is None:
+        return []
+    return [
+        f"A stand-in answered the admission checks after {units.spell_duration(delay)}, "
+        "so admission times say nothing about their real controllers."
+    ]
+
+
 def caveats(record: RunRecord) -> list[str]:
     """What a reader must know before trusting a figure."""
     found = [SIMULATED] if record.environment.simulated_nodes else []
+    found += stand_in(record.environment)
     invalid = dict.fromkeys(c.scenario for c in record.checks if c.kind == "Validity" and c.outcome == "Failed")
     if invalid:
         found.append(f"Not valid: {', '.join(invalid)}. A validity check failed, so those figures prove nothing.")

@@ -7,14 +7,14 @@ from kueuebench.report import content, tables
 from kueuebench.report.text import markdown as escape
 
 
-def _bullets(lines: Iterable[str]) -> str:
+def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _table(table: tables.Table) -> str:
-    rule = ["---" if position < table.text_columns else "---:" for position in range(len(table.headings))]
-    rows = [table.headings, rule, *([escape(cell) for cell in row] for row in table.rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def table(source: tables.Table) -> str:
+    rule = ["---" if position < source.text_columns else "---:" for position in range(len(source.headings))]
+    headings, *rows = ([escape(cell) for cell in row] for row in [source.headings, *source.rows])
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
 
 
 def _findings(record: RunRecord) -> str:
@@ -28,10 +28,10 @@ def _findings(record: RunRecord) -> str:
 def _checks(record: RunRecord) -> list[str]:
     checks = content.worst_first(record.checks)
     rows = [[check.outcome, check.name, check.scenario, check.message] for check in checks]
-    blocks = ["## Checks", _table(tables.Table("", ["Outcome", "Check", "Scenario", "What was seen"], rows, 4))]
+    blocks = ["## Checks", table(tables.Table("", ["Outcome", "Check", "Scenario", "What was seen"], rows, 4))]
     for check in checks:
         if check.evidence:
-            blocks += [f"Evidence for {escape(check.name)} in {escape(check.scenario)}:", _bullets(check.evidence)]
+            blocks += [f"Evidence for {escape(check.name)} in {escape(check.scenario)}:", bullets(check.evidence)]
     return blocks
 
 
@@ -39,7 +39,7 @@ def summary(record: RunRecord, notes: Sequence[str] = ()) -> str:
     """`notes` go before the record's own caveats."""
     blocks = [f"# {escape(record.namespace)}/{escape(record.name)}: {content.verdict(record)}", content.gist(record)]
     if record.reasons:
-        blocks.append(_bullets(record.reasons))
+        blocks.append(bullets(record.reasons))
     caveats = [*notes, *content.caveats(record)]
     if caveats:
         blocks.append("\n>\n".join(f"> {escape(caveat)}" for caveat in caveats))
@@ -47,11 +47,11 @@ def summary(record: RunRecord, notes: Sequence[str] = ()) -> str:
         blocks += ["## Findings", _findings(record)]
     if record.results:
         blocks.append("## Results")
-    for table in tables.results(record):
-        blocks += [f"### {table.title}", _table(table)]
+    for results in tables.results(record):
+        blocks += [f"### {results.title}", table(results)]
     if record.checks:
         blocks += _checks(record)
-    blocks += ["## Environment", _bullets(f"{name}: {value}" for name, value in content.facts(record))]
+    blocks += ["## Environment", bullets(f"{name}: {value}" for name, value in content.facts(record))]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -71,7 +71,9 @@ def write(folder: Path) -> list[Path]:
         stored=len(every),
         verdicts=Counter(run.facts["verdict"] for run in runs),
         simulated=any(run.facts["simulated_nodes"] for run in runs),
-        changes=[(_when(run), run.facts["run"], run.changes) for run in runs if run.changes],
+        changes=[
+            (_when(run), run.facts["run"], run.changes, list(map(str, run.fields))) for run in runs if run.changes
+        ],
         latest=_latest(runs[-1]),
         listing=_listing(runs),
         charts=page.within_budget(charts),

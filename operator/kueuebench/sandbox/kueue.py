@@ -1,12 +1,12 @@
 """Kueue's Configuration and webhooks, turned from a Deployment's into a local process's."""
 
 import copy
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
+from kueuebench.analysis.differences import shown
 from kueuebench.api.names import KUEUE_GROUP, KUEUE_NAMESPACE, Json
 from kueuebench.kube import kueue_configuration, kueue_versions
 from kueuebench.sandbox import generated, release
@@ -24,6 +24,7 @@ FIXED_FIELDS = (
     ("webhook", "certDir"),
     ("clientConnection", "qps"),
 )
+LOCAL_CHANGES = "its addresses, certificates, namespace, leader election and visibility server"
 _QPS = ("clientConnection", "qps")
 _BURST = ("clientConnection", "burst")
 _NEED_PODS = {"deployment", "statefulset", "leaderworkerset"}
@@ -104,13 +105,10 @@ def configuration(folder: Folder, state: State) -> Json:
 def changes(folder: Folder, state: State) -> Iterator[str]:
     """A line for each field in which it differs from the set-up's."""
     given, used = _given(state), configuration(folder, state)
-
-    def shown(value: Any) -> str:
-        return "absent" if value is None else value if isinstance(value, str) else json.dumps(value)
-
     for field in [*_local(folder, state), _QPS, _BURST]:
-        if _value(given, field) != _value(used, field):
-            yield f"{'.'.join(field)}: {shown(_value(given, field))} -> {shown(_value(used, field))}"
+        before, after = (shown(_value(document, field), "absent") for document in (given, used))
+        if before != after:
+            yield f"{'.'.join(field)}: {before} -> {after}"
 
 
 def in_use(folder: Folder) -> Json:
@@ -119,22 +117,16 @@ def in_use(folder: Folder) -> Json:
     return documents[0] if documents else {}
 
 
-def client_qps(used: Json) -> int | None:
-    """None where Kueue's default holds, or no limit."""
-    qps = _value(used, _QPS)
-    return round(qps) if isinstance(qps, int | float) and qps >= 1 else None
-
-
 def config_map(folder: Folder, state: State) -> Json:
     """As a real install has it, for the operator and for `export`. Our addresses are no part of a set-up."""
     given = _given(state)
-    shown = _with(in_use(folder), {field: _value(given, field) for field in _local(folder, state)})
+    portable = _with(in_use(folder), {field: _value(given, field) for field in _local(folder, state)})
     labels = {kueue_configuration.VERSION_LABEL: state.kueue.version or ""}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": kueue_configuration.CONFIG_MAP, "namespace": KUEUE_NAMESPACE, "labels": labels},
-        "data": {kueue_configuration.CONFIG_MAP_KEY: yaml.safe_dump(shown)},
+        "data": {kueue_configuration.CONFIG_MAP_KEY: yaml.safe_dump(portable)},
     }
 
 

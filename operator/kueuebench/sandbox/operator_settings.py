@@ -8,6 +8,7 @@ import yaml
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
+from kueuebench.kube.kueue_configuration import client_qps
 from kueuebench.sandbox import generated, kueue
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.folder import LOOPBACK, PLATFORM, Folder, State, write
@@ -39,7 +40,7 @@ def point_at(folder: Folder, state: State, say: Say, own_namespaces: Sequence[st
         "listen": {"host": LOOPBACK, "port": state.ports["operator"]},
         "kueue": {
             "metricsUrl": f"{state.url('kueue-metrics')}/metrics",
-            "clientQps": kueue.client_qps(kueue.configuration(folder, state)),
+            "clientQps": client_qps(kueue.configuration(folder, state)),
             "pprofUrl": state.url("kueue-pprof"),
             "logFile": str(folder.log("kueue")),
         },

@@ -7,6 +7,7 @@ from kueuebench.api.names import Json
 from kueuebench.api.queues import Queues
 from kueuebench.api.quota import Ledger
 from kueuebench.api.settings import Images, Limits, PodSettings
+from kueuebench.api.specs import Specs
 from kueuebench.scenarios.nodes import Flavor, Node, NodeIndex
 
 __all__ = ["ClusterSnapshot", "Flavor", "Node", "Problem", "RefusedError", "Site"]
@@ -57,6 +58,10 @@ class ClusterSnapshot:
     pod_group_apis: list[str] = field(default_factory=list)
     resource_quotas: list[Json] = field(default_factory=list)
     limit_ranges: list[Json] = field(default_factory=list)
+    specs: Specs = field(default_factory=Specs)
+    """Of the whole cluster, but for LocalQueues, which are the namespace's."""
+    stand_in_delays: dict[str, int] = field(default_factory=dict)
+    """In milliseconds, of the AdmissionChecks that a sandbox's stand-in answers."""
 
     def flavor(self, name: str) -> Flavor:
         return self.flavors.get(name, Flavor())

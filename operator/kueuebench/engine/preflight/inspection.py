@@ -7,9 +7,12 @@ from kueuebench.api import units
 from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
 from kueuebench.api.run import Environment, RunSpec
 from kueuebench.api.settings import Brake, Settings
-from kueuebench.engine.preflight import dry_run, rights
+from kueuebench.api.specs import Specs
+from kueuebench.engine.preflight import dry_run, rights, specs
 from kueuebench.engine.preflight.snapshot import read_snapshot
+from kueuebench.engine.telemetry import kueue_pods
 from kueuebench.engine.workers import Workers
+from kueuebench.kube import kueue_configuration
 from kueuebench.kube.client import Client
 from kueuebench.kube.kueue import Kueue
 from kueuebench.scenarios import kueue_memory, limits, planner
@@ -25,6 +28,7 @@ class Inspection:
 
     plan: Plan
     environment: Environment = field(default_factory=Environment)
+    specs: Specs | None = None
     volume_trouble: str | None = None
     kueue_room: int | None = None
     """The bytes by which Kueue's memory may grow. None where that is not guarded."""
@@ -99,13 +103,18 @@ async def inspect(
     if not plan.problems:
         plan.problems += await dry_run.check(runner, kueue, namespace, owner, plan.steps)
     version = await operator.request("GET", "/version")
+    pods = await kueue_pods.running_if_allowed(operator, settings.kueue)
+    installed = await kueue_configuration.read(operator, settings.kueue.namespace, pods)
+    kept = specs.of_run(plan, cluster, installed)
+    delays = [cluster.stand_in_delays[name] for name in kept.admission_checks if name in cluster.stand_in_delays]
     environment = Environment(
         kubernetes_version=version["gitVersion"],
         kueue_api_version=kueue.version,
-        kueue_client_qps=settings.kueue.client_qps,
+        kueue_client_qps=settings.kueue.client_qps or kueue_configuration.client_qps(kept.configuration or {}),
         kueue_memory_limit_bytes=memory.limit,
         kueuebench_version=__version__,
         nodes=len(cluster.nodes),
         simulated_nodes=cluster.simulated_nodes,
+        admission_check_stand_in_milliseconds=max(delays, default=None),
     )
-    return Inspection(plan, environment, kueue_room=kueue_memory.guarded_room(memory, cluster.limits.brake))
+    return Inspection(plan, environment, kept, kueue_room=kueue_memory.guarded_room(memory, cluster.limits.brake))

@@ -4,14 +4,17 @@ The objects are other people's, and lack any field that their schema lets them l
 """
 
 import asyncio
+import re
 
 from kueuebench.api import units
 from kueuebench.api.job import Toleration
-from kueuebench.api.names import KWOK_ANNOTATION, MULTIKUEUE, Json
+from kueuebench.api.names import KWOK_ANNOTATION, MULTIKUEUE, STAND_IN_ANNOTATION, Json
 from kueuebench.api.queues import Queues
 from kueuebench.api.settings import Settings
+from kueuebench.api.specs import Specs
+from kueuebench.kube import kueue_versions
 from kueuebench.kube.client import Client, path
-from kueuebench.kube.kueue import Kueue, read_cluster_queue
+from kueuebench.kube.kueue import Kueue, read_cluster_queue, read_cohort
 from kueuebench.record.objects import conditions
 from kueuebench.scenarios import podgroups
 from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Node
@@ -23,27 +26,42 @@ def _by_name(items: list[Json]) -> dict[str, Json]:
     return {item["metadata"]["name"]: item.get("spec", {}) for item in items}
 
 
-async def read_policy(operator: Client, kueue: Kueue) -> tuple[Queues, dict[str, Flavor]]:
-    """Every ClusterQueue, cohort and flavor."""
+def _newest_by_name(items: list[Json]) -> dict[str, Json]:
+    return _by_name([kueue_versions.newest(item) for item in items])
+
+
+async def _read_specs(operator: Client, kueue: Kueue) -> Specs:
     queues, flavors, cohorts = await asyncio.gather(
         operator.items(kueue.path("clusterqueues")),
         operator.items(kueue.path("resourceflavors")),
         kueue.cohorts(operator),
     )
-    specs = _by_name(flavors)
-    topology = {name for name, spec in specs.items() if spec.get("topologyName")}
-    policy = Queues(
-        cluster_queues={name: read_cluster_queue(spec, topology) for name, spec in _by_name(queues).items()},
-        cohorts=cohorts,
+    return Specs(
+        cluster_queues=_newest_by_name(queues), resource_flavors=_by_name(flavors), cohorts=_newest_by_name(cohorts)
     )
-    return policy, {
-        name: Flavor(
-            spec.get("nodeLabels") or {},
-            spec.get("nodeTaints") or [],
-            [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []],
-        )
-        for name, spec in specs.items()
-    }
+
+
+def _policy(specs: Specs) -> Queues:
+    topology = {name for name, spec in specs.resource_flavors.items() if spec.get("topologyName")}
+    return Queues(
+        cluster_queues={name: read_cluster_queue(spec, topology) for name, spec in specs.cluster_queues.items()},
+        cohorts={name: read_cohort(spec) for name, spec in specs.cohorts.items()},
+    )
+
+
+async def read_policy(operator: Client, kueue: Kueue) -> Queues:
+    """Every ClusterQueue and cohort."""
+    return _policy(await _read_specs(operator, kueue))
+
+
+def _flavor(spec: Json) -> Flavor:
+    tolerations = [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []]
+    return Flavor(spec.get("nodeLabels") or {}, spec.get("nodeTaints") or [], tolerations)
+
+
+def _stand_in_delays(checks: list[Json]) -> dict[str, int]:
+    delays = {c["metadata"]["name"]: c["metadata"].get("annotations", {}).get(STAND_IN_ANNOTATION, "") for c in checks}
+    return {name: units.milliseconds(delay) for name, delay in delays.items() if re.fullmatch(units.DURATION, delay)}
 
 
 async def _nodes(operator: Client) -> tuple[list[Node], bool]:
@@ -89,9 +107,10 @@ def _dispatching(queues: Queues, checks: list[Json]) -> frozenset[str]:
 async def read_snapshot(
     operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
 ) -> ClusterSnapshot:
-    (queues, flavors), (nodes, simulated), pod_group_apis = await asyncio.gather(
-        read_policy(operator, kueue), _nodes(operator), _pod_group_apis(operator)
+    specs, (nodes, simulated), pod_group_apis = await asyncio.gather(
+        _read_specs(operator, kueue), _nodes(operator), _pod_group_apis(operator)
     )
+    queues = _policy(specs)
     local_queues, checks, classes, pod_classes, quotas, ranges = await asyncio.gather(
         operator.items(kueue.path("localqueues")),
         operator.items(kueue.path("admissionchecks")),
@@ -100,6 +119,7 @@ async def read_snapshot(
         runner.items(path("v1", "resourcequotas", namespace)),
         runner.items(path("v1", "limitranges", namespace)),
     )
+    specs.admission_checks = _newest_by_name(checks)
     inactive, used_by_others = {}, set()
     for item in local_queues:
         name, target = item["metadata"]["name"], item.get("spec", {}).get("clusterQueue", "")
@@ -107,6 +127,7 @@ async def read_snapshot(
             used_by_others.add(target)
             continue
         queues.local_queues[name] = target
+        specs.local_queues[name] = item.get("spec", {})
         active = conditions(item).get("Active", {})
         if active.get("status") != "True":
             inactive[name] = f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
@@ -124,7 +145,7 @@ async def read_snapshot(
         dispatching=_dispatching(queues, checks),
         inactive=inactive,
         used_by_others=frozenset(used_by_others),
-        flavors=flavors,
+        flavors={name: _flavor(spec) for name, spec in specs.resource_flavors.items()},
         priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in classes},
         default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
         lowest_pod_priority=min((item.get("value", 0) for item in pod_classes), default=None),
@@ -132,4 +153,6 @@ async def read_snapshot(
         pod_group_apis=pod_group_apis,
         resource_quotas=quotas,
         limit_ranges=ranges,
+        specs=specs,
+        stand_in_delays=_stand_in_delays(checks),
     )

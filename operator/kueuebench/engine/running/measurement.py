@@ -14,6 +14,7 @@ from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
 from kueuebench.api.record import WARM_UP, Attempt, RunRecord
 from kueuebench.api.settings import Settings
+from kueuebench.api.specs import Specs
 from kueuebench.engine.recorder import messages
 from kueuebench.engine.recorder.remote import Recorder, RemoteRecording
 from kueuebench.engine.running.attempt_log import AttemptLog
@@ -50,9 +51,11 @@ class Instruments:
     """The cluster's ClusterQueues and cohorts, as they are now."""
 
 
-def _waits_for_pods_ready(settings: Settings, kueue_version: str | None) -> bool:
+def _waits_for_pods_ready(settings: Settings, specs: Specs | None, kueue_version: str | None) -> bool:
     if settings.kueue.wait_for_pods_ready is not None:
         return settings.kueue.wait_for_pods_ready
+    if specs and "waitForPodsReady" in (specs.configuration or {}):
+        return True
     version = tuple(int(number) for number in re.findall(r"\d+", kueue_version or "")[:2])
     return not version or version >= PODS_READY_BY_DEFAULT
 
@@ -167,7 +170,8 @@ class Measurement:
             await self._scraper.quiet(units.seconds(self._settings.quiet_period))
         await self._scraper.boundary("before")
         brake.check()
-        await recording.begin(waits_for_pods_ready=_waits_for_pods_ready(self._settings, self.kueue_version))
+        waits = _waits_for_pods_ready(self._settings, self._record.specs, self.kueue_version)
+        await recording.begin(waits_for_pods_ready=waits)
         if self._attempt.attempt != WARM_UP and pprof.is_wanted(self._record, self._step):
             self._profiling = asyncio.create_task(self._instruments.profiler.take(self._step.scenario))
         scraping = self._scraper.throughout(units.seconds(self._settings.scrape_interval), brake.check)

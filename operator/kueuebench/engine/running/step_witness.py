@@ -129,7 +129,7 @@ class StepWitness:
         )
         if not waiting:
             return
-        policy, _ = await read_policy(self._operator, self._kueue)
+        policy = await read_policy(self._operator, self._kueue)
         strict = {name for name, queue in policy.cluster_queues.items() if queue.strategy == "StrictFIFO"}
         if not any(queue in strict for queue, _ in waiting):
             return

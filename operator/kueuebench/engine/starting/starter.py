@@ -172,6 +172,7 @@ class Starter:
             spec=inspection.plan.spec,
             environment=inspection.environment,
             queues=inspection.plan.queues,
+            specs=inspection.specs,
             jobs_per_second=self._limits().jobs_per_second or None,
             steps=inspection.plan.steps,
             baseline=reference,

@@ -116,7 +116,7 @@ class Neighbours:
 
     async def _view(self, kueue: Kueue, run_uid: str, queues: Queues) -> NeighbourView:
         # The run's record hides the names of its cohorts' other members, so they are looked up here.
-        live, _ = await read_policy(self._client, kueue)
+        live = await read_policy(self._client, kueue)
         cluster_queues = queues.own | set(live.sharing_with(queues.own & live.cluster_queues.keys()))
         feeding = {
             (item["metadata"]["namespace"], item["metadata"]["name"])

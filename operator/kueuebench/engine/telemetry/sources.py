@@ -71,12 +71,7 @@ class MetricsSources:
         settings = self._settings().kueue
         if settings.memory_limit is not None:
             return units.stored_amount("memory", settings.memory_limit) or None
-        try:
-            pods = await kueue_pods.running(self._client, settings)
-        except ApiError as error:
-            if error.transient:
-                raise
-            return None
+        pods = await kueue_pods.running_if_allowed(self._client, settings)
         return min(filter(None, map(kueue_pods.memory_limit, pods)), default=None)
 
     async def kueue_memory(self) -> KueueMemory:

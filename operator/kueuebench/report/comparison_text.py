@@ -1,0 +1,116 @@
+"""What every form of a comparison says: its opening sentences and its tables, in plain text."""
+
+from collections.abc import Iterator
+
+from kueuebench.analysis.differences import shown
+from kueuebench.analysis.estimates import Difference, Judgement
+from kueuebench.api.figures import FIGURES
+from kueuebench.report.comparison import Comparison
+from kueuebench.report.tables import ABSENT, Table
+from kueuebench.report.text import counted
+
+MOST_NAMED = 3
+LABELS = {
+    "meanAdmission": "mean wait for admission",
+    "admissionLatency.p50": "median wait for admission",
+    "admissionLatency.p95": "p95 wait for admission",
+    "turnaround.p95": "p95 turnaround",
+    "completedPerHour": "Jobs per hour",
+    "overhead.p50": "median overhead",
+    "controlPlane.kueueCpu": "Kueue's CPU",
+    "controlPlane.kueuePeakMemory": "Kueue's peak memory",
+    "controlPlane.apiserverP95": "apiserver p95",
+}
+"""The opening names each one's change by the first of these that moved."""
+WORDS: dict[Judgement, str] = {
+    "Regression": "worse",
+    "Improvement": "better",
+    "WithinNoise": "no clear change",
+    "TooFewRepeats": "too few repeats",
+}
+
+
+def percent(change: float) -> str:
+    """Past a tenfold rise, as a factor."""
+    if change < 9:
+        return f"{change:+.0%}"
+    return f"x{change + 1:,.0f}" if change < 999 else "over x1,000"
+
+
+def interval(found: Difference) -> str:
+    return " to ".join(map(percent, found.interval)) if found.interval else ABSENT
+
+
+def title(group: tuple[str, str, int]) -> str:
+    scenario, variant, count = group
+    return f"{scenario}, {variant}, count {count:,}"
+
+
+def whom(found: Difference) -> str:
+    return found.part or ("the control plane" if found.metric.startswith("controlPlane") else "all Jobs")
+
+
+def _movers(comparison: Comparison, judgement: Judgement) -> Iterator[str]:
+    """Classes come first, as they say the most. A queue whose Jobs are one class's would only repeat that class."""
+    moved = [found for found in comparison.every if found.judgement == judgement and found.variant != "direct"]
+    order = list(LABELS)
+    moved.sort(key=lambda found: (not found.job_class, not found.queue, not found.gates, order.index(found.metric)))
+    has_several = len(comparison.groups) > 1
+    named, told = set(), set()
+    for found in moved:
+        figure = (found.group, found.metric, found.base, found.new)
+        if whom(found) not in named and not (found.queue and figure in told):
+            show = FIGURES[found.metric].show
+            where = f" in {found.scenario} at count {found.count:,}" if has_several else ""
+            yield f"{whom(found)} ({LABELS[found.metric]} from {show(found.base)} to {show(found.new)}{where})"
+        named.add(whom(found))
+        told.add(figure)
+
+
+def _listed(items: list[str]) -> str:
+    if len(items) > MOST_NAMED:
+        items = [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def summary(comparison: Comparison) -> str:
+    """A sentence or two: what got better, what got worse, and for whom."""
+    opening = f"With {comparison.new_name} in place of {comparison.base_name}"
+    better = list(_movers(comparison, "Improvement"))
+    worse = [
+        *(f"the check {check}, which now fails" for check in comparison.broken),
+        *_movers(comparison, "Regression"),
+    ]
+    if better or worse:
+        gains = f"things got better for {_listed(better)}" if better else "nothing got clearly better"
+        losses = f"Things got worse for {_listed(worse)}" if worse else "Nothing got clearly worse"
+        return f"{opening}, {gains}. {losses}."
+    if comparison.outcome == "CannotTell":
+        return f"{opening}, it cannot be told what got better or worse. {comparison.message}"
+    widest = max(found.spread for found in comparison.every if found.gates)
+    hidden = f"a change of {widest - 1:.0%}" if widest < 2 else "a change by a factor of two or more"
+    return f"{opening}, nothing got clearly better or worse. In the least steady figure, the noise could hide {hidden}."
+
+
+def _queues(comparison: Comparison, found: Difference) -> str:
+    names = [found.queue] if found.queue else comparison.queues.get((found.group, found.job_class), [])
+    return ", ".join(names) if 0 < len(names) <= MOST_NAMED else counted(len(names), "queue") if names else ABSENT
+
+
+def figures(comparison: Comparison) -> list[Table]:
+    """One for each scenario, variant and count, with the rows of all Jobs, then of each class and each queue."""
+    headings = ["For", "Queue", "Figure", "Result", comparison.base_name, comparison.new_name, "Change", "Interval"]
+    tables = []
+    for group, own in comparison.groups.items():
+        rows = []
+        for found in own:
+            show = FIGURES[found.metric].show
+            who = [whom(found), _queues(comparison, found), LABELS[found.metric], WORDS[found.judgement]]
+            rows.append([*who, show(found.base), show(found.new), percent(found.change), interval(found)])
+        tables.append(Table(title(group), headings, rows, 4))
+    return tables
+
+
+def changes(comparison: Comparison) -> Table:
+    rows = [[change.path, shown(change.base, ABSENT), shown(change.new, ABSENT)] for change in comparison.changes]
+    return Table("What differed", ["Field", comparison.base_name, comparison.new_name], rows, 3)
