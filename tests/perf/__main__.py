@@ -15,6 +15,8 @@ NAMES = [
     "kueue_memory",
     "baseline",
     "false_alarms",
+    "experiments",
+    "identical_arms",
     "report",
     "diagnose",
 ]

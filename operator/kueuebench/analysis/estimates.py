@@ -66,6 +66,11 @@ class Difference:
         return self.judgement in ("Regression", "Improvement")
 
     @property
+    def is_worse(self) -> bool:
+        """By its mean, however unsure that is."""
+        return (self.new > self.base) != (self.metric in _HIGHER_IS_BETTER)
+
+    @property
     def spread(self) -> float:
         """The factor between the change and either end of its interval."""
         return (self.interval[1] + 1) / (self.change + 1) if self.interval else math.inf

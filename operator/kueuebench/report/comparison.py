@@ -15,6 +15,9 @@ from kueuebench.report import content
 from kueuebench.report.text import counted
 
 ROUNDS_FOR_POLICY = 3
+LARGE_FACTOR = 1.5
+LARGE_AMOUNT = 100
+"""In milliseconds, for a time."""
 
 Outcome = Literal["Regression", "CannotTell", "NoRegression"]
 Group = tuple[str, str, int]
@@ -48,6 +51,21 @@ class Comparison:
         for difference in self.every:
             found.setdefault(difference.group, []).append(difference)
         return found
+
+    @cached_property
+    def suspects(self) -> list[Difference]:
+        """Once the sides are known to differ: large moves, not yet clear, of those who have no clear one that way."""
+        clear = {(found.group, found.part, found.is_worse) for found in self.every if found.gates and found.has_changed}
+        if not clear:
+            return []
+        return [
+            found
+            for found in self.every
+            if found.gates
+            and (found.group, found.part, found.is_worse) not in clear
+            and max(found.new / found.base, found.base / found.new) > LARGE_FACTOR
+            and abs(found.new - found.base) > LARGE_AMOUNT
+        ]
 
     def wire(self) -> Json:
         return {

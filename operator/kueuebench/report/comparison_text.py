@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kueuebench.analysis.differences import shown
 from kueuebench.analysis.estimates import Difference, Judgement
 from kueuebench.api.figures import FIGURES
+from kueuebench.api.plan import DIRECT
 from kueuebench.report.comparison import Comparison
 from kueuebench.report.tables import ABSENT, Table
 from kueuebench.report.text import counted
@@ -50,14 +51,15 @@ def whom(found: Difference) -> str:
     return found.part or ("the control plane" if found.metric.startswith("controlPlane") else "all Jobs")
 
 
-def _movers(comparison: Comparison, judgement: Judgement) -> Iterator[str]:
+def _movers(comparison: Comparison, moved: list[Difference]) -> Iterator[str]:
     """Classes come first, as they say the most. A queue whose Jobs are one class's would only repeat that class."""
-    moved = [found for found in comparison.every if found.judgement == judgement and found.variant != "direct"]
     order = list(LABELS)
-    moved.sort(key=lambda found: (not found.job_class, not found.queue, not found.gates, order.index(found.metric)))
+    ordered = sorted(
+        moved, key=lambda found: (not found.job_class, not found.queue, not found.gates, order.index(found.metric))
+    )
     has_several = len(comparison.groups) > 1
     named, told = set(), set()
-    for found in moved:
+    for found in ordered:
         figure = (found.group, found.metric, found.base, found.new)
         if whom(found) not in named and not (found.queue and figure in told):
             show = FIGURES[found.metric].show
@@ -73,18 +75,29 @@ def _listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
+def _clause(comparison: Comparison, direction: str, more: list[str]) -> str | None:
+    """None if nothing went that way. A large move that is not yet clear is told too, lest the gain seem free."""
+
+    def named(moved: list[Difference]) -> list[str]:
+        return list(_movers(comparison, [found for found in moved if found.is_worse == (direction == "worse")]))
+
+    clear = more + named([found for found in comparison.every if found.has_changed and found.variant != DIRECT])
+    unclear = named(comparison.suspects)
+    if clear and unclear:
+        return f"things got {direction} for {_listed(clear)}, and perhaps for {_listed(unclear)}"
+    if unclear:
+        return f"things may have got {direction} for {_listed(unclear)}, but the noise leaves that open"
+    return f"things got {direction} for {_listed(clear)}" if clear else None
+
+
 def summary(comparison: Comparison) -> str:
     """A sentence or two: what got better, what got worse, and for whom."""
     opening = f"With {comparison.new_name} in place of {comparison.base_name}"
-    better = list(_movers(comparison, "Improvement"))
-    worse = [
-        *(f"the check {check}, which now fails" for check in comparison.broken),
-        *_movers(comparison, "Regression"),
-    ]
-    if better or worse:
-        gains = f"things got better for {_listed(better)}" if better else "nothing got clearly better"
-        losses = f"Things got worse for {_listed(worse)}" if worse else "Nothing got clearly worse"
-        return f"{opening}, {gains}. {losses}."
+    gains = _clause(comparison, "better", [])
+    losses = _clause(comparison, "worse", [f"the check {check}, which now fails" for check in comparison.broken])
+    if gains or losses:
+        losses = losses or "nothing got clearly worse"
+        return f"{opening}, {gains or 'nothing got clearly better'}. {losses[0].upper()}{losses[1:]}."
     if comparison.outcome == "CannotTell":
         return f"{opening}, it cannot be told what got better or worse. {comparison.message}"
     widest = max(found.spread for found in comparison.every if found.gates)

@@ -37,8 +37,9 @@ _WORST_FIRST: list[Outcome] = ["Regression", "CannotTell", "NoRegression"]
 
 
 def _findings(comparisons: list[Comparison]) -> set[object]:
+    """Who has clearly gained or lost."""
     changed = ((one, found) for one in comparisons for found in one.every if found.gates and found.has_changed)
-    return {(one.new_name, found.group, found.part, found.metric, found.judgement) for one, found in changed}
+    return {(one.new_name, found.group, found.part, found.judgement) for one, found in changed}
 
 
 def _is_settled(one: Comparison) -> bool:
@@ -93,7 +94,8 @@ class Experiment:
             if not any(one.every for one in now):
                 return "Unmeasurable"
             found = _findings(now)
-            if all(map(_is_settled, now)) or (found and found == _findings(self.comparisons(done - 1))):
+            is_steady = bool(found) and found == _findings(self.comparisons(done - 1))
+            if all(map(_is_settled, now)) or (is_steady and not any(one.suspects for one in now)):
                 return "Clear"
             if done == MAX_ROUNDS:
                 return "MaxRounds"

@@ -1,0 +1,5 @@
+# The Configuration of team/, with the client limit of Kueue's manifests up to 0.17.
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+clientConnection: {qps: 50, burst: 100}
+integrations: {frameworks: [batch/job]}
