@@ -42,7 +42,7 @@ def against_team(example, base, arm):
 def main():
     order = against_team("narrow-and-wide.yaml", "strict=", f"best-effort={MANIFESTS}/setups/best-effort.yaml")
     narrow, wide = judgements(order, "narrow"), judgements(order, "wide")
-    qps = judgements(against_team("burst.yaml", f"qps-50={MANIFESTS}/setups/qps-50.yaml", "qps-300="))
+    qps = judgements(against_team("many-queues.yaml", f"qps-50={MANIFESTS}/setups/qps-50.yaml", "qps-300="))
     return all(
         [
             tell("narrow Jobs under BestEffortFIFO", sorted(narrow), narrow - {"WithinNoise"} == {"Improvement"}),

@@ -6,12 +6,13 @@ from tests.simulation.messages import Reply
 KUEUE_API = f"{names.KUEUE_GROUP}/v1beta2"
 NOT_SERVED = Reply(404, "404 page not found")
 _STANDARD = {
-    "v1": "events limitranges namespaces nodes pods resourcequotas serviceaccounts",
+    "v1": "configmaps events limitranges namespaces nodes pods resourcequotas serviceaccounts",
     "authorization.k8s.io/v1": "selfsubjectaccessreviews subjectaccessreviews",
     "batch/v1": "jobs",
     "coordination.k8s.io/v1": "leases",
     "scheduling.k8s.io/v1": "priorityclasses",
-    KUEUE_API: "admissionchecks clusterqueues cohorts localqueues resourceflavors workloadpriorityclasses workloads",
+    KUEUE_API: "admissionchecks clusterqueues cohorts localqueues resourceflavors topologies "
+    "workloadpriorityclasses workloads",
     names.API_VERSION: f"{names.RUNS} {names.SCHEDULES}",
 }
 

@@ -9,6 +9,7 @@ import pytest
 from kueuebench.analysis.checks import registry
 from kueuebench.api import documents, loading
 from kueuebench.cli import inputs
+from kueuebench.setups.spec import SandboxSpec
 from tests.unit.builders import Trace
 from tools.reference import commands
 
@@ -35,7 +36,9 @@ def test_a_manifest_in_the_manual_is_valid(block):
     parsed = loading.parse_documents(block.encode(), "the block")
     assert parsed
     for document in parsed:
-        if isinstance(document, dict) and "kueuebench.io" in document.get("apiVersion", ""):
+        if isinstance(document, dict) and document.get("kind") == "Sandbox":
+            loading.validate(SandboxSpec, document["spec"])
+        elif isinstance(document, dict) and "kueuebench.io" in document.get("apiVersion", ""):
             assert documents.parse(document).warnings == []
 
 
@@ -47,7 +50,7 @@ def test_commands_in_the_manual_exist_with_their_options():
     text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
     verbs = "|".join({path.split()[1] for path in known})
     lines = re.findall(
-        rf"(?:^|`|bin/)(kueuebench (?:{verbs}) [^`\n|>#&]*)",
+        rf"(?:^ *|`|bin/)(kueuebench (?:{verbs}) [^`\n|>#&]*)",
         text,
         re.MULTILINE,
     )

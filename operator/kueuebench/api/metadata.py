@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from kueuebench.api import ranges
 from kueuebench.api.base import SUBDOMAIN, Input, LabelName, ObjectName, text
@@ -16,8 +16,9 @@ _KEY_IS = f"a key like team or example.com/team, whose last part has {_WORD_IS}"
 _NameStart = Annotated[
     str, text(rf"({SUBDOMAIN}-*)?", "the start of a name, in lower-case letters, digits, hyphens and inner dots", 253)
 ]
-LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317)]
-LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63)]
+_AS_TEXT = WithJsonSchema({"type": "string"})
+LabelKey = Annotated[str, text(_KEY, _KEY_IS, 317), _AS_TEXT]
+LabelValue = Annotated[str, text(f"({_WORD})?", f"a label's value, of {_WORD_IS}", 63), _AS_TEXT]
 _AnnotationKey = Annotated[str, text(f"(?ai:{_KEY})", _KEY_IS, 317)]
 
 

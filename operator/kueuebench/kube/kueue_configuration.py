@@ -42,6 +42,9 @@ def checked(configuration: Json) -> Json:
     for name in _BLOCKS:
         if not isinstance(configuration.get(name, {}), dict | None):
             raise UserError(f"{name}: must be a mapping of fields; check the indentation")
+    for block, name in (("integrations", "frameworks"), ("resources", "transformations")):
+        if not isinstance((configuration.get(block) or {}).get(name), list | None):
+            raise UserError(f"{block}.{name}: must be a list; start each item with a hyphen")
     return {key: value for key, value in configuration.items() if value is not None}
 
 

@@ -139,14 +139,21 @@ def _unknown(record: RunRecord, side: str) -> Iterator[str]:
         yield f"Kueue's Configuration is not compared. The {side} run has none: {record.specs.configuration_omitted}."
 
 
+def _verdicts(records: list[RunRecord], side: str) -> Iterator[str]:
+    for verdict in ("Failed", "Inconclusive", None):
+        rounds = [number for number, record in enumerate(records, start=1) if record.verdict == verdict]
+        if rounds:
+            when = f" in round {', '.join(map(str, rounds))}" if len(records) > 1 else ""
+            why = "".join(f": {reason}" for reason in records[rounds[0] - 1].reasons[:1])
+            yield f"The {side} run's own verdict is {verdict or 'missing'}{when}{why}."
+
+
 def _notes(base: RunRecord, new: RunRecord, sides: tuple[str, str]) -> Iterator[str]:
     if base.uid == new.uid:
         yield "Both folders hold the same run."
     for record, other, side in zip((base, new), (new, base), sides, strict=True):
         yield from _unknown(record, side)
         yield from content.stand_in(record.environment)
-        if record.verdict != "Passed":
-            yield f"The {side} run's own verdict is {record.verdict or 'missing'}; its report says why."
         if overlapped := dict.fromkeys(step.scenario for step, attempt in record.counted() if attempt.overlapped):
             yield (
                 f"Control-plane figures of the {side} run's overlapped steps were left out ({', '.join(overlapped)}): "
@@ -221,7 +228,8 @@ def _concluded(
 ) -> Comparison:
     broken = _broken(pairs)
     outcome, message = _answer(found, broken, doubts)
-    notes = list(dict.fromkeys(note for pair in pairs for note in _notes(*pair, names)))
+    notes = [note for side, name in enumerate(names) for note in _verdicts([pair[side] for pair in pairs], name)]
+    notes += dict.fromkeys(note for pair in pairs for note in _notes(*pair, names))
     if blunt := [one for one in found if one.gates and one.judgement == "WithinNoise" and one.spread > 2]:
         notes.append(
             f"The noise could hide a change by a factor of two in {counted(len(blunt), 'gated figure')}; "

@@ -34,7 +34,7 @@ WORDS: dict[Judgement, str] = {
 def percent(change: float) -> str:
     """Past a tenfold rise, as a factor."""
     if change < 9:
-        return f"{change:+.0%}"
+        return f"{change:+z.0%}"
     return f"x{change + 1:,.0f}" if change < 999 else "over x1,000"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from kueuebench.api.record import RunRecord
 from kueuebench.report import content, tables
 from kueuebench.report.text import markdown as escape
+from kueuebench.report.text import markdown_cell
 
 
 def bullets(lines: Iterable[str]) -> str:
@@ -13,7 +14,7 @@ def bullets(lines: Iterable[str]) -> str:
 
 def table(source: tables.Table) -> str:
     rule = ["---" if position < source.text_columns else "---:" for position in range(len(source.headings))]
-    headings, *rows = ([escape(cell) for cell in row] for row in [source.headings, *source.rows])
+    headings, *rows = ([markdown_cell(cell) for cell in row] for row in [source.headings, *source.rows])
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
 
 

@@ -23,6 +23,11 @@ def markdown(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
 
 
+def markdown_cell(text: str) -> str:
+    """In a table, a sign at the start makes no list."""
+    return re.sub(r"^\\([-+])", r"\1", markdown(text))
+
+
 def cell(text: str) -> str:
     """A spreadsheet shows a cell that starts with an apostrophe as it stands."""
     return re.sub(FORMULA_START, r"'\1", printable(text))

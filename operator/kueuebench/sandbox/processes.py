@@ -97,6 +97,9 @@ class Processes:
         log = self._folder.log(name)
         return log.stat().st_size if log.exists() else 0
 
+    def log_tail(self, name: str, lines: int = 15, start: int = 0) -> str:
+        return "\n".join(line[:400] for line in self.log_since(name, start).splitlines()[-lines:])
+
     def log_since(self, name: str, start: int) -> str:
         """The last 256 KiB of what it has logged since its log had that size."""
         with self._folder.log(name).open("rb") as log:

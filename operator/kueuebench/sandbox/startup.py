@@ -18,7 +18,6 @@ from kueuebench.sandbox.folder import STAND_IN, TENANTS, Folder, State
 from kueuebench.sandbox.processes import Processes
 
 PATIENCE_SECONDS = 120.0
-LOG_LINES = 15
 
 
 def _addresses(webhook_configuration: Json) -> list[str | None]:
@@ -120,7 +119,7 @@ class Startup:
         return UserError(f"the sandbox's kueue ended while starting: {why}\nIts log is {self._folder.log(name)}")
 
     def _failure(self, name: str, what: str) -> UserError:
-        tail = "\n".join(line[:400] for line in self._log(name).splitlines()[-LOG_LINES:])
+        tail = self._processes.log_tail(name, start=self.started.get(name, 0))
         return UserError(f"the sandbox's {name} {what}. The end of {self._folder.log(name)}:\n{tail}")
 
     def _apply(self, items: list[Json]) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kueuebench.api.base import Duration, Input, Quantity, ShortName, distinct, text
+from kueuebench.api.base import Duration, Input, Quantity, ShortName, distinct, text, text_schema
 from kueuebench.api.metadata import LabelKey, LabelValue, ResourceName
 from kueuebench.kube.kueue_configuration import RELEASE
 
@@ -14,7 +14,8 @@ MAX_NODES = 5000
 KIND = "Sandbox"
 
 NodeCount = Annotated[int, Field(ge=1, le=MAX_NODES)]
-Version = Annotated[str, text(f"v?{RELEASE[1:]}", "a release of Kueue; write it like v0.17.0", 80)]
+_VERSION = f"v?{RELEASE[1:]}"
+Version = Annotated[str, text(_VERSION, "a release of Kueue; write it like v0.17.0", 80), text_schema(_VERSION, 80)]
 
 
 class KueueChoice(Input):
@@ -50,7 +51,6 @@ class Taint(Input):
     """Its value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     """Its effect."""
-    time_added: str | None = Field(None, exclude=True)
 
 
 class Level(Input):
