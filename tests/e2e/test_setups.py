@@ -52,6 +52,7 @@ def limited(**resource):
             "no ResourceFlavor 'standart'; add it, or did you mean standard?",
         ),
         ({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "spec": {"taints": [{"key": "k"}]}}, "effect"),
+        ({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Topology", "metadata": {"name": "t"}}, "spec.levels"),
         (configuration(clientConection={"qps": 5}), 'unknown field "clientConection"'),
         (configuration(integrations={"frameworks": ["batch/jobs"]}), "integrations.frameworks[0]"),
         (configuration(featureGates={"NoSuchGate": True}), "NoSuchGate"),
@@ -74,6 +75,18 @@ def test_the_shared_case_is_taken_as_it_is():
     drawn = control.plan(Options(setup=(case,)), reading.read([case]))
     gpus = [node["status"]["allocatable"].get("nvidia.com/gpu") for node in drawn.nodes]
     assert (len(drawn.entries), len(gpus), gpus.count("8")) == (15, 9, 3)
+
+
+def test_a_change_to_a_stock_queue_keeps_the_stock_nodes(tmp_path, monkeypatch):
+    monkeypatch.setattr(Release, "read", read_release)
+    file = written(tmp_path / "a.yaml", kueue("ClusterQueue", "team-a", resourceGroups=[group("cpu", default=2)]))
+    said = []
+    drawn = control.plan(Options(setup=(file,)), reading.read([file]), said.append)
+    assert drawn.nodes == control.plan(Options(), reading.read([])).nodes
+    assert drawn.setup.queue_namespaces == ["platform", "team-a", "team-b"]
+    assert said == [
+        "The set-up has no Configuration, so Kueue runs with the sandbox's: batch Jobs only, and a QPS of 1000"
+    ]
 
 
 @pytest.fixture(scope="module")

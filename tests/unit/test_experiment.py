@@ -96,6 +96,15 @@ def test_it_takes_more_rounds_for_more_noise_up_to_its_limits():
     assert len(played(0.005, options={"fixed_rounds": 7}).rounds) == 7
 
 
+def test_a_steady_slowdown_is_not_taken_for_no_change():
+    state = Experiment(["old", "new"])
+    for factor in (1.28, 1.30, 1.32):
+        state.add({"old": record(), "new": record(wide=4000 * factor)}, 1)
+    (found,) = (found for found in state.comparisons()[0].parts if found.job_class == "wide")
+    assert (state.stop, found.judgement) == (None, "WithinNoise")
+    assert f"could hide a change of up to {found.interval[1]:.0%}" in state.wire()["summary"]
+
+
 def test_the_arms_go_forwards_and_backwards_by_turns():
     state = Experiment(["a", "b", "c"])
     assert state.next_order() == ["a", "b", "c"]

@@ -75,6 +75,13 @@ class Difference:
         """The factor between the change and either end of its interval."""
         return (self.interval[1] + 1) / (self.change + 1) if self.interval else math.inf
 
+    @property
+    def reach(self) -> float:
+        """The largest factor of change, up or down, that its interval allows."""
+        if self.interval is None or self.interval[0] <= -1:
+            return math.inf
+        return max(self.interval[1] + 1, 1 / (self.interval[0] + 1))
+
     def __str__(self) -> str:
         show = FIGURES[self.metric].show
         interval = f", interval {self.interval[0]:+.0%} to {self.interval[1]:+.0%}" if self.interval else ""

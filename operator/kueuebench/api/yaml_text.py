@@ -48,6 +48,7 @@ _HINTS = {
     "\t": "indent with spaces, not tabs",
     "\u00a0": "replace the no-break space there with an ordinary one",
     "```": "remove the Markdown fence",
+    "{{": "render the template first, as `helm template` does",
 }
 _TAG = "tag:yaml.org,2002:"
 _INT = r"[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*)"

@@ -14,6 +14,7 @@ from kueuebench.api.run import RunStatus
 from kueuebench.artifacts.reader import read_record
 from kueuebench.cli import cluster, downloading, following, one_off
 from kueuebench.cli.remote import Remote
+from kueuebench.kube import kueue_versions
 from kueuebench.kube.client import Client
 from kueuebench.sandbox import Options, control, kueue
 from kueuebench.sandbox.blueprint import Blueprint
@@ -38,7 +39,8 @@ class Arm:
     def _described(self) -> dict[str, object]:
         blueprint = self.blueprint
         build = {"kueueBinary": str(blueprint.programs.kueue)} if blueprint.kueue.version is None else {}
-        return blueprint.setup.comparable() | build
+        configuration = kueue_versions.newest_configuration(kueue.as_given(blueprint.kueue))
+        return blueprint.setup.comparable() | build | {"configuration": configuration}
 
     def measure(self, folder: Path, progress: Say) -> RunRecord:
         """In a new sandbox, so that no round inherits a cache or a slow process from another."""

@@ -69,17 +69,24 @@ def client_qps(configuration: Json) -> int | None:
 def manager(pod_spec: Json) -> Json:
     """Kueue's own container."""
     containers: list[Json] = pod_spec["containers"]
-    return next((container for container in containers if container["name"] == "manager"), containers[0])
+    return next((container for container in containers if container.get("name") == "manager"), containers[0])
 
 
-def with_flag_gates(configuration: Json, pod_spec: Json) -> Json:
+def flag_gates(pod_spec: Json) -> dict[str, bool]:
     """Feature gates may be given as a flag, where the file does not show them."""
-    flag = re.search(r"--feature-gates[= ](\S+)", " ".join(manager(pod_spec).get("args") or []))
-    if flag is None:
-        return configuration
-    pairs = (gate.partition("=") for gate in flag[1].split(",") if gate)
-    gates = {name: value.lower() in ("true", "t", "1") for name, _, value in pairs}
-    return configuration | {"featureGates": configuration.get("featureGates", {}) | gates}
+    flag = re.search(r"--feature-gates[= ](\S+)", " ".join(map(str, manager(pod_spec).get("args") or [])))
+    pairs = (gate.partition("=") for gate in flag[1].split(",") if gate) if flag else ()
+    return {name: value.lower() in ("true", "t", "1") for name, _, value in pairs}
+
+
+def with_gates(configuration: Json, gates: dict[str, bool]) -> Json:
+    return configuration | {"featureGates": configuration.get("featureGates", {}) | gates} if gates else configuration
+
+
+def release_of(pod_spec: Json) -> str | None:
+    """By its image's tag."""
+    tag = re.search(rf":({RELEASE})(@|$)", str(manager(pod_spec).get("image")))
+    return tag[1] if tag else None
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,7 @@ async def read(client: Client, namespace: str, pods: list[Json]) -> Installed:
     """`pods` are Kueue's. Their volumes name the ConfigMap, which Helm calls after the release."""
     volumes = pods[0]["spec"].get("volumes") or [] if pods else []
     names = [volume["configMap"]["name"] for volume in volumes if "configMap" in volume] or [CONFIG_MAP]
-    tag = re.search(rf":({RELEASE})(@|$)", manager(pods[0]["spec"]).get("image", "")) if pods else None
-    version = tag[1] if tag else None
+    version = release_of(pods[0]["spec"]) if pods else None
     why = f"namespace {namespace} has no ConfigMap {' or '.join(names)} that holds it"
     for name in names:
         try:
@@ -126,7 +132,7 @@ async def read(client: Client, namespace: str, pods: list[Json]) -> Installed:
         else:
             if config_map and configuration:
                 return Installed(
-                    configuration=with_flag_gates(configuration, pods[0]["spec"]) if pods else configuration,
+                    configuration=with_gates(configuration, flag_gates(pods[0]["spec"]) if pods else {}),
                     is_stale=_changed_since_start(config_map, pods),
                     version=version if pods else config_map["metadata"].get("labels", {}).get(VERSION_LABEL),
                 )

@@ -14,6 +14,7 @@ from kueuebench.api.record import Repeat, RunRecord
 from kueuebench.report import content
 from kueuebench.report.text import counted
 
+_OF_SETUP = ("queues.", "specs.", "configuration.")
 ROUNDS_FOR_POLICY = 3
 LARGE_FACTOR = 1.5
 LARGE_AMOUNT = 100
@@ -253,10 +254,6 @@ def of(base: RunRecord, new: RunRecord) -> Comparison:
 def of_rounds(rounds: list[Pair], arms: tuple[str, str], alpha: float, setup_changes: list[FieldChange]) -> Comparison:
     """`setup_changes` are of the arms' objects, and stand in for the part of them that the records hold."""
     found = compare.compare_rounds([(_repeats(base), _repeats(new)) for base, new in rounds], alpha)
-    of_records = (
-        [change for change in between(*rounds[0]) if not change.path.startswith(("queues.", "specs."))]
-        if rounds
-        else []
-    )
+    of_records = [change for change in between(*rounds[0]) if not change.path.startswith(_OF_SETUP)] if rounds else []
     doubts = _doubts(rounds, arms, found, "run 3 rounds or more")
     return _concluded(rounds, arms, found, of_records + setup_changes, doubts)

@@ -100,9 +100,9 @@ def summary(comparison: Comparison) -> str:
         return f"{opening}, {gains or 'nothing got clearly better'}. {losses[0].upper()}{losses[1:]}."
     if comparison.outcome == "CannotTell":
         return f"{opening}, it cannot be told what got better or worse. {comparison.message}"
-    widest = max(found.spread for found in comparison.every if found.gates)
-    hidden = f"a change of {widest - 1:.0%}" if widest < 2 else "a change by a factor of two or more"
-    return f"{opening}, nothing got clearly better or worse. In the least steady figure, the noise could hide {hidden}."
+    widest = max(found.reach for found in comparison.every if found.gates)
+    hidden = f"a change of up to {widest - 1:.0%}" if widest < 2 else "a change by a factor of two or more"
+    return f"{opening}, nothing got clearly better or worse. The noise could hide {hidden}."
 
 
 def _queues(comparison: Comparison, found: Difference) -> str:

@@ -19,7 +19,7 @@ MAX_ROUNDS = 12
 LOOKS = 5
 """Looking after every round gives chance several tries. Ten looks at growing data weigh as five separate ones."""
 CLOSE = 1.25
-"""A figure whose interval is within this factor of its change is known well enough."""
+"""A figure whose whole interval is within this factor of no change is known well enough."""
 CLOSE_MILLISECONDS = 100
 
 Stop = Literal["Clear", "Rounds", "MaxRounds", "Budget", "Interrupted", "Error", "Unmeasurable"]
@@ -44,8 +44,8 @@ def _findings(comparisons: list[Comparison]) -> set[object]:
 
 def _is_settled(one: Comparison) -> bool:
     def is_close(found: Difference) -> bool:
-        is_brief = found.metric != "completedPerHour" and found.new * (found.spread - 1) <= CLOSE_MILLISECONDS
-        return found.spread <= CLOSE or is_brief
+        is_brief = found.metric != "completedPerHour" and found.base * (found.reach - 1) <= CLOSE_MILLISECONDS
+        return found.reach <= CLOSE or is_brief
 
     gated = [found for found in one.every if found.gates]
     return bool(gated) and all(found.has_changed or is_close(found) for found in gated)

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from kueuebench.analysis import differences
 from kueuebench.analysis.differences import FieldChange
 from kueuebench.api.figures import FIGURES
+from kueuebench.api.names import Json
 from kueuebench.artifacts.history import Row, column
 
 Key = tuple[str, str, int]
@@ -48,12 +49,8 @@ class Entry:
         return moment
 
 
-def _fields(known: Row, facts: Row, settings: dict[str, str]) -> list[FieldChange]:
-    before, after = (settings.get(side.get(_SETTING, "")) for side in (known, facts))
-    if before is None or after is None or before == after:
-        return []
-    changed = differences.of_settings(json.loads(before), json.loads(after))
-    return [change for change in changed if change.path not in _NAMED_PATHS]
+def _fields(known: Json, setting: Json) -> list[FieldChange]:
+    return [change for change in differences.of_settings(known, setting) if change.path not in _NAMED_PATHS]
 
 
 def _changes(known: Row, facts: Row, fields: list[FieldChange]) -> list[str]:
@@ -73,9 +70,14 @@ def entries(rows: list[Row]) -> list[Entry]:
     settings = {row[_SETTING]: row["setting"] for row in rows if row["setting"]}
     found: list[Entry] = []
     known: Row = {}
+    known_setting: Json = {}
     for own in runs.values():
         facts = {name: own[0][name] for name in (*_NAMED, *_DIGESTS, _SETTING) if own[0][name] is not None}
-        fields = _fields(known, facts, settings)
+        fields = []
+        if facts.get(_SETTING) != known.get(_SETTING) and facts.get(_SETTING) in settings:
+            setting = json.loads(settings[facts[_SETTING]])
+            fields = _fields(known_setting, setting)
+            known_setting |= setting
         changes = _changes(known, facts, fields)
         known |= facts
         results = {(row["scenario"], row["variant"], row["count"]): row for row in own if row["scenario"] is not None}

@@ -11,7 +11,7 @@ from kueuebench.api.names import KUEUE_GROUP, Json
 from kueuebench.kube import kueue_versions
 from kueuebench.sandbox import install, kueue_log, objects
 from kueuebench.sandbox.cache import Say
-from kueuebench.sandbox.folder import DEFAULT_NODES, KueueState, Options, check_delay
+from kueuebench.sandbox.folder import DEFAULT_NODES, DEFAULT_QPS, KueueState, Options, check_delay
 from kueuebench.sandbox.install import Programs
 from kueuebench.sandbox.release import Release
 from kueuebench.setups import nodes, reading, rules, schema
@@ -81,7 +81,9 @@ def _against_schema(entry: Entry, release: Release, kueue: str) -> Iterator[str]
     except (AttributeError, TypeError):
         yield "spec: this is not shaped like one; check the indentation"
         return
-    yield from schema.mistakes(obj, served[kueue_versions.version_of(obj)])
+    # The CRDs let some of these go without any spec, though not with an empty one.
+    needs_spec = {"spec": {}} if entry.kind in ("Topology", "AdmissionCheck") else {}
+    yield from schema.mistakes(needs_spec | obj, served[kueue_versions.version_of(obj)])
 
 
 def _answered_by_stand_in(check: Json, delay: str) -> Json:
@@ -111,20 +113,26 @@ def _nodes(options: Options, given: Setup, setup: Setup, say: Say) -> list[Json]
     found = nodes.given(setup)
     if found and options.nodes:
         raise UserError("--nodes and the set-up's Nodes or nodePools each choose the nodes; drop one")
-    if not found and (options.nodes or not given.of("ClusterQueue")):
-        found = nodes.stock(options.nodes or DEFAULT_NODES)
-    if not found:
+    if options.nodes and not found:
+        found = nodes.stock(options.nodes)
+    elif not found and given.of("LocalQueue"):
         say(
-            "The set-up has no Nodes or nodePools. Its nodes each hold a flavor's whole quota, so only quota is a limit"
+            "The set-up has no Nodes or nodePools, so each node holds a flavor's whole quota, and only quota is a limit"
         )
-        return nodes.fitted(setup)
+        found = nodes.fitted(setup)
+    elif not found:
+        # The stock queues keep their nodes, so that a change to one of them changes nothing else.
+        found = nodes.stock(DEFAULT_NODES) + nodes.fitted(setup, served=[objects.FLAVOR])
     for flavor in nodes.flavors_without_nodes(setup, found):
         say(f"No node has the nodeLabels of ResourceFlavor {flavor}, so Jobs that get that flavor will not start")
     return found
 
 
-def _configuration(setup: Setup, release: Release, say: Say) -> Json | None:
+def _configuration(options: Options, setup: Setup, release: Release, say: Say) -> Json | None:
     configuration = setup.configuration
+    if configuration is None and options.setup:
+        qps = options.kueue_qps or DEFAULT_QPS
+        say(f"The set-up has no Configuration, so Kueue runs with the sandbox's: batch Jobs only, and a QPS of {qps}")
     if configuration is None or release.api_version == kueue_versions.NEWEST:
         return configuration
     converted = kueue_versions.configuration_as_v1beta1(configuration)
@@ -155,10 +163,11 @@ def draw(options: Options, given: Setup, say: Say) -> Blueprint:
     made = _nodes(options, given, setup, say)
 
     programs = install.programs(binary, say, version=version, manifests=manifests)
-    configuration = _configuration(setup, release, say)
+    configuration = _configuration(options, setup, release, say)
     objection = configuration and kueue_log.objection(programs.kueue, configuration)
     if objection:
-        raise UserError(f"{setup.configuration_file}: {kueue} refuses this Configuration. {objection}")
+        hint = ". If your Kueue runs in another one, add its `namespace`" if names.KUEUE_NAMESPACE in objection else ""
+        raise UserError(f"{setup.configuration_file}: {kueue} refuses this Configuration. {objection}{hint}")
     state = KueueState(
         version=None if binary else version, api_version=release.api_version, configuration=configuration
     )

@@ -104,7 +104,7 @@ class Contents:
         # A user's change may rightly have made one inactive, and the sandbox must start for them to undo it.
         if any(item["metadata"]["generation"] > 1 for item in live.values()) and not self._blueprint.given.entries:
             return True
-        broken = {entry.name for entry, _ in rules.dangling(self._blueprint.setup)}
+        broken = rules.unusable(self._blueprint.setup)
         self.inactive = []
         for entry in queues:
             conditions = live[entry.kind, entry.namespace, entry.name].get("status", {}).get("conditions") or []
@@ -112,9 +112,10 @@ class Contents:
             if active is None:
                 return False
             if active["status"] != "True":
-                if active["reason"].endswith(_PASSING) and not {entry.name, entry.spec.get("clusterQueue")} & broken:
+                is_explained = entry.title in broken or f"ClusterQueue {entry.spec.get('clusterQueue')}" in broken
+                if active["reason"].endswith(_PASSING) and not is_explained:
                     return False
-                broken.add(entry.name)
+                broken.add(entry.title)
                 self.inactive.append(f"{entry.title} is inactive: {active['message']}")
         return True
 

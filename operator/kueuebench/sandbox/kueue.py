@@ -11,7 +11,7 @@ from kueuebench.api.names import KUEUE_GROUP, KUEUE_NAMESPACE, Json
 from kueuebench.kube import kueue_configuration, kueue_versions
 from kueuebench.sandbox import generated, release
 from kueuebench.sandbox.credentials import encoded
-from kueuebench.sandbox.folder import DEFAULT_QPS, LOOPBACK, Folder, State
+from kueuebench.sandbox.folder import DEFAULT_QPS, LOOPBACK, Folder, KueueState, State
 from kueuebench.sandbox.generated import Field
 
 # The sandbox and the operator look for Kueue at these addresses, and every result states the QPS of --kueue-qps.
@@ -66,13 +66,13 @@ def _stock(api_version: str) -> Json:
     }
 
 
-def _given(state: State) -> Json:
-    return state.kueue.configuration or _stock(state.kueue.api_version)
+def as_given(kueue: KueueState) -> Json:
+    return kueue.configuration or _stock(kueue.api_version)
 
 
 def _local(folder: Folder, state: State) -> dict[Field, Any]:
     """What a local process needs."""
-    given = _given(state)
+    given = as_given(state.kueue)
     values: dict[Field, Any] = {
         ("namespace",): KUEUE_NAMESPACE,
         ("health", "healthProbeBindAddress"): state.address("kueue"),
@@ -99,12 +99,12 @@ def _local(folder: Folder, state: State) -> dict[Field, Any]:
 
 def configuration(folder: Folder, state: State) -> Json:
     qps = state.options.kueue_qps
-    return _with(_given(state), _local(folder, state) | ({_QPS: qps, _BURST: 2 * qps} if qps else {}))
+    return _with(as_given(state.kueue), _local(folder, state) | ({_QPS: qps, _BURST: 2 * qps} if qps else {}))
 
 
 def changes(folder: Folder, state: State) -> Iterator[str]:
     """A line for each field in which it differs from the set-up's."""
-    given, used = _given(state), configuration(folder, state)
+    given, used = as_given(state.kueue), configuration(folder, state)
     for field in [*_local(folder, state), _QPS, _BURST]:
         before, after = (shown(_value(document, field), "absent") for document in (given, used))
         if before != after:
@@ -119,7 +119,7 @@ def in_use(folder: Folder) -> Json:
 
 def config_map(folder: Folder, state: State) -> Json:
     """As a real install has it, for the operator and for `export`. Our addresses are no part of a set-up."""
-    given = _given(state)
+    given = as_given(state.kueue)
     portable = _with(in_use(folder), {field: _value(given, field) for field in _local(folder, state)})
     labels = {kueue_configuration.VERSION_LABEL: state.kueue.version or ""}
     return {

@@ -13,7 +13,8 @@ from kueuebench.kube import kueue_versions
 
 PREFIX = "kueue-"
 _VALIDATING = "validating-webhook-configuration"
-_ACCESS = ("ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
+_NAMESPACED = ("ServiceAccount", "Role", "RoleBinding")
+_ACCESS = (*_NAMESPACED, "ClusterRole", "ClusterRoleBinding")
 _WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _DEFINITION = "CustomResourceDefinition"
 
@@ -69,6 +70,11 @@ class Release:
         access, webhooks = _renamed(moved([of_kinds(*_ACCESS), of_kinds(*_WEBHOOKS)], namespace), prefix)
         if not definitions or not access:
             raise LookupError
+        # kubectl overlooks a namespace on an object of the whole cluster, and Kueue's chart has some.
+        for obj in [*definitions, *access, *webhooks]:
+            namespace = obj["metadata"].pop("namespace", KUEUE_NAMESPACE)
+            if obj["kind"] in _NAMESPACED:
+                obj["metadata"]["namespace"] = namespace
         return cls(definitions, access, webhooks)
 
     def schemas(self, kind: str) -> dict[str, Json]:

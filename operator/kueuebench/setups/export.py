@@ -82,7 +82,7 @@ class _Exporter:
             obj: Json = {"apiVersion": api_version, "kind": kind.name} | item
             if not kinds.is_built_in(obj) and names.RUN_LABEL not in obj["metadata"].get("labels", {}):
                 portable = kinds.portable(_as_in_its_own_cluster(obj))
-                self.export.entries.append(Entry(obj=portable, file="", was_inactive=kinds.is_inactive(obj)))
+                self.export.entries.append(Entry(obj=portable, file="", was_inactive=kinds.may_be_inactive(obj)))
 
     async def list_kind(self, kind: Kind, namespace: str | None = None) -> bool:
         """False if that is forbidden. Early releases serve Cohort and Topology only as v1alpha1, or not at all."""

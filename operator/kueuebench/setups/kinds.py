@@ -46,8 +46,10 @@ def is_built_in(obj: Json) -> bool:
     return obj["kind"] == "PriorityClass" and str(obj["metadata"].get("name")).startswith("system-")
 
 
-def is_inactive(obj: Json) -> bool:
-    """Whether the cluster that it was exported from could not use it either."""
+def may_be_inactive(obj: Json) -> bool:
+    """Whether it may have been out of use in the cluster that it is from. A flavor or a Cohort never says."""
+    if obj["kind"] in ("ResourceFlavor", "Cohort") and "uid" in obj["metadata"]:
+        return True
     status = obj.get("status")
     conditions = status.get("conditions") if isinstance(status, dict) else None
     return isinstance(conditions, list) and any(

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kueuebench.api import units
 from kueuebench.api.errors import UserError
@@ -99,8 +99,11 @@ def _transformed(setup: Setup) -> dict[str, int]:
     return {rule["input"]: _AMPLE_OTHER for rule in rules if isinstance(rule, dict) and "input" in rule}
 
 
-def fitted(setup: Setup) -> list[Json]:
-    """In each zone, a node that holds a flavor's whole quota. Sizes of our own choosing would decide the results."""
+def fitted(setup: Setup, served: Collection[str] = ()) -> list[Json]:
+    """In each zone, a node that holds a flavor's whole quota. Sizes of our own choosing would decide the results.
+
+    The flavors in `served` have their nodes already.
+    """
     flavors = {entry.name: entry.spec for entry in setup.of("ResourceFlavor")}
     levels = {entry.name: [level["nodeLabel"] for level in entry.spec["levels"]] for entry in setup.of("Topology")}
     quotas = _quotas(setup)
@@ -108,7 +111,7 @@ def fitted(setup: Setup) -> list[Json]:
     for number, names in enumerate(_combinations(setup)):
         specs = [flavors[name] for name in names if name in flavors]
         pairs = {pair for spec in specs for pair in spec.get("nodeLabels", {}).items()}
-        if len(specs) < len(names) or len(dict(pairs)) < len(pairs):
+        if set(names) <= set(served) or len(specs) < len(names) or len(dict(pairs)) < len(pairs):
             continue
         taints = {(t["key"], t["effect"]): t for spec in specs for t in spec.get("nodeTaints", [])}
         amounts = Counter(_transformed(setup) | _AMPLE) | sum((quotas[name] for name in names), Counter[str]())

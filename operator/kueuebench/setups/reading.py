@@ -15,10 +15,11 @@ from kueuebench.kube import kueue_configuration, kueue_versions
 from kueuebench.setups import kinds, spec
 from kueuebench.setups.kinds import KINDS
 from kueuebench.setups.setup import Entry, Setup
-from kueuebench.setups.spec import SandboxSpec
+from kueuebench.setups.spec import KueueChoice, SandboxSpec
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _CONFIGURATION = "Configuration"
+_PLAIN_KUSTOMIZATION = {"apiVersion", "kind", "metadata", "resources"}
 _KUEUE_LABELS = {"app.kubernetes.io/name": "kueue", "control-plane": "controller-manager"}
 
 
@@ -74,16 +75,21 @@ class _Reading:
         self.setup = Setup()
         self.mistakes: list[str] = []
         self._entries: dict[str, Entry] = {}
-        self._kueue_pod: Json | None = None
+        self._flag_gates: dict[str, bool] = {}
+        self._image_version: str | None = None
+        self._patching: Path | None = None
+        """A kustomization of the present path that changes its objects."""
+        self._replaced: list[str] = []
         self._sources: dict[str, str] = {}
         """The file of each thing that was taken from the present path."""
         self._skipped: Counter[str] = Counter()
 
     def take_path(self, path: Path, *, may_be_empty: bool) -> None:
-        self._sources, self._skipped = {}, Counter()
+        self._sources, self._skipped, self._patching, self._replaced = {}, Counter(), None, []
         mistakes_before = len(self.mistakes)
         for file in _files(path):
             self._take_file(file)
+        self._tell_of_replacements()
         skipped = ", ".join(f"{count} {kind}" for kind, count in sorted(self._skipped.items()))
         if self._sources or len(self.mistakes) > mistakes_before:
             self.setup.notes += [f"Skipped in {path}, as a set-up has no use for them: {skipped}"] * bool(skipped)
@@ -94,6 +100,15 @@ class _Reading:
                 f"{path} holds nothing of a set-up{f' (only {skipped})' if skipped else ''}; "
                 "name YAML or JSON files with Kueue's Configuration, queues or nodes"
             )
+
+    def _tell_of_replacements(self) -> None:
+        """Between paths, replacing is the point. Within one it may be a mistake, or a patch that is no whole object."""
+        render = f"{self._patching} is not rendered; give what `kubectl kustomize` prints for its folder"
+        if self._patching and self._replaced:
+            self.mistakes.append(f"{self._replaced[0]}, because {render}")
+        elif self._patching:
+            self.setup.notes.append(f"{render}, if it changes these objects")
+        self.setup.notes += self._replaced
 
     def _take_file(self, file: Path) -> None:
         try:
@@ -112,6 +127,8 @@ class _Reading:
         if not isinstance(document, dict):
             self._skipped["of no kind"] += 1
             return
+        if file.stem.lower() == "kustomization" and document.keys() - _PLAIN_KUSTOMIZATION:
+            self._patching = file
         kind = _wanted_kind(document)
         if kind == _CONFIGURATION:
             self._take_configuration(kueue_configuration.checked(document), file)
@@ -123,9 +140,8 @@ class _Reading:
             self._skipped[str(document.get("kind") or "of no kind")[:80]] += 1
 
     def _note_source(self, title: str, file: Path) -> None:
-        """Between paths, replacing is the point. Within one it may be a mistake."""
         if title in self._sources:
-            self.setup.notes.append(f"{title} of {file} replaces that of {self._sources[title]}")
+            self._replaced.append(f"{title} of {file} replaces that of {self._sources[title]}")
         self._sources[title] = str(file)
 
     def _take_configuration(self, configuration: Json, file: Path) -> None:
@@ -133,25 +149,29 @@ class _Reading:
         self._note_source(_CONFIGURATION, file)
         self.setup.configuration = {key: value for key, value in configuration.items() if key != "metadata"}
         self.setup.configuration_file = str(file)
+        for gate in configuration.get("featureGates", {}):
+            self._flag_gates.pop(gate, None)
 
     def _take_part_of_kueue(self, document: Json, file: Path) -> bool:
-        """Its ConfigMap, or its Deployment for the feature gates among its flags."""
-        if not isinstance(document.get("metadata"), dict):
-            return False
-        if document.get("kind") == "ConfigMap":
-            configuration = kueue_configuration.in_config_map(document)
-            if configuration:
-                self._take_configuration(configuration, file)
-            return bool(configuration)
+        """Its ConfigMap, its chart's values, or its Deployment for the release and the feature gates."""
+        configuration = None
         match document:
+            case {"kind": "ConfigMap", "metadata": dict()}:
+                configuration = kueue_configuration.in_config_map(document)
+            case {"managerConfig": dict(values)}:
+                configuration = kueue_configuration.in_config_map({"metadata": {}, "data": values})
             case {
                 "kind": "Deployment",
                 "metadata": {"labels": dict(labels)},
-                "spec": {"template": {"spec": {"containers": [{"name": str()}, *_]} as pod}},
+                "spec": {"template": {"spec": {"containers": [dict(), *_]} as pod}},
             } if _KUEUE_LABELS.items() <= labels.items():
-                self._kueue_pod = pod
+                self._note_source("Kueue's Deployment", file)
+                self._flag_gates = kueue_configuration.flag_gates(pod)
+                self._image_version = kueue_configuration.release_of(pod)
                 return True
-        return False
+        if configuration:
+            self._take_configuration(configuration, file)
+        return bool(configuration)
 
     def _take_sandbox(self, document: Json, file: Path) -> None:
         _check_version(document, ["v1alpha1"])
@@ -172,7 +192,7 @@ class _Reading:
             return
         obj = kinds.portable(document)
         loading.validate(Metadata, obj["metadata"], "metadata")
-        entry = Entry(obj=obj, file=str(file), was_inactive=kinds.is_inactive(document))
+        entry = Entry(obj=obj, file=str(file), was_inactive=kinds.may_be_inactive(document))
         if kind.namespaced and not entry.namespace:
             self.setup.notes.append(f"{entry.place} names no namespace, so it goes into default")
             entry.obj["metadata"]["namespace"] = "default"
@@ -183,8 +203,13 @@ class _Reading:
         refuse(self.mistakes)
         setup = self.setup
         setup.entries = list(self._entries.values())
-        if setup.configuration and self._kueue_pod:
-            setup.configuration = kueue_configuration.with_flag_gates(setup.configuration, self._kueue_pod)
+        if setup.configuration:
+            setup.configuration = kueue_configuration.with_gates(setup.configuration, self._flag_gates)
+        elif self._flag_gates:
+            setup.notes.append("The --feature-gates of Kueue's Deployment are not used without its Configuration")
+        if self._image_version and not setup.sandbox.kueue:
+            setup.notes.append(f"Kueue's Deployment names the release {self._image_version}")
+            setup.sandbox.kueue = KueueChoice(version=self._image_version)
         return setup
 
 

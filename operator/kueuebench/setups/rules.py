@@ -39,6 +39,16 @@ def dangling(setup: Setup) -> Iterator[tuple[Entry, Reference]]:
                 yield entry, reference
 
 
+def unusable(setup: Setup) -> set[str]:
+    """The titles of the objects that name a missing one, directly or through others."""
+    found = {entry.title for entry, _ in dangling(setup)}
+    for kind in ("ClusterQueue", "LocalQueue"):
+        for entry in setup.of(kind):
+            if any(f"{reference.kind} {reference.name}" in found for reference in _references(entry)):
+                found.add(entry.title)
+    return found
+
+
 def _in_resource(resource: Json, has_cohort: bool, cohort_field: str) -> Iterator[str]:
     for limit in ("borrowingLimit", "lendingLimit"):
         if limit in resource and not has_cohort:

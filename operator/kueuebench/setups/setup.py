@@ -15,7 +15,7 @@ class Entry(Model):
     obj: Json
     file: str
     was_inactive: bool = False
-    """Its status says that its own cluster could not use it either."""
+    """If it names an object that is missing, it did so in its own cluster too."""
 
     @property
     def kind(self) -> str:
@@ -75,4 +75,7 @@ class Setup(Model):
         for entry in self.entries:
             fields = {key: value for key, value in entry.newest.items() if key not in ("apiVersion", "kind")}
             found[entry.title] = fields | {"metadata": {"labels": entry.obj["metadata"].get("labels", {})}}
+            # A comparison knows the items of a list by their names, and Kueue tries flavors in their order.
+            groups = entry.spec.get("resourceGroups", [])
+            found[entry.title]["flavorOrder"] = [flavor["name"] for group in groups for flavor in group["flavors"]]
         return found

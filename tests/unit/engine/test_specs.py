@@ -55,9 +55,12 @@ async def test_compare_and_the_trends_list_every_difference_once(operator, clust
     ]
     assert sorted(map(str, differences.between(*records[:2]))) == listed
 
-    for run, record in zip(runs, records, strict=True):
+    # Between an edit of the ConfigMap and Kueue's restart, runs have no Configuration.
+    records[1].specs.configuration = None
+    runs.append(await operator.run(ONE, name="fourth"))
+    for run, record in zip(runs, [*records, read_record(runs[-1].folder)], strict=True):
         table = history.append(tmp_path, history.rows_of(ScheduleRef("s", "u"), run.object, record), ())
-    assert [text is not None for text in table["setting"].to_pylist()] == [True, True, False]
+    assert [text is not None for text in table["setting"].to_pylist()] == [True, True, True, False]
     page = trends.write(tmp_path)[0].read_text()
     assert [page.count(line) for line in listed] == [1] * len(listed)
 

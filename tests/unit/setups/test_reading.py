@@ -5,10 +5,11 @@ import json
 import pytest
 import yaml
 
+from kueuebench.analysis import differences
 from kueuebench.api.errors import UserError
 from kueuebench.kube import kueue_versions
-from kueuebench.setups import reading
-from tests.unit.setups.files import EXPORTED, TEAM, configuration, entry, kueue, sandbox, setup_of, written
+from kueuebench.setups import reading, rules
+from tests.unit.setups.files import EXPORTED, TEAM, configuration, entry, group, kueue, sandbox, setup_of, written
 
 
 def test_an_export_loses_what_tied_it_to_its_cluster():
@@ -89,6 +90,52 @@ def test_a_gitops_folder(tmp_path):
     assert setup.notes == [
         f"ResourceFlavor spot of {tmp_path}/prod/flavor.json replaces that of {tmp_path}/base/flavor.yml",
         f"Skipped in {tmp_path}, as a set-up has no use for them: 2 of no kind",
+    ]
+
+
+def test_kueues_deployment_gives_the_release_and_gates_that_a_later_path_may_overrule(tmp_path):
+    labels = {"app.kubernetes.io/name": "kueue", "control-plane": "controller-manager"}
+    manager = {"name": "manager", "image": "k.example/kueue:v0.18.3", "args": ["--feature-gates=A=true,B=true"]}
+    deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "k", "labels": labels}}
+    deployment["spec"] = {"template": {"spec": {"containers": [manager]}}}
+    values = {"managerConfig": {"controllerManagerConfigYaml": yaml.safe_dump(configuration())}}
+    shared = [written(tmp_path / "kueue.yaml", deployment), written(tmp_path / "values.yaml", values)]
+    assert reading.read(shared).configuration == configuration(featureGates={"A": True, "B": True})
+    assert reading.read(shared).sandbox.kueue.version == "v0.18.3"
+    arm = written(
+        tmp_path / "arm.yaml", configuration(featureGates={"A": False}), sandbox(kueue={"version": "v0.19.2"})
+    )
+    setup = reading.read(shared, [arm])
+    assert (setup.configuration["featureGates"], setup.sandbox.kueue.version) == ({"A": False, "B": True}, "v0.19.2")
+    assert "are not used without its Configuration" in reading.read(shared[:1]).notes[0]
+
+
+def test_patches_and_templates_are_not_taken_for_objects(tmp_path):
+    written(tmp_path / "base/queue.yaml", kueue("ClusterQueue", "q", cohortName="lab"))
+    written(tmp_path / "prod/kustomization.yaml", {"resources": ["../base"], "patches": [{"path": "patch.yaml"}]})
+    assert "kubectl kustomize" in reading.read([tmp_path]).notes[0]
+    written(tmp_path / "prod/patch.yaml", kueue("ClusterQueue", "q", stopPolicy="Hold"))
+    (tmp_path / "template.yaml").write_text("{{- if .Values.queues }}\nkind: Cohort\n{{- end }}\n")
+    with pytest.raises(UserError, match=r"(?s)helm template.*patch\.yaml replaces .*kubectl kustomize"):
+        reading.read([tmp_path])
+
+
+def test_a_name_that_leads_nowhere_stands_only_if_it_did_so_in_a_live_cluster(tmp_path):
+    flavor = kueue("ResourceFlavor", "f", topologyName="deleted")
+    queues = kueue("ClusterQueue", "q", resourceGroups=[group("cpu", f=1)]), kueue("LocalQueue", "l", clusterQueue="q")
+    (mistake,) = rules.mistakes(setup_of(tmp_path, flavor, *queues))
+    assert "ResourceFlavor f: spec.topologyName: the set-up has no Topology 'deleted'" in mistake
+    flavor["metadata"]["uid"] = "1"
+    live = setup_of(tmp_path, flavor, *queues)
+    assert list(rules.mistakes(live)) == []
+    assert rules.unusable(live) == {"ResourceFlavor f", "ClusterQueue q", "LocalQueue default/l"}
+
+
+def test_the_order_of_flavors_is_a_difference(tmp_path):
+    orders = group("cpu", spot=1, reserved=1), group("cpu", reserved=1, spot=1)
+    setups = [setup_of(tmp_path, kueue("ClusterQueue", "q", resourceGroups=[one])).comparable() for one in orders]
+    assert differences.of_documents(*setups) == [
+        differences.FieldChange("ClusterQueue q.flavorOrder", ["spot", "reserved"], ["reserved", "spot"])
     ]
 
 

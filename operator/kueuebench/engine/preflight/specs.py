@@ -33,8 +33,8 @@ def _without(value: Any, keys: Iterable[str] = ()) -> Any:
     """Without those keys at any depth, and without selectors, which name other tenants' namespaces and labels."""
     if not isinstance(value, dict):
         return value
-    kept = (key for key in value if key not in keys and not str(key).endswith("Selector"))
-    return {key: _without(value[key], keys) for key in kept}
+    selectors = {key for key, inner in value.items() if isinstance(inner, dict) and str(key).endswith("Selector")}
+    return {key: _without(inner, keys) for key, inner in value.items() if key not in keys and key not in selectors}
 
 
 def _configuration(installed: Installed, may_keep: bool) -> tuple[Json | None, str | None]:
