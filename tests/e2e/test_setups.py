@@ -3,6 +3,7 @@
 import functools
 import json
 import subprocess
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -11,10 +12,13 @@ import yaml
 
 from kueuebench.api.errors import UserError
 from kueuebench.sandbox import Options, Sandbox, conda_tool, control, install
+from kueuebench.sandbox.client import Client, RequestError
+from kueuebench.sandbox.contents import Contents
+from kueuebench.sandbox.folder import Folder
 from kueuebench.sandbox.release import Release
 from kueuebench.setups import reading
 from tests.e2e import how_to
-from tests.e2e.harness import KUEUE, Api, cli
+from tests.e2e.harness import KUEUE, Api, cli, eventually
 from tests.unit.setups.files import EXPORTED, TEAM, configuration, group, kueue, written
 
 HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kueue-mutating-webhook-configuration"
@@ -138,12 +142,32 @@ def test_try_your_own_queues(own, tmp_path, request):
 
     assert "A stand-in answered the admission checks after 1500ms" in shown
     jobs = pq.read_table(tmp_path / "gpus/jobs.parquet").to_pylist()
-    assert len(jobs) == 6 and all((job["admitted_at"] - job["reserved_at"]).total_seconds() > 1 for job in jobs)
+    assert len(jobs) == 6 and all((job["admitted_at"] - job["quota_reserved_at"]).total_seconds() > 1 for job in jobs)
     events = pq.read_table(tmp_path / "gpus/events.parquet").to_pylist()
     assert {event["node"].rpartition("-")[0] for event in events if event["node"]} == {"a100"}
     record = json.loads((tmp_path / "gpus/run.json").read_text())
     assert record["specs"]["clusterQueues"]["vision"]["fairSharing"] == {"weight": "2"}
     assert "fairSharing" in record["specs"]["configuration"] and record["environment"]["kueueClientQps"] == 64
+
+
+def test_another_set_up_replaces_the_queues_and_nodes_of_the_last(own, monkeypatch):
+    """What `up` does in a folder that has held another, without the half minute of a restart."""
+    monkeypatch.setattr(Release, "read", read_release)
+    folder = Folder(own.sandbox.dir)
+    drawn = control.plan(Options(setup=(TEAM,)), reading.read([TEAM]))
+    contents = Contents(Client(folder, folder.load()), folder, drawn)
+
+    def has_removed():
+        with suppress(RequestError):
+            return contents.remove_last_queues()
+
+    assert contents.add_namespaces() and contents.add_nodes() and eventually(has_removed) and contents.add_queues()
+    eventually(contents.queues_settled)
+    left = [f"{KUEUE}/{plural}" for plural in ("localqueues", "clusterqueues", "resourceflavors", "topologies")]
+    left += [f"{KUEUE}/admissionchecks", "/api/v1/limitranges", "/api/v1/nodes"]
+    names = [item["metadata"]["name"] for path in left for item in own.api.items(path)]
+    assert names == ["main", "research", "standard", "standard-0-0", "standard-0-1", "standard-0-2"]
+    assert own.api.get("/api/v1/namespaces/vision")["status"]["phase"] == "Active"
 
 
 def test_the_webhooks_follow_an_edit_and_a_kueue_that_will_not_start_says_why(own):

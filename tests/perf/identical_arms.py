@@ -29,7 +29,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             # A fixed number of rounds spends the whole 5% on one look, so it is the most prone to an alarm.
             found = experiment(Path(folder), SPEC, "--setup", TEAM, "--arm", "a=", "--arm", "b=", "--rounds", 3)
-        assert found["outcome"] != "CannotTell", found["summary"]
+        assert rows(found), found["summary"]
         is_alarm = found["outcome"] == "Regression" or any(row["judgement"] != "WithinNoise" for row in rows(found))
         alarms += is_alarm
         print(f"{number}: {len(rows(found))} figures. {found['summary']}", flush=True)

@@ -96,9 +96,16 @@ def test_it_takes_more_rounds_for_more_noise_up_to_its_limits():
     assert len(played(0.005, options={"fixed_rounds": 7}).rounds) == 7
 
 
+def test_two_rounds_that_differ_hugely_do_not_pass_as_no_regression():
+    state = Experiment(["old", "new"], fixed_rounds=2)
+    for wide in (9000, 14_000):
+        state.add({"old": record(), "new": record(wide=wide)}, 1)
+    assert state.outcome == "CannotTell" and "may have got worse for class wide" in state.wire()["summary"]
+
+
 def test_a_steady_slowdown_is_not_taken_for_no_change():
     state = Experiment(["old", "new"])
-    for factor in (1.28, 1.30, 1.32):
+    for factor in (1.27, 1.30, 1.33):
         state.add({"old": record(), "new": record(wide=4000 * factor)}, 1)
     (found,) = (found for found in state.comparisons()[0].parts if found.job_class == "wide")
     assert (state.stop, found.judgement) == (None, "WithinNoise")
@@ -128,7 +135,7 @@ def test_a_loss_that_is_not_yet_clear_is_told_beside_a_gain_and_keeps_it_going()
     state = Experiment(["old", "new"])
     for wide in (5000, 30_000, 8000, 20_000):
         state.add({"old": record(), "new": record(narrow=500, wide=wide)}, 1)
-    assert state.stop is None and state.outcome == "NoRegression"
+    assert state.stop is None and state.outcome == "CannotTell"
     assert "Things may have got worse for class wide" in state.wire()["summary"]
 
 

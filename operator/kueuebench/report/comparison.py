@@ -16,13 +16,27 @@ from kueuebench.report.text import counted
 
 _OF_SETUP = ("queues.", "specs.", "configuration.")
 ROUNDS_FOR_POLICY = 3
-LARGE_FACTOR = 1.5
-LARGE_AMOUNT = 100
-"""In milliseconds, for a time."""
+# A move that is not yet clear is told if it passes both a factor and an amount, which for a time is in milliseconds.
+LARGE_MOVE = (1.5, 100)
+HUGE_MOVE = (2, 1000)
 
 Outcome = Literal["Regression", "CannotTell", "NoRegression"]
 Group = tuple[str, str, int]
 Pair = tuple[RunRecord, RunRecord]
+
+
+def _suspects(every: list[Difference]) -> list[Difference]:
+    """The big moves of those who have no clear one that way. It takes more while the sides may yet be the same."""
+    judged = [found for found in every if found.gates and found.interval]
+    clear = {(found.group, found.part, found.is_worse) for found in judged if found.has_changed}
+    factor, amount = LARGE_MOVE if clear else HUGE_MOVE
+    return [
+        found
+        for found in judged
+        if (found.group, found.part, found.is_worse) not in clear
+        and max(found.new / found.base, found.base / found.new) > factor
+        and abs(found.new - found.base) > amount
+    ]
 
 
 @dataclass(frozen=True)
@@ -55,18 +69,7 @@ class Comparison:
 
     @cached_property
     def suspects(self) -> list[Difference]:
-        """Once the sides are known to differ: large moves, not yet clear, of those who have no clear one that way."""
-        clear = {(found.group, found.part, found.is_worse) for found in self.every if found.gates and found.has_changed}
-        if not clear:
-            return []
-        return [
-            found
-            for found in self.every
-            if found.gates
-            and (found.group, found.part, found.is_worse) not in clear
-            and max(found.new / found.base, found.base / found.new) > LARGE_FACTOR
-            and abs(found.new - found.base) > LARGE_AMOUNT
-        ]
+        return _suspects(self.every)
 
     def wire(self) -> Json:
         return {
@@ -256,4 +259,6 @@ def of_rounds(rounds: list[Pair], arms: tuple[str, str], alpha: float, setup_cha
     found = compare.compare_rounds([(_repeats(base), _repeats(new)) for base, new in rounds], alpha)
     of_records = [change for change in between(*rounds[0]) if not change.path.startswith(_OF_SETUP)] if rounds else []
     doubts = _doubts(rounds, arms, found, "run 3 rounds or more")
+    if unclear := [one for one in _suspects(found) if one.is_worse]:
+        doubts.append(f"{unclear[0]}, which the noise leaves open; run more rounds")
     return _concluded(rounds, arms, found, of_records + setup_changes, doubts)

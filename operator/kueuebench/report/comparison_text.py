@@ -48,7 +48,7 @@ def title(group: tuple[str, str, int]) -> str:
 
 
 def whom(found: Difference) -> str:
-    return found.part or ("the control plane" if found.metric.startswith("controlPlane") else "all Jobs")
+    return found.part or ("the control plane" if found.metric.startswith("controlPlane") else "Jobs overall")
 
 
 def _movers(comparison: Comparison, moved: list[Difference]) -> Iterator[str]:

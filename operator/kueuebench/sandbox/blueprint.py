@@ -82,7 +82,7 @@ def _against_schema(entry: Entry, release: Release, kueue: str) -> Iterator[str]
         yield "spec: this is not shaped like one; check the indentation"
         return
     # The CRDs let some of these go without any spec, though not with an empty one.
-    needs_spec = {"spec": {}} if entry.kind in ("Topology", "AdmissionCheck") else {}
+    needs_spec: Json = {"spec": {}} if entry.kind in ("Topology", "AdmissionCheck") else {}
     yield from schema.mistakes(needs_spec | obj, served[kueue_versions.version_of(obj)])
 
 

@@ -156,7 +156,7 @@ class _Reading:
         """Its ConfigMap, its chart's values, or its Deployment for the release and the feature gates."""
         configuration = None
         match document:
-            case {"kind": "ConfigMap", "metadata": dict()}:
+            case {"data": dict(), "metadata": dict()}:
                 configuration = kueue_configuration.in_config_map(document)
             case {"managerConfig": dict(values)}:
                 configuration = kueue_configuration.in_config_map({"metadata": {}, "data": values})

@@ -138,11 +138,17 @@ LAST = Options(nodes=4, kueue_qps=50, kueue_binary=Path("mine"), slow_nodes=True
         ("", {}),
         ("--nodes 20 --no-operator", {"nodes": 20, "operator": False}),
         ("--stock-kueue --no-slow-nodes", {"kueue_binary": None, "slow_nodes": False}),
+        ("--kueue-version v0.19.2", {"kueue_binary": None, "kueue_version": "v0.19.2"}),
+        ("--setup /mine", {"setup": (Path("/mine"),), "nodes": None, "kueue_qps": None}),
+        ("--setup /mine --kueue-qps 9", {"setup": (Path("/mine"),), "nodes": None, "kueue_qps": 9}),
     ],
 )
 def test_up_changes_only_the_options_that_it_is_given(tmp_path, monkeypatch, flags, changes):
     stored = json.loads(state().model_copy(update={"options": replace(LAST, operator=False)}).model_dump_json())
-    del stored["options_before"]  # As an earlier release wrote it.
+    # As the first release wrote it.
+    del stored["options_before"], stored["kueue"]
+    for name in ("setup", "kueue_version", "kueue_manifests", "admission_check_delay"):
+        del stored["options"][name]
     (tmp_path / "sandbox.json").write_text(json.dumps(stored))
     given = []
     monkeypatch.setattr(Sandbox, "up", lambda self, options, say: given.append(options))

@@ -1,10 +1,12 @@
 import importlib.util
+import sys
 
 import pytest
 
 from kueuebench.api.errors import UserError
 from kueuebench.sandbox import Options, Sandbox, operator_settings
 from kueuebench.sandbox.folder import Folder
+from tests.unit.setups.files import TEAM
 
 
 @pytest.mark.parametrize("name", ["kubeconfig", "sandbox.json"])
@@ -31,6 +33,12 @@ def test_a_file_is_no_folder(tmp_path, below):
         ({"nodes": 5001}, "--nodes"),
         ({"kueue_qps": 0}, "--kueue-qps"),
         ({"kueue_binary": __file__}, "--kueue-binary"),
+        ({"kueue_version": "latest"}, "--kueue-version"),
+        ({"kueue_version": "v0.19.2", "kueue_binary": __file__}, "drop one"),
+        ({"kueue_manifests": __file__}, "goes with --kueue-binary"),
+        ({"kueue_binary": sys.executable, "kueue_manifests": TEAM / "queues.yaml"}, "lacks Kueue's CRDs"),
+        ({"admission_check_delay": "5"}, "--admission-check-delay"),
+        ({"setup": (TEAM / "absent",)}, "No such file"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_made(tmp_path, options, flag):
