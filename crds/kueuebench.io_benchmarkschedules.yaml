@@ -213,6 +213,273 @@ spec:
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                             type: string
                             description: The scheduler that places the pods.
+                          stopDelay:
+                            maxLength: 32
+                            pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                            type: string
+                            description: How long it takes to stop when it is evicted.
+                          topology:
+                            description: Asks a topology-aware queue for a rack, a block or the like.
+                            properties:
+                              required:
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                                description: All pods in one domain of this level, or the Job waits.
+                              preferred:
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                                description: In one domain of this level if there is room, else in wider ones.
+                              sliceRequired:
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                                description: Each group of sliceSize pods in one domain of this level.
+                              sliceSize:
+                                maximum: 10000
+                                minimum: 1
+                                type: integer
+                                description: The pods in such a group.
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set required or preferred, and not both, to a node label such as example.com/rack
+                              rule: '!(has(self.required) && has(self.preferred)) && (has(self.required) || has(self.preferred)
+                                || has(self.sliceRequired))'
+                            - message: sliceRequired and sliceSize go together; set both or neither
+                              rule: has(self.sliceRequired) == has(self.sliceSize)
+                          from:
+                            maxLength: 63
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
+                            type: string
+                            description: A suspended Job of the namespace. Its pod template takes the place of the sizes,
+                              load and image.
+                          vary:
+                            description: Seeded distributions, which take the place of the duration, sizes and pods that they
+                              name.
+                            properties:
+                              seed:
+                                type: integer
+                                description: The same seed gives the same Jobs; 0 by default.
+                              duration:
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                      type: string
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                    type: string
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                    type: string
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                    type: string
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                    type: string
+                                    description: The most.
+                                type: object
+                                description: How long each pod runs.
+                              cpu:
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The most.
+                                type: object
+                                description: CPU per pod.
+                              memory:
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The most.
+                                type: object
+                                description: Memory per pod.
+                              extendedResources:
+                                additionalProperties:
+                                  properties:
+                                    values:
+                                      items:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                      maxItems: 32
+                                      minItems: 1
+                                      type: array
+                                      description: The values to choose from.
+                                    weights:
+                                      items:
+                                        minimum: 1
+                                        type: integer
+                                      maxItems: 32
+                                      type: array
+                                      description: How often each is chosen; equally by default.
+                                    min:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                      description: The least.
+                                    median:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                      description: Half are less.
+                                    p95:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                      description: One in twenty is more.
+                                    max:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                      description: The most.
+                                  type: object
+                                maxProperties: 8
+                                type: object
+                                description: Other resources per pod.
+                              pods:
+                                properties:
+                                  values:
+                                    items:
+                                      maximum: 10000
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maximum: 10000
+                                    minimum: 1
+                                    type: integer
+                                    description: The least.
+                                  median:
+                                    maximum: 10000
+                                    minimum: 1
+                                    type: integer
+                                    description: Half are less.
+                                  p95:
+                                    maximum: 10000
+                                    minimum: 1
+                                    type: integer
+                                    description: One in twenty is more.
+                                  max:
+                                    maximum: 10000
+                                    minimum: 1
+                                    type: integer
+                                    description: The most.
+                                type: object
+                                description: Pods per Job.
+                            type: object
                         type: object
                         x-kubernetes-validations:
                         - message: memory ends in m, which means thousandths of a byte; for mebibytes write Mi, as in 100Mi
@@ -236,9 +503,11 @@ spec:
                               - backlog
                               - capacity
                               - control
+                              - fairShare
                               - gang
                               - mix
                               - preemption
+                              - reclaim
                               type: string
                             job:
                               description: Overrides the run's job.
@@ -341,6 +610,273 @@ spec:
                                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                   type: string
                                   description: The scheduler that places the pods.
+                                stopDelay:
+                                  maxLength: 32
+                                  pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                  type: string
+                                  description: How long it takes to stop when it is evicted.
+                                topology:
+                                  description: Asks a topology-aware queue for a rack, a block or the like.
+                                  properties:
+                                    required:
+                                      maxLength: 317
+                                      minLength: 1
+                                      type: string
+                                      description: All pods in one domain of this level, or the Job waits.
+                                    preferred:
+                                      maxLength: 317
+                                      minLength: 1
+                                      type: string
+                                      description: In one domain of this level if there is room, else in wider ones.
+                                    sliceRequired:
+                                      maxLength: 317
+                                      minLength: 1
+                                      type: string
+                                      description: Each group of sliceSize pods in one domain of this level.
+                                    sliceSize:
+                                      maximum: 10000
+                                      minimum: 1
+                                      type: integer
+                                      description: The pods in such a group.
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: set required or preferred, and not both, to a node label such as example.com/rack
+                                    rule: '!(has(self.required) && has(self.preferred)) && (has(self.required) || has(self.preferred)
+                                      || has(self.sliceRequired))'
+                                  - message: sliceRequired and sliceSize go together; set both or neither
+                                    rule: has(self.sliceRequired) == has(self.sliceSize)
+                                from:
+                                  maxLength: 63
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
+                                  type: string
+                                  description: A suspended Job of the namespace. Its pod template takes the place of the sizes,
+                                    load and image.
+                                vary:
+                                  description: Seeded distributions, which take the place of the duration, sizes and pods
+                                    that they name.
+                                  properties:
+                                    seed:
+                                      type: integer
+                                      description: The same seed gives the same Jobs; 0 by default.
+                                    duration:
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                            type: string
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                          type: string
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                          type: string
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                          type: string
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                          type: string
+                                          description: The most.
+                                      type: object
+                                      description: How long each pod runs.
+                                    cpu:
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The most.
+                                      type: object
+                                      description: CPU per pod.
+                                    memory:
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The most.
+                                      type: object
+                                      description: Memory per pod.
+                                    extendedResources:
+                                      additionalProperties:
+                                        properties:
+                                          values:
+                                            items:
+                                              maxLength: 32
+                                              minimum: 0
+                                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                              x-kubernetes-int-or-string: true
+                                            maxItems: 32
+                                            minItems: 1
+                                            type: array
+                                            description: The values to choose from.
+                                          weights:
+                                            items:
+                                              minimum: 1
+                                              type: integer
+                                            maxItems: 32
+                                            type: array
+                                            description: How often each is chosen; equally by default.
+                                          min:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                            description: The least.
+                                          median:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                            description: Half are less.
+                                          p95:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                            description: One in twenty is more.
+                                          max:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                            description: The most.
+                                        type: object
+                                      maxProperties: 8
+                                      type: object
+                                      description: Other resources per pod.
+                                    pods:
+                                      properties:
+                                        values:
+                                          items:
+                                            maximum: 10000
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maximum: 10000
+                                          minimum: 1
+                                          type: integer
+                                          description: The least.
+                                        median:
+                                          maximum: 10000
+                                          minimum: 1
+                                          type: integer
+                                          description: Half are less.
+                                        p95:
+                                          maximum: 10000
+                                          minimum: 1
+                                          type: integer
+                                          description: One in twenty is more.
+                                        max:
+                                          maximum: 10000
+                                          minimum: 1
+                                          type: integer
+                                          description: The most.
+                                      type: object
+                                      description: Pods per Job.
+                                  type: object
                               type: object
                               x-kubernetes-validations:
                               - message: memory ends in m, which means thousandths of a byte; for mebibytes write Mi, as in
@@ -396,15 +932,91 @@ spec:
                                       minimum: 0
                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                       x-kubernetes-int-or-string: true
-                                    description: 'Nominal quota by resource, such as cpu: 20.'
                                     maxProperties: 16
                                     minProperties: 1
                                     type: object
+                                    description: 'Nominal quota by resource, such as cpu: 20, in the first of the scenario''s
+                                      flavors.'
+                                  resourceGroups:
+                                    items:
+                                      description: Resources that a Job takes from one and the same flavor.
+                                      properties:
+                                        coveredResources:
+                                          description: The resources.
+                                          items:
+                                            type: string
+                                          maxItems: 16
+                                          minItems: 1
+                                          type: array
+                                        flavors:
+                                          description: In the order in which Kueue tries them.
+                                          items:
+                                            description: The quotas in one flavor.
+                                            properties:
+                                              name:
+                                                description: One of the scenario's flavors. If the scenario lists none, any
+                                                  name makes a plain flavor.
+                                                maxLength: 40
+                                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                                type: string
+                                              resources:
+                                                description: One for each covered resource.
+                                                items:
+                                                  description: The quota of one resource.
+                                                  properties:
+                                                    name:
+                                                      description: The resource.
+                                                      type: string
+                                                    nominalQuota:
+                                                      description: How much is its own.
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                    borrowingLimit:
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                      description: The most that it borrows.
+                                                    lendingLimit:
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                      description: The most that it lends.
+                                                  required:
+                                                  - name
+                                                  - nominalQuota
+                                                  type: object
+                                                maxItems: 16
+                                                minItems: 1
+                                                type: array
+                                            required:
+                                            - name
+                                            - resources
+                                            type: object
+                                          maxItems: 16
+                                          minItems: 1
+                                          type: array
+                                      required:
+                                      - coveredResources
+                                      - flavors
+                                      type: object
+                                    maxItems: 4
+                                    minItems: 1
+                                    type: array
+                                    description: In place of quota and its limits, as in a ClusterQueue.
                                   cohort:
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
                                     description: Queues of the scenario with the same cohort lend to each other.
+                                  cohortName:
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                    description: Kueue's name for cohort.
                                   borrowingLimit:
                                     additionalProperties:
                                       maxLength: 32
@@ -429,6 +1041,12 @@ spec:
                                     - StrictFIFO
                                     type: string
                                     description: BestEffortFIFO (the default) or StrictFIFO.
+                                  queueingStrategy:
+                                    enum:
+                                    - BestEffortFIFO
+                                    - StrictFIFO
+                                    type: string
+                                    description: Kueue's name for strategy.
                                   preemption:
                                     description: Its preemption policy.
                                     properties:
@@ -453,13 +1071,42 @@ spec:
                                         type: string
                                         description: Whom it may preempt in order to borrow.
                                     type: object
+                                  fairSharing:
+                                    description: Its weight.
+                                    properties:
+                                      weight:
+                                        description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - weight
+                                    type: object
+                                  flavorFungibility:
+                                    description: When Kueue goes on to the next flavor.
+                                    properties:
+                                      whenCanBorrow:
+                                        enum:
+                                        - MayStopSearch
+                                        - TryNextFlavor
+                                        type: string
+                                        description: MayStopSearch (the default) or TryNextFlavor.
+                                      whenCanPreempt:
+                                        enum:
+                                        - MayStopSearch
+                                        - TryNextFlavor
+                                        type: string
+                                        description: TryNextFlavor (the default) or MayStopSearch.
+                                    type: object
                                 required:
                                 - name
-                                - quota
                                 type: object
                                 x-kubernetes-validations:
                                 - message: borrowingLimit and lendingLimit need a cohort; add one or remove them
-                                  rule: has(self.cohort) || !(has(self.borrowingLimit) || has(self.lendingLimit))
+                                  rule: has(self.cohort) || has(self.cohortName) || !(has(self.borrowingLimit) || has(self.lendingLimit))
+                                - message: set exactly one of quota and resourceGroups
+                                  rule: has(self.quota) != has(self.resourceGroups)
                               maxItems: 1000
                               minItems: 1
                               type: array
@@ -467,13 +1114,238 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                               description: Temporary queues, used in place of queueName. Needs the platform's runner.
+                            flavors:
+                              items:
+                                description: A ResourceFlavor.
+                                properties:
+                                  name:
+                                    description: What resourceGroups call it.
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                  nodeLabels:
+                                    additionalProperties:
+                                      maxLength: 317
+                                      type: string
+                                    maxProperties: 8
+                                    type: object
+                                    description: The labels of its nodes.
+                                  nodeTaints:
+                                    items:
+                                      description: A taint of a flavor's nodes.
+                                      properties:
+                                        key:
+                                          description: Its key.
+                                          maxLength: 317
+                                          minLength: 1
+                                          type: string
+                                        value:
+                                          maxLength: 317
+                                          type: string
+                                          description: Its value.
+                                        effect:
+                                          description: Its effect.
+                                          enum:
+                                          - NoSchedule
+                                          - PreferNoSchedule
+                                          - NoExecute
+                                          type: string
+                                      required:
+                                      - key
+                                      - effect
+                                      type: object
+                                    maxItems: 8
+                                    type: array
+                                    description: Taints that a Job must tolerate to get it.
+                                  tolerations:
+                                    items:
+                                      description: A toleration of the Job's pods.
+                                      properties:
+                                        key:
+                                          maxLength: 317
+                                          type: string
+                                          description: The taint's key.
+                                        operator:
+                                          enum:
+                                          - Equal
+                                          - Exists
+                                          type: string
+                                          description: Equal (the default) or Exists.
+                                        value:
+                                          maxLength: 317
+                                          type: string
+                                          description: The taint's value.
+                                        effect:
+                                          enum:
+                                          - NoSchedule
+                                          - PreferNoSchedule
+                                          - NoExecute
+                                          type: string
+                                          description: The taint's effect; any, if absent.
+                                        tolerationSeconds:
+                                          type: integer
+                                          description: How long a NoExecute taint is tolerated.
+                                      type: object
+                                    maxItems: 8
+                                    type: array
+                                    description: Added to the pods that get it.
+                                  topologyName:
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                    description: One of the scenario's topologies. It needs nodeLabels.
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                              description: The flavors of the temporary queues.
+                            cohorts:
+                              items:
+                                description: A Cohort. One with no parent, weight or quota need not be listed.
+                                properties:
+                                  name:
+                                    description: What queues and other cohorts call it.
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                  parentName:
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                    description: The cohort above it.
+                                  resourceGroups:
+                                    items:
+                                      description: Resources that a Job takes from one and the same flavor.
+                                      properties:
+                                        coveredResources:
+                                          description: The resources.
+                                          items:
+                                            type: string
+                                          maxItems: 16
+                                          minItems: 1
+                                          type: array
+                                        flavors:
+                                          description: In the order in which Kueue tries them.
+                                          items:
+                                            description: The quotas in one flavor.
+                                            properties:
+                                              name:
+                                                description: One of the scenario's flavors. If the scenario lists none, any
+                                                  name makes a plain flavor.
+                                                maxLength: 40
+                                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                                type: string
+                                              resources:
+                                                description: One for each covered resource.
+                                                items:
+                                                  description: The quota of one resource.
+                                                  properties:
+                                                    name:
+                                                      description: The resource.
+                                                      type: string
+                                                    nominalQuota:
+                                                      description: How much is its own.
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                    borrowingLimit:
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                      description: The most that it borrows.
+                                                    lendingLimit:
+                                                      maxLength: 32
+                                                      minimum: 0
+                                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                      x-kubernetes-int-or-string: true
+                                                      description: The most that it lends.
+                                                  required:
+                                                  - name
+                                                  - nominalQuota
+                                                  type: object
+                                                maxItems: 16
+                                                minItems: 1
+                                                type: array
+                                            required:
+                                            - name
+                                            - resources
+                                            type: object
+                                          maxItems: 16
+                                          minItems: 1
+                                          type: array
+                                      required:
+                                      - coveredResources
+                                      - flavors
+                                      type: object
+                                    maxItems: 4
+                                    minItems: 1
+                                    type: array
+                                    description: Quota of its own, and limits towards its parent.
+                                  fairSharing:
+                                    description: Its weight.
+                                    properties:
+                                      weight:
+                                        description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - weight
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 100
+                              minItems: 1
+                              type: array
+                              description: The Cohorts of the temporary queues.
+                            topologies:
+                              items:
+                                description: A Topology.
+                                properties:
+                                  name:
+                                    description: What flavors call it.
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                  levels:
+                                    description: The widest first.
+                                    items:
+                                      description: One level of a topology.
+                                      properties:
+                                        nodeLabel:
+                                          description: The label by which nodes are in one domain of it.
+                                          maxLength: 317
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - nodeLabel
+                                      type: object
+                                    maxItems: 8
+                                    minItems: 1
+                                    type: array
+                                required:
+                                - name
+                                - levels
+                                type: object
+                              maxItems: 4
+                              minItems: 1
+                              type: array
+                              description: The Topologies of those flavors.
                             workloadKind:
                               enum:
                               - Job
+                              - JobSet
+                              - Pod
                               - Workload
                               type: string
-                              description: Job (the default), or Workload for bare Workloads with no pods. Workload needs
-                                the platform's runner.
+                              description: Job (the default), JobSet, Pod, or Workload for bare Workloads, which need the
+                                platform's runner.
                             counts:
                               items:
                                 maximum: 1000000
@@ -551,7 +1423,7 @@ spec:
                               description: Also run each step without Kueue, the arms interleaved.
                             classes:
                               items:
-                                description: One stream of Jobs in a mix.
+                                description: One stream of Jobs.
                                 properties:
                                   name:
                                     description: The class's name in results.
@@ -559,10 +1431,11 @@ spec:
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
                                   count:
-                                    description: Jobs to send, to each of its queues.
                                     maximum: 1000000
                                     minimum: 1
                                     type: integer
+                                    description: Jobs to send, to each of its queues. A mix needs it; the other types reckon
+                                      it from the quota.
                                   job:
                                     description: Overrides the scenario's job.
                                     properties:
@@ -664,6 +1537,273 @@ spec:
                                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                         type: string
                                         description: The scheduler that places the pods.
+                                      stopDelay:
+                                        maxLength: 32
+                                        pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                        type: string
+                                        description: How long it takes to stop when it is evicted.
+                                      topology:
+                                        description: Asks a topology-aware queue for a rack, a block or the like.
+                                        properties:
+                                          required:
+                                            maxLength: 317
+                                            minLength: 1
+                                            type: string
+                                            description: All pods in one domain of this level, or the Job waits.
+                                          preferred:
+                                            maxLength: 317
+                                            minLength: 1
+                                            type: string
+                                            description: In one domain of this level if there is room, else in wider ones.
+                                          sliceRequired:
+                                            maxLength: 317
+                                            minLength: 1
+                                            type: string
+                                            description: Each group of sliceSize pods in one domain of this level.
+                                          sliceSize:
+                                            maximum: 10000
+                                            minimum: 1
+                                            type: integer
+                                            description: The pods in such a group.
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: set required or preferred, and not both, to a node label such as example.com/rack
+                                          rule: '!(has(self.required) && has(self.preferred)) && (has(self.required) || has(self.preferred)
+                                            || has(self.sliceRequired))'
+                                        - message: sliceRequired and sliceSize go together; set both or neither
+                                          rule: has(self.sliceRequired) == has(self.sliceSize)
+                                      from:
+                                        maxLength: 63
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
+                                        type: string
+                                        description: A suspended Job of the namespace. Its pod template takes the place of
+                                          the sizes, load and image.
+                                      vary:
+                                        description: Seeded distributions, which take the place of the duration, sizes and
+                                          pods that they name.
+                                        properties:
+                                          seed:
+                                            type: integer
+                                            description: The same seed gives the same Jobs; 0 by default.
+                                          duration:
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                                  type: string
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                                type: string
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                                type: string
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                                type: string
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                                type: string
+                                                description: The most.
+                                            type: object
+                                            description: How long each pod runs.
+                                          cpu:
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The most.
+                                            type: object
+                                            description: CPU per pod.
+                                          memory:
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The most.
+                                            type: object
+                                            description: Memory per pod.
+                                          extendedResources:
+                                            additionalProperties:
+                                              properties:
+                                                values:
+                                                  items:
+                                                    maxLength: 32
+                                                    minimum: 0
+                                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                    x-kubernetes-int-or-string: true
+                                                  maxItems: 32
+                                                  minItems: 1
+                                                  type: array
+                                                  description: The values to choose from.
+                                                weights:
+                                                  items:
+                                                    minimum: 1
+                                                    type: integer
+                                                  maxItems: 32
+                                                  type: array
+                                                  description: How often each is chosen; equally by default.
+                                                min:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                  description: The least.
+                                                median:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                  description: Half are less.
+                                                p95:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                  description: One in twenty is more.
+                                                max:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                  description: The most.
+                                              type: object
+                                            maxProperties: 8
+                                            type: object
+                                            description: Other resources per pod.
+                                          pods:
+                                            properties:
+                                              values:
+                                                items:
+                                                  maximum: 10000
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maximum: 10000
+                                                minimum: 1
+                                                type: integer
+                                                description: The least.
+                                              median:
+                                                maximum: 10000
+                                                minimum: 1
+                                                type: integer
+                                                description: Half are less.
+                                              p95:
+                                                maximum: 10000
+                                                minimum: 1
+                                                type: integer
+                                                description: One in twenty is more.
+                                              max:
+                                                maximum: 10000
+                                                minimum: 1
+                                                type: integer
+                                                description: The most.
+                                            type: object
+                                            description: Pods per Job.
+                                        type: object
                                     type: object
                                     x-kubernetes-validations:
                                     - message: memory ends in m, which means thousandths of a byte; for mebibytes write Mi,
@@ -718,9 +1858,28 @@ spec:
                                     minimum: -2147483648
                                     type: integer
                                     description: A numeric priority, for bare Workloads only.
+                                  namespace:
+                                    maxLength: 63
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                    description: Sends there, as that namespace's runner, whose annotation kueuebench.io/allow-from
+                                      must list the run's.
+                                  startAfter:
+                                    maxLength: 32
+                                    pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                                    type: string
+                                    description: A delay before its first Job, which begins when waitFor is met.
+                                  waitFor:
+                                    maxLength: 40
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                                    type: string
+                                    description: A class that must first hold all the quota that it can get.
+                                  background:
+                                    type: boolean
+                                    description: Load for the other classes to meet. It need not fit or finish, and is removed
+                                      when they have ended.
                                 required:
                                 - name
-                                - count
                                 type: object
                                 x-kubernetes-validations:
                                 - message: set queue or queues, not both
@@ -731,7 +1890,16 @@ spec:
                               x-kubernetes-list-map-keys:
                               - name
                               x-kubernetes-list-type: map
-                              description: 'mix: the streams, all sent at the same time.'
+                              description: 'mix, reclaim, fairShare: the streams.'
+                            window:
+                              maxLength: 32
+                              pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be longer than 0s
+                                rule: self.matches('[1-9]')
+                              description: 'fairShare: how long the shares are measured, from when every class is backlogged;
+                                1m by default.'
                             priorityClasses:
                               items:
                                 maxLength: 63
@@ -766,8 +1934,10 @@ spec:
                             rule: '!has(self.search) || self.type in [''capacity'']'
                           - message: compareDirect applies only to type control, gang; remove it or change the type
                             rule: '!has(self.compareDirect) || !self.compareDirect || self.type in [''control'', ''gang'']'
-                          - message: classes applies only to type mix; remove it or change the type
-                            rule: '!has(self.classes) || self.type in [''mix'']'
+                          - message: classes applies only to type fairShare, mix, reclaim; remove it or change the type
+                            rule: '!has(self.classes) || self.type in [''fairShare'', ''mix'', ''reclaim'']'
+                          - message: window applies only to type fairShare; remove it or change the type
+                            rule: '!has(self.window) || self.type in [''fairShare'']'
                           - message: priorityClasses applies only to type preemption; remove it or change the type
                             rule: '!has(self.priorityClasses) || self.type in [''preemption'']'
                           - message: refill applies only to type preemption; remove it or change the type
@@ -776,11 +1946,24 @@ spec:
                             rule: '!(self.type in [''backlog'']) || (!(has(self.counts) && has(self.pressure)))'
                           - message: a capacity search chooses its own rates; replace arrivals with search
                             rule: '!(self.type in [''capacity'']) || (!has(self.arrivals))'
+                          - message: fairShare needs at least two classes; list one for each queue that competes
+                            rule: '!(self.type in [''fairShare'']) || (has(self.classes) && size(self.classes) >= 2)'
                           - message: a mix needs classes; list at least one, with a name and a count
                             rule: '!(self.type in [''mix'']) || (has(self.classes))'
+                          - message: 'classes: count is missing; give each class of a mix the number of its Jobs'
+                            rule: '!(self.type in [''mix'']) || (!has(self.classes) || self.classes.all(c, has(c.count)))'
+                          - message: every class is background, so nothing would be measured; remove background from one
+                            rule: '!(self.type in [''mix'']) || (!has(self.classes) || self.classes.exists(c, !has(c.background)
+                              || !c.background))'
+                          - message: reclaim needs two classes; list first the one that borrows, then the one that asks for
+                              its own quota
+                            rule: '!(self.type in [''reclaim'']) || (has(self.classes) && size(self.classes) == 2)'
                           - message: bare Workloads have no pods, so affinity, gang and compareDirect need workloadKind Job
-                            rule: '!has(self.workloadKind) || self.workloadKind in [''Job''] || !(self.type in [''affinity'',
-                              ''gang''] || (has(self.compareDirect) && self.compareDirect))'
+                              or JobSet or Pod
+                            rule: '!has(self.workloadKind) || self.workloadKind in [''Job'', ''JobSet'', ''Pod''] || !(self.type
+                              in [''affinity'', ''gang''] || (has(self.compareDirect) && self.compareDirect))'
+                          - message: flavors, cohorts and topologies are for temporary queues; add queues or remove them
+                            rule: has(self.queues) || !(has(self.flavors) || has(self.cohorts) || has(self.topologies))
                         maxItems: 16
                         minItems: 1
                         type: array
@@ -816,6 +1999,18 @@ spec:
                               - turnaround.p99Milliseconds
                               - turnaround.max
                               - turnaround.maxMilliseconds
+                              - startLatency.p50
+                              - startLatency.p50Milliseconds
+                              - startLatency.p95
+                              - startLatency.p95Milliseconds
+                              - startLatency.p99
+                              - startLatency.p99Milliseconds
+                              - startLatency.max
+                              - startLatency.maxMilliseconds
+                              - share
+                              - shareBasisPoints
+                              - shareDue
+                              - shareDueBasisPoints
                               - failed
                               - oomKilled
                               - peakPending
@@ -828,6 +2023,24 @@ spec:
                               - makespanMilliseconds
                               - quotaUtilisation
                               - quotaUtilisationBasisPoints
+                              - netQuotaUtilisation
+                              - netQuotaUtilisationBasisPoints
+                              - gateRemoval.p50
+                              - gateRemoval.p50Milliseconds
+                              - gateRemoval.p95
+                              - gateRemoval.p95Milliseconds
+                              - gateRemoval.p99
+                              - gateRemoval.p99Milliseconds
+                              - gateRemoval.max
+                              - gateRemoval.maxMilliseconds
+                              - timeToReclaim.p50
+                              - timeToReclaim.p50Milliseconds
+                              - timeToReclaim.p95
+                              - timeToReclaim.p95Milliseconds
+                              - timeToReclaim.p99
+                              - timeToReclaim.p99Milliseconds
+                              - timeToReclaim.max
+                              - timeToReclaim.maxMilliseconds
                               - queueWait.p50
                               - queueWait.p50Milliseconds
                               - queueWait.p95
@@ -864,6 +2077,8 @@ spec:
                               - timeSplit.preemptedMilliseconds
                               - timeSplit.podCreation
                               - timeSplit.podCreationMilliseconds
+                              - timeSplit.ungating
+                              - timeSplit.ungatingMilliseconds
                               - timeSplit.victimStop
                               - timeSplit.victimStopMilliseconds
                               - timeSplit.scheduling
@@ -959,6 +2174,9 @@ spec:
                               - controlPlane.kueueRestarts
                               - controlPlane.kueuePeakPending
                               - controlPlane.kueueAdmissionAttempts
+                              - controlPlane.kueueWrites
+                              - controlPlane.kueueWritesPerAdmission
+                              - controlPlane.kueueWritesPerAdmissionThousandths
                               - controlPlane.apiserverP95
                               - controlPlane.apiserverP95Milliseconds
                               - controlPlane.apiserverP99
@@ -1001,7 +2219,7 @@ spec:
                               maxLength: 40
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                               type: string
-                              description: The figure of this class, in a mix or preemption scenario.
+                              description: The figure of this class, in a scenario that has classes.
                             min:
                               maxLength: 32
                               pattern: ^(-?((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+|\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?|([0-9]+(\.[0-9]*)?|\.[0-9]+)%))$
@@ -1025,34 +2243,40 @@ spec:
                               ''admissionLatency.p99'', ''admissionLatency.p99Milliseconds'', ''admissionLatency.max'', ''admissionLatency.maxMilliseconds'',
                               ''meanAdmission'', ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'',
                               ''turnaround.p50'', ''turnaround.p50Milliseconds'', ''turnaround.p95'', ''turnaround.p95Milliseconds'',
-                              ''turnaround.p99'', ''turnaround.p99Milliseconds'', ''turnaround.max'', ''turnaround.maxMilliseconds'']
-                              : !(self.metric in [''meanAdmission'', ''meanAdmissionMilliseconds'', ''meanLastAdmission'',
-                              ''meanLastAdmissionMilliseconds''])'
+                              ''turnaround.p99'', ''turnaround.p99Milliseconds'', ''turnaround.max'', ''turnaround.maxMilliseconds'',
+                              ''startLatency.p50'', ''startLatency.p50Milliseconds'', ''startLatency.p95'', ''startLatency.p95Milliseconds'',
+                              ''startLatency.p99'', ''startLatency.p99Milliseconds'', ''startLatency.max'', ''startLatency.maxMilliseconds'',
+                              ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''] : !(self.metric in [''meanAdmission'',
+                              ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'', ''share'',
+                              ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''])'
                           - message: min is not in the metric's unit; write a time like 2s, a ratio like 99%, bytes like 2Gi,
                               a count like 100
                             rule: '!has(self.min) || (self.metric in [''admissionLatency.p50'', ''admissionLatency.p95'',
                               ''admissionLatency.p99'', ''admissionLatency.max'', ''meanAdmission'', ''meanLastAdmission'',
-                              ''turnaround.p50'', ''turnaround.p95'', ''turnaround.p99'', ''turnaround.max'', ''makespan'',
-                              ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'',
-                              ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
-                              ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
-                              ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
-                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
-                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
-                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
-                              ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
-                              ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
-                              ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
-                              ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'',
-                              ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'', ''pods.scheduleToRun.p99'',
-                              ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'', ''pods.startup.p99'',
-                              ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'',
-                              ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'',
-                              ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'',
-                              ''controlPlane.schedulerAttemptMean'', ''recorderLag'', ''reactionP95''] ? (type(self.min) ==
-                              string && (self.min.endsWith(''s'') || self.min.endsWith(''m'') || self.min.endsWith(''h'')))
-                              : self.metric in [''completionRatio'', ''quotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'',
+                              ''turnaround.p50'', ''turnaround.p95'', ''turnaround.p99'', ''turnaround.max'', ''startLatency.p50'',
+                              ''startLatency.p95'', ''startLatency.p99'', ''startLatency.max'', ''makespan'', ''gateRemoval.p50'',
+                              ''gateRemoval.p95'', ''gateRemoval.p99'', ''gateRemoval.max'', ''timeToReclaim.p50'', ''timeToReclaim.p95'',
+                              ''timeToReclaim.p99'', ''timeToReclaim.max'', ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'',
+                              ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'',
+                              ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'',
+                              ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'',
+                              ''timeSplit.podCreation'', ''timeSplit.ungating'', ''timeSplit.victimStop'', ''timeSplit.scheduling'',
+                              ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
+                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'',
+                              ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
+                              ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'',
+                              ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'',
+                              ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'',
+                              ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'',
+                              ''pods.scheduleToRun.p99'', ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'',
+                              ''pods.startup.p99'', ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'',
+                              ''pods.gangStart.p99'', ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'',
+                              ''controlPlane.apiserverListP95'', ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'',
+                              ''controlPlane.schedulerAttemptP95'', ''controlPlane.schedulerAttemptMean'', ''recorderLag'',
+                              ''reactionP95''] ? (type(self.min) == string && (self.min.endsWith(''s'') || self.min.endsWith(''m'')
+                              || self.min.endsWith(''h''))) : self.metric in [''share'', ''shareDue'', ''completionRatio'',
+                              ''quotaUtilisation'', ''netQuotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'',
                               ''pods.versusPlain''] ? (type(self.min) == string && (self.min.endsWith(''%''))) : (self.metric.endsWith(''seconds'')
                               || !(type(self.min) == string && (self.min.endsWith(''s'') || self.min.endsWith(''h'')))) &&
                               (self.metric.endsWith(''Points'') || !(type(self.min) == string && (self.min.endsWith(''%'')))))'
@@ -1060,27 +2284,30 @@ spec:
                               a count like 100
                             rule: '!has(self.max) || (self.metric in [''admissionLatency.p50'', ''admissionLatency.p95'',
                               ''admissionLatency.p99'', ''admissionLatency.max'', ''meanAdmission'', ''meanLastAdmission'',
-                              ''turnaround.p50'', ''turnaround.p95'', ''turnaround.p99'', ''turnaround.max'', ''makespan'',
-                              ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'',
-                              ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'',
-                              ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'',
-                              ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'',
-                              ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'',
-                              ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
-                              ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
-                              ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
-                              ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
-                              ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'',
-                              ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'',
-                              ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'',
-                              ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'', ''pods.scheduleToRun.p99'',
-                              ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'', ''pods.startup.p99'',
-                              ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'',
-                              ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'',
-                              ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'',
-                              ''controlPlane.schedulerAttemptMean'', ''recorderLag'', ''reactionP95''] ? (type(self.max) ==
-                              string && (self.max.endsWith(''s'') || self.max.endsWith(''m'') || self.max.endsWith(''h'')))
-                              : self.metric in [''completionRatio'', ''quotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'',
+                              ''turnaround.p50'', ''turnaround.p95'', ''turnaround.p99'', ''turnaround.max'', ''startLatency.p50'',
+                              ''startLatency.p95'', ''startLatency.p99'', ''startLatency.max'', ''makespan'', ''gateRemoval.p50'',
+                              ''gateRemoval.p95'', ''gateRemoval.p99'', ''gateRemoval.max'', ''timeToReclaim.p50'', ''timeToReclaim.p95'',
+                              ''timeToReclaim.p99'', ''timeToReclaim.max'', ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'',
+                              ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'',
+                              ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'', ''timeSplit.submit'',
+                              ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'', ''timeSplit.preempted'',
+                              ''timeSplit.podCreation'', ''timeSplit.ungating'', ''timeSplit.victimStop'', ''timeSplit.scheduling'',
+                              ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'',
+                              ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'',
+                              ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'',
+                              ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'',
+                              ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'',
+                              ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'',
+                              ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'',
+                              ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'',
+                              ''pods.scheduleToRun.p99'', ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'',
+                              ''pods.startup.p99'', ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'',
+                              ''pods.gangStart.p99'', ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'',
+                              ''controlPlane.apiserverListP95'', ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'',
+                              ''controlPlane.schedulerAttemptP95'', ''controlPlane.schedulerAttemptMean'', ''recorderLag'',
+                              ''reactionP95''] ? (type(self.max) == string && (self.max.endsWith(''s'') || self.max.endsWith(''m'')
+                              || self.max.endsWith(''h''))) : self.metric in [''share'', ''shareDue'', ''completionRatio'',
+                              ''quotaUtilisation'', ''netQuotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'',
                               ''pods.versusPlain''] ? (type(self.max) == string && (self.max.endsWith(''%''))) : (self.metric.endsWith(''seconds'')
                               || !(type(self.max) == string && (self.max.endsWith(''s'') || self.max.endsWith(''h'')))) &&
                               (self.metric.endsWith(''Points'') || !(type(self.max) == string && (self.max.endsWith(''%'')))))'

@@ -84,6 +84,7 @@ rules:
   resources:
   - serviceaccounts
   verbs:
+  - get
   - impersonate
 - apiGroups:
   - authentication.k8s.io
@@ -112,6 +113,7 @@ rules:
   - kueue.x-k8s.io
   resources:
   - admissionchecks
+  - topologies
   verbs:
   - list
 - apiGroups:
@@ -169,6 +171,27 @@ rules:
   - watch
   - create
   - delete
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+  - patch
 - apiGroups:
   - scheduling.volcano.sh
   - scheduling.x-k8s.io
@@ -230,6 +253,27 @@ rules:
   - watch
   - create
   - delete
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+  - patch
 - apiGroups:
   - scheduling.volcano.sh
   - scheduling.x-k8s.io
@@ -309,6 +353,8 @@ rules:
   resources:
   - clusterqueues
   - resourceflavors
+  - cohorts
+  - topologies
   verbs:
   - get
   - list

@@ -21,11 +21,12 @@ def _job(workload):
 
 
 class Witness:
-    def __init__(self, tenant):
-        self._seen = {"workloads": [], "jobs": []}
+    def __init__(self, tenant, *, pods=False):
+        paths = {"workloads": tenant.workloads, "jobs": tenant.jobs} | ({"pods": tenant.pods} if pods else {})
+        self._seen = {kind: [] for kind in paths}
         self._responses = {}
         self._closed = False
-        for kind, path in (("workloads", tenant.workloads), ("jobs", tenant.jobs)):
+        for kind, path in paths.items():
             api = Api(tenant.cluster.sandbox.kubeconfig)
             self._open(api, kind, path, api.call("GET", path)["metadata"]["resourceVersion"])
             threading.Thread(target=self._read, args=(api, kind, path), daemon=True).start()
@@ -76,6 +77,30 @@ class Witness:
         for _, workload in self._rises("workloads", "Preempted"):
             (message,) = (c["message"] for c in workload["status"]["conditions"] if c["type"] == "Preempted")
             found.append((_job(workload), names[re.search(r"UID: ([-0-9a-f]{36})", message)[1]]))
+        return found
+
+    def admitted_versions(self):
+        return [
+            (w["metadata"]["uid"], w["metadata"]["resourceVersion"]) for _, w in self._rises("workloads", "Admitted")
+        ]
+
+    def victims(self):
+        """The UIDs of their Workloads, in order."""
+        return [workload["metadata"]["uid"] for _, workload in self._rises("workloads", "Preempted")]
+
+    def pods_in(self, phase):
+        return {pod["metadata"]["name"] for _, pod in self.objects("pods") if pod["status"]["phase"] == phase}
+
+    def ungatings(self):
+        """(pod, resource version), in order."""
+        gated, found = set(), []
+        for _, pod in self.objects("pods"):
+            name = pod["metadata"]["name"]
+            if pod["spec"].get("schedulingGates"):
+                gated.add(name)
+            elif name in gated:
+                gated.remove(name)
+                found.append((name, pod["metadata"]["resourceVersion"]))
         return found
 
     def peak_cpus(self):

@@ -84,7 +84,7 @@ class Operator:
             workers=self.workers,
             monitor=_UNMONITORED,
         )
-        runs = RunController(client, self.engine, self.volume, Events(client), self._exiting)
+        runs = RunController(client, self.engine, Events(client), self._exiting)
         watches = KopfWatches()
         watches.runs.subscribe(runs)
         await runs.line_up(watches.runs)

@@ -190,13 +190,14 @@ def test_kueues_baseline_is_imported_unchanged(validate):
 
 def test_a_topology_is_dropped_only_when_asked(validate):
     files = configs() / "tas/generator.yaml", configs() / "tas/rangespec.yaml"
-    with pytest.raises(UserError, match="--ignore-topology"):
-        invoke("import", "kueue-perf", *files)
+    whole = invoke("import", "kueue-perf", *files)
+    (scenario,) = validate(whole.stdout)["manifests"][0]["spec"]["scenarios"]
+    assert len(scenario["topologies"][0]["levels"]) == 3 and all("topology" in c["job"] for c in scenario["classes"])
+    (pool,) = yaml.safe_load(whole.stderr[whole.stderr.index("apiVersion") :])["spec"]["nodePools"]
+    assert (pool["count"], pool["labels"]) == (640, scenario["flavors"][0]["nodeLabels"])
+    assert [level["count"] for level in pool["topology"]] == [1, 10]
     classes = validate(invoke("import", "kueue-perf", *files, "--ignore-topology").stdout)["manifests"][0]["spec"][
         "scenarios"
     ][0]["classes"]
-    assert sum(c["count"] * len(c["queues"]) for c in classes) == 15_000 and {c["job"]["pods"] for c in classes} == {
-        2,
-        4,
-        8,
-    }
+    assert sum(c["count"] * len(c["queues"]) for c in classes) == 15_000
+    assert {c["job"]["pods"] for c in classes} == {2, 4, 8} and not any("topology" in c["job"] for c in classes)

@@ -270,6 +270,11 @@ JOBS = some(
     pods=one_of(1, 2, 10_000),
     load=one_of("stress"),
     extendedResources=some(**{"a.com/gpu": QUANTITIES}),
+    stopDelay=DURATIONS,
+    vary=some(
+        cpu=one_of({"min": 0, "max": "8Pi"}, {"values": [0, "1m"]}),
+        duration=one_of({"median": "1ms", "p95": "2562047h", "max": "2562047h"}),
+    ),
 )
 ARRIVALS = st.fixed_dictionaries({"perSecond": RATES, "pattern": one_of("Constant", "ClosedLoop")})
 QUEUES = st.fixed_dictionaries(
@@ -283,7 +288,19 @@ CLASSES = st.fixed_dictionaries(
     {"name": st.just("c"), "count": one_of(1, 1_000_000)},
     optional={"job": JOBS, "arrivals": ARRIVALS, "queues": st.just(["bench", "bench"])},
 ).map(lambda entry: [entry])
+PAIRS = st.tuples(*(some(count=one_of(1, 1_000_000), job=JOBS, startAfter=DURATIONS) for _ in "ab")).map(
+    lambda pair: [entry | {"name": name, "queue": name} for name, entry in zip("ab", pair, strict=True)]
+)
+COHORTS = st.tuples(QUANTITIES, QUANTITIES, one_of(0, 1, "8Pi")).map(
+    lambda drawn: [
+        {"name": name, "cohort": "c", "quota": {"cpu": cpu}, "fairSharing": {"weight": drawn[2]}}
+        | {"preemption": {"reclaimWithinCohort": "Any"}}
+        for name, cpu in zip("ab", drawn, strict=False)
+    ]
+)
 OWN_FIELDS = {
+    "fairShare": st.fixed_dictionaries({"classes": PAIRS, "queues": COHORTS}, optional={"window": DURATIONS}),
+    "reclaim": st.fixed_dictionaries({"classes": PAIRS, "queues": COHORTS}),
     "affinity": some(counts=COUNTS, variants=one_of(["none"], ["topologySpread", "preferredPodAffinity"])),
     "backlog": some(counts=COUNTS) | some(pressure=one_of(1.0000000000000002, 1000), arrivals=ARRIVALS),
     "capacity": some(search=some(minPerSecond=RATES, window=DURATIONS) | some(maxPerSecond=RATES)),
@@ -317,7 +334,7 @@ def integers(value):
 def test_any_valid_spec_is_planned_or_refused_and_fits_64_bits(name, data):
     own = data.draw(OWN_FIELDS.get(name, some()))
     common = data.draw(some(job=JOBS, queues=QUEUES, repeats=one_of(2)))
-    spec = spec_of({"type": name} | own | common, thresholds=[{"scenario": "s0", "metric": "failed", "max": 0}])
+    spec = spec_of({"type": name} | common | own, thresholds=[{"scenario": "s0", "metric": "failed", "max": 0}])
     at = data.draw(SITES)
     planned = planner.plan(spec, at, UID)
     assert planned.problems or planned.steps

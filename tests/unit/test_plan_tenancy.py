@@ -125,5 +125,5 @@ def test_a_pod_priority_class_below_the_runs_rules_out_a_shared_queue():
 def test_the_queue_manager_has_only_what_temporary_queues_need():
     (role,) = (role for role in rbac.cluster_roles() if role["metadata"]["name"] == rbac.QUEUE_MANAGER_ROLE)
     (rule,) = role["rules"]
-    assert set(rule["resources"]) == {"clusterqueues", "resourceflavors"}
+    assert set(rule["resources"]) == {"clusterqueues", "resourceflavors", "cohorts", "topologies"}
     assert set(rule["verbs"]) == {"create", "get", "list", "watch", "delete"}

@@ -42,6 +42,7 @@ clusterRoles:
     resources:
     - serviceaccounts
     verbs:
+    - get
     - impersonate
     resourceNames:
     - benchmark-runner
@@ -72,6 +73,7 @@ clusterRoles:
     - kueue.x-k8s.io
     resources:
     - admissionchecks
+    - topologies
     verbs:
     - list
   - apiGroups:
@@ -121,6 +123,27 @@ clusterRoles:
     - watch
     - create
     - delete
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - delete
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - delete
+    - patch
   - apiGroups:
     - scheduling.volcano.sh
     - scheduling.x-k8s.io
@@ -178,6 +201,27 @@ clusterRoles:
     - watch
     - create
     - delete
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - delete
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - delete
+    - patch
   - apiGroups:
     - scheduling.volcano.sh
     - scheduling.x-k8s.io
@@ -253,6 +297,8 @@ clusterRoles:
     resources:
     - clusterqueues
     - resourceflavors
+    - cohorts
+    - topologies
     verbs:
     - get
     - list

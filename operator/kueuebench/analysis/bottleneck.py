@@ -18,6 +18,7 @@ _CAUSE_OF_PART = {
     "quota_wait": "Quota",
     "preempted": "Quota",
     "pod_creation": "JobController",
+    "ungating": "Topology",
     "scheduling": "Scheduler",
     "victim_stop": "Nodes",
     "start": "Nodes",
@@ -38,6 +39,10 @@ _ADVICE = {
     "JobController": (
         "waiting for their pods to be created",
         "Raise kube-controller-manager's --kube-api-qps and --concurrent-job-syncs",
+    ),
+    "Topology": (
+        "waiting for Kueue to lift their pods' topology gate",
+        "Kueue gathers new pods for a second before it does that, and then writes once for each pod",
     ),
     "Scheduler": (
         "waiting for the scheduler",
@@ -82,8 +87,10 @@ def _times(group: Group) -> tuple[dict[str, float], dict[str, float]]:
     moved = round(totals["Quota"] * min(1, held_by_kueue / held)) if held > 0 else 0
     totals.update({"Quota": -moved, "KueueThroughput": moved})
 
+    jobs = sum(data.measured.submitted for data in group.steps)
+
     def means(sums: Counter[str]) -> dict[str, float]:
-        return {name: total / 1000 / group.result.submitted for name, total in sums.most_common()}
+        return {name: total / 1000 / jobs for name, total in sums.most_common()}
 
     return means(totals), means(on_nodes)
 
@@ -102,7 +109,7 @@ def _is_usable(group: Group) -> bool:
 def finding(scenario: ScenarioData) -> Finding | None:
     """About the scenario's largest step."""
     group = max(filter(_is_usable, scenario.groups), key=lambda group: group.result.count, default=None)
-    if group is None or not group.result.completed:
+    if group is None or not any(data.awaited.completed for data in group.steps):
         return None
     times, on_nodes = _times(group)
     sender = _sender(scenario, group)

@@ -4,6 +4,8 @@ They depend on the whole step: any pod can show that a node's clock is off, and 
 So what each Job shows is noted when it settles, and the rows are completed when they are read.
 """
 
+from bisect import bisect_left, insort
+
 from kueuebench.analysis import pods
 from kueuebench.analysis.pods import PodTimes
 from kueuebench.analysis.spans import covered, first_overlap, merged
@@ -33,6 +35,7 @@ class Containers:
     def complete(self, job: JobTimes) -> None:
         job.untimed = pods.settle(job.pods, self._end, simulated=self._simulated, skewed=self._skewed)
         _note_running(job)
+        job.started_at = _all_started_at(job)
         succeeded = [pod for pod in job.pods if pod.succeeded]
         if succeeded:
             _note_succeeded(job, succeeded, self._stopping)
@@ -49,9 +52,22 @@ def _note_running(job: JobTimes) -> None:
         job.ran_together = None
 
 
+def _all_started_at(job: JobTimes) -> int | None:
+    """A pod that was evicted before the last one started does not count towards them."""
+    starts = sorted((pod.started_at, pod.evicted_at or 0) for pod in job.pods if pod.started_at)
+    evictions: list[int] = []
+    for started, (at, evicted_at) in enumerate(starts, start=1):
+        if evicted_at:
+            insort(evictions, evicted_at)
+        if started - bisect_left(evictions, at) >= job.shape.pods:
+            return at
+    return None
+
+
 def _note_succeeded(job: JobTimes, succeeded: list[PodTimes], stopping: list[tuple[int, int]]) -> None:
     last = max(succeeded, key=lambda pod: pod.scheduled_at or 0)
     job.pods_created_at = max(pod.created_at for pod in succeeded)
+    job.pods_ungated_at = max(pod.ungated_at or 0 for pod in succeeded) or None
     job.pods_scheduled_at = last.scheduled_at
     job.pods_finished_at = max(pod.finished_at or 0 for pod in succeeded)
     lifetimes = [pod.lifetime for pod in succeeded if pod.lifetime and pod.is_timed]

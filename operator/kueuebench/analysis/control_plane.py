@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable
 
+from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.histogram import Histogram
 from kueuebench.analysis.step import StepData
 from kueuebench.api.results import ControlPlane, Omission
 
 MIN_REFERENCE_REQUESTS = 20
+MOST_CYCLES_PER_ADMISSION = 1.1
+"""A cycle that succeeds admits at least one Workload. The margin is for those whose write fails, or comes late."""
 
 
 def _of_all(combine: Callable[[list[int]], int], values: Iterable[int | None]) -> int | None:
@@ -29,6 +32,20 @@ def reference(steps: list[StepData], direct: list[StepData]) -> Histogram | None
         else pooled(data.telemetry.quiet_requests for data in steps)
     )
     return found if found.count >= MIN_REFERENCE_REQUESTS else None
+
+
+def _add_writes(result: ControlPlane, steps: list[StepData]) -> list[Omission]:
+    """Kueue counts its writes for everyone, so they are held against the run's admissions only if those are all."""
+    result.kueue_writes = _of_all(sum, (data.telemetry.kueue_writes for data in steps))
+    admissions = sum(data.counts.admissions for data in steps)
+    if result.kueue_writes is None or not admissions or any(data.doubt(Need.ORDER) for data in steps):
+        return []
+    cycles = sum(data.telemetry.kueue_admitting_cycles or 0 for data in steps)
+    if result.overlapped or cycles > admissions * MOST_CYCLES_PER_ADMISSION:
+        reason = "Kueue was also admitting Workloads that are not the run's"
+        return [Omission(figures="controlPlane.kueueWritesPerAdmission", reason=reason)]
+    result.kueue_writes_per_admission_thousandths = round(1000 * result.kueue_writes / admissions)
+    return []
 
 
 def figures(steps: list[StepData], direct: list[StepData]) -> tuple[ControlPlane, list[Omission]]:
@@ -59,4 +76,5 @@ def figures(steps: list[StepData], direct: list[StepData]) -> tuple[ControlPlane
         overlapped=any(data.attempt.overlapped for data in steps) or None,
     )
     missing = {source: why for t in seen for source, why in t.missing.items()}
-    return result, [Omission(figures=f"controlPlane.{source}*", reason=why) for source, why in missing.items()]
+    omitted = [Omission(figures=f"controlPlane.{source}*", reason=why) for source, why in missing.items()]
+    return result, omitted + _add_writes(result, steps)

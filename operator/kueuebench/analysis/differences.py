@@ -33,11 +33,10 @@ class FieldChange:
     path: str
     base: Any
     """None where that record has no such field, as for `new`."""
+    new: Any
 
     def __str__(self) -> str:
         return f"{self.path} went from {shown(self.base, 'absent')} to {shown(self.new, 'absent')}"
-
-    new: Any
 
 
 Change = FieldChange
@@ -66,7 +65,8 @@ def _quotas(owner: Json) -> Json:
         }
         for quota in owner["quotas"]
     }
-    return owner | {"quotas": quotas}
+    # Release 0.1.0 stored no weight here, and the specs have it.
+    return {field: value for field, value in owner.items() if field != "weight"} | {"quotas": quotas}
 
 
 def _queues(record: RunRecord) -> Json:

@@ -61,6 +61,7 @@ class _Jobs:
             submitted.priority,
             submitted.due_at or submitted.observed_at,
             submitted.observed_at,
+            submitted.namespace,
         )
         self.count += 1
         self.in_flight[job.name] = job

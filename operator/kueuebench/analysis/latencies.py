@@ -31,7 +31,7 @@ def _turnarounds(jobs: list[JobTimes]) -> list[int]:
 
 
 def _overheads(jobs: list[JobTimes]) -> list[int]:
-    completed = [job for job in jobs if job.outcome == "completed"]
+    completed = [job for job in jobs if job.outcome == "completed" and job.shape.known_duration is not None]
     pairs = zip(completed, _turnarounds(completed), strict=True)
     return [turnaround - job.shape.duration_milliseconds * 1000 for job, turnaround in pairs]
 
@@ -40,20 +40,27 @@ def _scheduling_latencies(jobs: list[JobTimes]) -> list[int]:
     return [job.scheduling_latency for job in jobs if job.scheduling_latency is not None]
 
 
+def _gate_removals(jobs: list[JobTimes]) -> list[int]:
+    """The watches are independent, so a pod's change can be seen a moment before the admission that caused it."""
+    return [max(0, span) for span in _spans(jobs, "last_admitted_at", "ungated_at")]
+
+
 LATENCIES: dict[str, Latency] = {
     "admissionLatency": _of_job("submitted_at", "admitted_at"),
     "lastAdmission": _of_job("workload_created_at", "last_admitted_at"),
     "queueWait": _of_job("workload_created_at", "reserved_at"),
+    "startLatency": _of_job("submitted_at", "started_at"),
+    "gateRemoval": _gate_removals,
     "firstPod": _of_job("submitted_at", "first_pod_at"),
     "turnaround": _turnarounds,
     "overhead": _overheads,
     "schedulingLatency": _scheduling_latencies,
-    "pods.createToSchedule": _of_pod("created_at", "scheduled_at"),
+    "pods.createToSchedule": _of_pod("schedulable_at", "scheduled_at"),
     "pods.scheduleToRun": _of_pod("scheduled_at", "started_at"),
-    "pods.startup": _of_pod("created_at", "started_at"),
+    "pods.startup": _of_pod("schedulable_at", "started_at"),
 }
 """Those that are figures go by the figure's name."""
-OF_CONTAINERS = ("pods.scheduleToRun", "pods.startup")
+OF_CONTAINERS = ("startLatency", "pods.scheduleToRun", "pods.startup")
 """These stand only if the times of all of a step's containers are known."""
 
 
@@ -78,4 +85,7 @@ class Latencies(Reducer):
                 self.by_name[name][job_class].extend(latency(members))
 
     def of(self, name: str, job_class: str | None = None) -> Distribution:
-        return Distribution.pooled(values for key, values in self.by_name[name].items() if job_class in (None, key))
+        """Without a class, of all but the background."""
+        found = self.by_name[name]
+        wanted = [job_class] if job_class else found.keys() - self.context.step.unmeasured
+        return Distribution.pooled(values for key, values in found.items() if key in wanted)

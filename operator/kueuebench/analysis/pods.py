@@ -70,9 +70,19 @@ class PodTimes:
     is_timed: bool = False
     """Whether `lifetime` is good to a second. If not, only its bounds hold."""
     name: str = ""
+    is_queued: bool = False
+    """Whether it waits at Kueue's admission gate."""
+    ungated_at: int | None = None
+
+    @property
+    def schedulable_at(self) -> int:
+        """No scheduler looks at a pod while it has a gate."""
+        return self.ungated_at or self.created_at
 
     def take(self, kind: str, at: int, stamp: int | None, reason: str | None, node: str | None) -> None:
         match kind:
+            case "pod_ungated":
+                self.ungated_at, self.is_queued = at, False
             case "pod_blocked":
                 self.was_unschedulable = self.was_unschedulable or reason == "Unschedulable"
             case "pod_scheduled":
@@ -102,7 +112,7 @@ def _is_prompt(pod: PodTimes) -> bool:
     reports = [(pod.running_at, pod.start_stamp), (pod.finished_at, pod.exit_stamp)]
     if pod.running_at is None or any(at and stamp and at > stamp + SECOND + PROMPT for at, stamp in reports):
         return False
-    if pod.succeeded and pod.finished_at:
+    if pod.succeeded and pod.finished_at and pod.duration:
         return abs(pod.finished_at - pod.running_at - pod.duration) <= PROMPT
     return True
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from kueuebench.analysis.reducer import Reducer, StepContext
-from kueuebench.analysis.timeline import ENDINGS, JobTimes
+from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import SECOND, Event, Usage
 from kueuebench.api.quota import Ledger, Room
 
@@ -79,7 +79,6 @@ class _Workload:
     quota_wait: int = 0
     had_to_wait: bool = False
     usage: Usage = ()
-    held_since: int = 0
 
 
 class Replay(Reducer):
@@ -88,14 +87,11 @@ class Replay(Reducer):
     kinds = (
         *("workload_created", "requeued", "pending", "evicted", "workload_deleted"),
         *("quota_reserved", "quota_reclaimed", "quota_released"),
-        *ENDINGS,
     )
 
     def __init__(self, context: StepContext, *, shares_quota: bool) -> None:
         super().__init__(context)
         self.peak_pending = 0
-        self.held_cpu = 0
-        """Millicores times microseconds, up to the step's last ending."""
         self.longest_stall = 0
         self.stall_began: Event | None = None
         self.obstacles: set[str] = set()
@@ -108,9 +104,6 @@ class Replay(Reducer):
         self._pending = 0
         self._ready: set[_Pool] = set()
         self._idle_since: Event | None = None
-        self._last_ending = 0
-        self._holds: list[tuple[int, int, int]] = []
-        """The CPU, start and end of each hold that ended after the last ending so far."""
 
     def _pool(self, queue: str) -> _Pool:
         if queue not in self._pools:
@@ -157,32 +150,14 @@ class Replay(Reducer):
         workload.stream = None
         workload.turned_away_at = None
 
-    def _end_hold(self, workload: _Workload, at: int) -> None:
-        for _, resource, amount in workload.usage:
-            if resource == "cpu":
-                self._holds.append((amount, workload.held_since, at))
-        workload.usage = ()
-
     def _hold(self, workload: _Workload, usage: Usage | None, queue: str, at: int) -> None:
         if workload.usage:
             self._ledger.add(queue, workload.usage, -1)
-            self._end_hold(workload, at)
         if usage:
             self._ledger.add(queue, usage)
-            workload.usage = usage
-            workload.held_since = at
+        workload.usage = usage or ()
         for stream in self._pool(queue).waiting:
             stream.look(at)
-
-    def _note_ending(self, at: int) -> None:
-        self._last_ending = max(self._last_ending, at)
-        later = []
-        for cpu, since, until in self._holds:
-            if until > self._last_ending:
-                later.append((cpu, since, until))
-            elif until > since:
-                self.held_cpu += cpu * (until - since)
-        self._holds = later
 
     def _note_refusal(self, workload: _Workload, event: Event) -> None:
         if lacks_quota(event):
@@ -216,9 +191,6 @@ class Replay(Reducer):
         if job is None:
             return
         kind = event.event
-        if kind in ENDINGS:
-            self._note_ending(job.finished_at or 0)
-            return
         queue = event.cluster_queue
         if queue is None or queue not in self.context.queues.cluster_queues:
             return
@@ -257,8 +229,4 @@ class Replay(Reducer):
         self._note_stall(end)
         for workload in self._workloads.values():
             self._end_wait(workload, end)
-            self._end_hold(workload, end)
-        last = self._last_ending or end
-        self.held_cpu += sum(cpu * max(0, min(until, last) - since) for cpu, since, until in self._holds)
-        self._holds.clear()
         self._streams.clear()

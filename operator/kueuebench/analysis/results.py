@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kueuebench.analysis import control_plane
+from kueuebench.analysis import control_plane, queue_results
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.split import TimeSpent, mean_split
@@ -15,7 +15,7 @@ from kueuebench.api.results import ClassResult, Omission, Pods, PreemptionCost, 
 
 BASIS = 10_000
 OF_CONTAINERS = (
-    "containers' times: timeSplit.start, run and exitReport; pods.scheduleToRun, startup and gangStart; "
+    "containers' times: startLatency; timeSplit.start, run and exitReport; pods.scheduleToRun, startup and gangStart; "
     "preemptionCost.lostCpu and victimsNotStarted"
 )
 
@@ -45,6 +45,9 @@ def _latency(steps: list[StepData], name: str, job_class: str | None = None) -> 
 def _class_result(name: str, steps: list[StepData]) -> ClassResult:
     counts = Counts.pooled(data.totals.by_class.get(name, Counts()) for data in steps)
     result = ClassResult(name=name, submitted=counts.submitted, admitted=counts.admitted, completed=counts.completed)
+    step = steps[0].step
+    result.namespace = next((batch.namespace for batch in step.batches if batch.job_class == name), None)
+    result.background = name in step.background or None
     if not _doubt(steps, Need.TIMES):
         admission = _latency(steps, "admissionLatency", name)
         result.preemptions = counts.preemptions
@@ -52,6 +55,8 @@ def _class_result(name: str, steps: list[StepData]) -> ClassResult:
         result.mean_admission_milliseconds = admission.mean_ms()
         result.mean_last_admission_milliseconds = _latency(steps, "lastAdmission", name).mean_ms()
         result.turnaround = _latency(steps, "turnaround", name).percentiles()
+        if not _untimed(steps):
+            result.start_latency = _latency(steps, "startLatency", name).percentiles()
     return result
 
 
@@ -86,26 +91,29 @@ def _pods(steps: list[StepData], plain: list[StepData]) -> Pods:
     return result
 
 
+def _completed(steps: list[StepData]) -> int:
+    """Without the background."""
+    return sum(data.measured.completed for data in steps)
+
+
 def _add_rates(result: Result, steps: list[StepData]) -> None:
     sending = sum(data.totals.sends.length for data in steps)
     if sending:
-        intervals = sum(len(data.jobs) - 1 for data in steps if data.jobs)
+        intervals = sum(data.measured.submitted - 1 for data in steps if data.measured.submitted)
         result.sent_per_minute = round(intervals * 60 * SECOND / sending)
     if result.partial:
         return
     spans = [(data, data.totals.makespan) for data in steps if data.totals.makespan is not None]
     took = sum(length for _, length in spans)
     if took:
-        result.completed_per_hour = round(result.completed * 3600 * SECOND / took)
+        result.completed_per_hour = round(_completed(steps) * 3600 * SECOND / took)
         result.makespan_milliseconds = to_ms(took / len(spans))
-    offered = sum(length * queue.nominal("cpu") for data, length in spans for queue in data.own_queues.values())
-    if offered:
-        result.quota_utilisation_basis_points = round(BASIS * sum(data.replay.held_cpu for data, _ in spans) / offered)
 
 
 def _add_queueing(result: Result, steps: list[StepData]) -> None:
     result.admission_latency = _latency(steps, "admissionLatency").percentiles()
     result.queue_wait = _latency(steps, "queueWait").percentiles()
+    result.gate_removal = _latency(steps, "gateRemoval").percentiles()
     result.peak_pending = max(data.replay.peak_pending for data in steps)
     result.preemptions = sum(data.counts.preemptions for data in steps)
     if not any(queue.usage_based_order for queue in steps[0].own_queues.values()):
@@ -121,7 +129,7 @@ def _add_queueing(result: Result, steps: list[StepData]) -> None:
 
 def _versus(own: Result, steps: list[StepData], direct: list[StepData]) -> VersusDirect | None:
     other = pool(direct, [], [])
-    if not (own.turnaround and other.turnaround and own.overhead and other.overhead) or own.partial or other.partial:
+    if not (own.turnaround and other.turnaround) or own.partial or other.partial:
         return None
     if any(data.counts.with_workload for data in direct):
         return None
@@ -130,8 +138,9 @@ def _versus(own: Result, steps: list[StepData], direct: list[StepData]) -> Versu
         - (other.completion_ratio_basis_points or 0),
         turnaround_p95_milliseconds=own.turnaround.p95_milliseconds - other.turnaround.p95_milliseconds,
         turnaround_p99_milliseconds=own.turnaround.p99_milliseconds - other.turnaround.p99_milliseconds,
-        overhead_p50_milliseconds=own.overhead.p50_milliseconds - other.overhead.p50_milliseconds,
     )
+    if own.overhead and other.overhead:
+        versus.overhead_p50_milliseconds = own.overhead.p50_milliseconds - other.overhead.p50_milliseconds
     if own.completed_per_hour and other.completed_per_hour:
         versus.throughput_basis_points = round(BASIS * (own.completed_per_hour / other.completed_per_hour - 1))
     own_waits = _latency(steps, "firstPod")
@@ -148,7 +157,7 @@ def _add_times(result: Result, steps: list[StepData], direct: list[StepData], pl
     result.turnaround = _latency(steps, "turnaround").percentiles()
     result.overhead = _latency(steps, "overhead").percentiles()
     result.scheduling_latency = _latency(steps, "schedulingLatency").percentiles()
-    result.time_split = mean_split([data.reduced(TimeSpent) for data in steps], result.completed)
+    result.time_split = mean_split([data.reduced(TimeSpent) for data in steps], _completed(steps))
     if step.scenario_type.reports_pods:
         result.pods = _pods(steps, plain)
     if not step.direct:
@@ -156,16 +165,23 @@ def _add_times(result: Result, steps: list[StepData], direct: list[StepData], pl
     if direct:
         result.versus_direct = _versus(result, steps, direct)
 
-    omitted = []
+    omitted = [] if step.direct else queue_results.add_to(result, steps)
+    if any(shape.known_duration is None for name, shape in step.shapes.items() if name not in step.unmeasured):
+        result.overhead = None
+        omitted.append(Omission(figures="overhead", reason="a Job runs its own command, of no known duration"))
     late = _doubt(steps, Need.SHORT_TIMES)
     if late:
         omitted.append(Omission(figures="preemptionCost, reactionP95", reason=late))
     untimed = _untimed(steps)
     if untimed:
         omitted.append(Omission(figures=OF_CONTAINERS, reason=untimed))
+    else:
+        result.start_latency = _latency(steps, "startLatency").percentiles()
     omitted += step.scenario_type.add_figures(result, steps)
     if result.partial:
-        omitted.append(Omission(figures="completedPerHour, makespan, quotaUtilisation", reason="a step was cut short"))
+        omitted.append(
+            Omission(figures="completedPerHour, makespan, quotaUtilisation, queues", reason="a step was cut short")
+        )
     return omitted
 
 
@@ -173,6 +189,7 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
     """`direct` and `plain` are the steps of the same count without Kueue, and of the type's reference variant."""
     step = steps[0].step
     counts = Counts.pooled(data.counts for data in steps)
+    awaited = sum(data.step.awaited_jobs for data in steps)
     lags = [lag for data in steps for lag in data.telemetry.gauges.get(gauges.LAG, ())]
     result = Result(
         scenario=step.scenario,
@@ -185,7 +202,9 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
         completed=counts.completed,
         failed=counts.failed,
         oom_killed=counts.oom_killed if step.has_pods else None,
-        completion_ratio_basis_points=BASIS * counts.completed // sum(data.step.jobs for data in steps),
+        completion_ratio_basis_points=BASIS * sum(data.awaited.completed for data in steps) // awaited
+        if awaited
+        else None,
         recorder_lag_milliseconds=round(max(lags) * 1000) if lags else None,
         retries=sum(data.attempt.retries for data in steps),
     )

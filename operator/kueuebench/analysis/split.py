@@ -22,7 +22,11 @@ def _marks(job: JobTimes, until: int, has_pods: bool) -> list[tuple[str, int | N
         marks.append(("admission", job.last_admitted_at))
     if job.outcome != "completed" or not has_pods:
         return [*marks, ("run", until)]
-    marks += [("pod_creation", job.pods_created_at), ("scheduling", job.pods_scheduled_at)]
+    marks.append(("pod_creation", job.pods_created_at))
+    # A plain pod's gate is lifted with its admission.
+    if job.pods_ungated_at and job.pods_ungated_at > (job.resumed_at or 0):
+        marks.append(("ungating", job.pods_ungated_at))
+    marks.append(("scheduling", job.pods_scheduled_at))
     if job.pods_started_at:
         marks += zip(_OF_CONTAINERS, (job.pods_started_at, job.pods_exited_at, job.pods_finished_at), strict=True)
     else:
@@ -78,14 +82,16 @@ class TimeSpent(Reducer):
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         has_pods = self.context.step.has_pods
-        for job in jobs:
+        unmeasured = self.context.step.unmeasured
+        for job in (job for job in jobs if job.job_class not in unmeasured):
             until = job.finished_at or self.context.end or job.submitted_at
             found = parts(job, until, has_pods=has_pods)
             totals = self.by_completed if job.outcome == "completed" else self.by_others
             for part, time in found.items():
                 totals[part] += time
             if ON_NODE in found:
-                self.durations_on_node += min(found[ON_NODE], job.shape.duration_milliseconds * 1000)
+                duration = job.shape.known_duration
+                self.durations_on_node += found[ON_NODE] if duration is None else min(found[ON_NODE], duration * 1000)
             self.unsent += job.submitted_at - job.due_at
             if job.resumed_at and job.last_admitted_at and job.released_at and job.outcome == "completed":
                 self.held += job.released_at - job.last_admitted_at

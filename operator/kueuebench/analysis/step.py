@@ -12,6 +12,7 @@ from kueuebench.analysis.order import Order
 from kueuebench.analysis.parts import QueueLatencies
 from kueuebench.analysis.pods import Untimed
 from kueuebench.analysis.preemptions import PreemptionTotals
+from kueuebench.analysis.quota_use import QuotaUse
 from kueuebench.analysis.reducer import Reducer
 from kueuebench.analysis.split import TimeSpent
 from kueuebench.analysis.totals import Counts, Totals
@@ -22,7 +23,7 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
 
 AnyReducer = TypeVar("AnyReducer", bound=Reducer)
-_FOR_RESULTS = (QueueLatencies, Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
+_FOR_RESULTS = (QueueLatencies, QuotaUse, Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
 
 
 class Tables(Protocol):
@@ -67,6 +68,11 @@ class StepData:
         self.order = self.reduced(Order)
         self.totals = self.reduced(Totals)
         self.counts = Counts.pooled(self.totals.by_class.values())
+        self.measured = self.totals.without(self.step.unmeasured)
+        """The Jobs that the overall figures are of."""
+        self.awaited = self.totals.without(self.step.background)
+        """The Jobs that had to finish."""
+        self.quota_use = self.reduced(QuotaUse)
         self.latencies = self.reduced(Latencies)
         self.preemptions = self.reduced(PreemptionTotals)
         self.pacing = self.reduced(Pacing)

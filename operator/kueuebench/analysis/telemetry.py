@@ -16,6 +16,8 @@ WEBHOOKS = "apiserver_admission_webhook_admission_duration_seconds"
 ATTEMPTS = "scheduler_scheduling_attempt_duration_seconds"
 CPU = "process_cpu_seconds_total"
 MEMORY = "process_resident_memory_bytes"
+CYCLES = "kueue_admission_attempts_total"
+CLIENT_REQUESTS = "rest_client_requests_total"
 PENDING = "kueue_pending_workloads"
 INFLIGHT = "apiserver_current_inflight_requests"
 
@@ -39,8 +41,8 @@ class Page:
     window: Window
     series: list[tuple[str, Labels, float]] = field(default_factory=list)
 
-    def value(self, name: str) -> float | None:
-        values = [value for found, _, value in self.series if found == name]
+    def value(self, name: str, wanted: Callable[[Labels], bool] = lambda labels: True) -> float | None:
+        values = [value for found, labels, value in self.series if found == name and wanted(labels)]
         return sum(values) if values else None
 
     def histogram(self, name: str, wanted: Callable[[Labels], bool] = lambda labels: True) -> Histogram:
@@ -125,8 +127,10 @@ def _growth(
     return sum((last.histogram(name, wanted) - first.histogram(name, wanted) for first, last in found), Histogram())
 
 
-def _increase(found: list[tuple[Page, Page]], name: str) -> float:
-    return sum((last.value(name) or 0) - (first.value(name) or 0) for first, last in found)
+def _increase(
+    found: list[tuple[Page, Page]], name: str, wanted: Callable[[Labels], bool] = lambda labels: True
+) -> float:
+    return sum((last.value(name, wanted) or 0) - (first.value(name, wanted) or 0) for first, last in found)
 
 
 @dataclass
@@ -146,6 +150,9 @@ class StepMetrics:
     kueue_peak_memory: int | None = None
     kueue_peak_pending: int | None = None
     kueue_attempts: int | None = None
+    kueue_admitting_cycles: int | None = None
+    """Those of its attempts that admitted something, in anybody's queue."""
+    kueue_writes: int | None = None
     requests: Histogram | None = None
     quiet_requests: Histogram = field(default_factory=Histogram)
     quiet_seconds: float = 0
@@ -182,7 +189,12 @@ def _kueue(result: StepMetrics, scrapes: _Scrapes, instance_before: str | None) 
         first, last = found[0]
         result.kueue_cpu_seconds = None if last.value(CPU) is None else _increase(found, CPU)
         result.kueue_wall_seconds = (last.at - first.at) / SECOND
-        result.kueue_attempts = round(_increase(found, "kueue_admission_attempts_total"))
+        result.kueue_attempts = round(_increase(found, CYCLES))
+        result.kueue_admitting_cycles = round(_increase(found, CYCLES, lambda labels: ("result", "success") in labels))
+        if last.value(CLIENT_REQUESTS) is not None:
+            result.kueue_writes = round(
+                _increase(found, CLIENT_REQUESTS, lambda labels: ("method", "GET") not in labels)
+            )
 
 
 def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kueuebench.analysis.pods import PodTimes, Untimed
-from kueuebench.api.log import TEARDOWN, Event, EventKind
+from kueuebench.api.log import GATED, TEARDOWN, Event, EventKind, Usage
 from kueuebench.api.plan import Shape
 
 ENDINGS: tuple[EventKind, ...] = ("completed", "failed", "deleted")
@@ -37,6 +38,9 @@ class JobTimes:
     priority: int | None
     due_at: int
     submitted_at: int
+    namespace: str | None = None
+    flavor: str | None = None
+    """Of its last reservation. One with several resource groups has several, with commas between."""
     accepted_at: int | None = None
     workload_created_at: int | None = None
     queued_at: int = 0
@@ -56,6 +60,7 @@ class JobTimes:
     endings: int = 0
     """Each of these three is 1 in a sound log. A deletion is not counted as an ending."""
     admissions: int = 0
+    evictions: int = 0
     preempted: Sequence[Preemption] = ()
     lost_hold: int = 0
     """Time holding quota that an eviction took away."""
@@ -65,15 +70,21 @@ class JobTimes:
     all_pods: list[PodTimes] | None = None
     live_pods: dict[str, PodTimes] | None = None
     first_pod_at: int | None = None
+    """When it first had a pod that Kueue had admitted."""
+    ungated_at: int | None = None
+    """When Kueue last lifted a gate of one of its pods, since its last eviction."""
     oom_killed: bool = False
     scheduling_latency: int | None = None
     # The rest is filled in from the pods when the row is read: see containers.py.
     pods_created_at: int | None = None
+    pods_ungated_at: int | None = None
     pods_scheduled_at: int | None = None
     pods_started_at: int | None = None
     pods_exited_at: int | None = None
     """These two are the containers' own, and None if a node did not tell them."""
     pods_finished_at: int | None = None
+    started_at: int | None = None
+    """When all of its pods had first started."""
     untimed: Untimed | None = None
     ever_ran: bool = False
     ran_together: bool | None = False
@@ -114,6 +125,11 @@ class JobTimes:
         return not has_pods or sum(pod.succeeded for pod in self.pods) >= self.shape.pods
 
 
+@lru_cache(maxsize=256)
+def _flavor(usage: Usage) -> str | None:
+    return ",".join(sorted({flavor for flavor, _, _ in usage})) or None
+
+
 def _sent_again(job: JobTimes, event: Event) -> None:
     job.sends += 1
 
@@ -133,6 +149,7 @@ def _quota_reserved(job: JobTimes, event: Event) -> None:
     job.reserved_at = job.reserved_at or event.observed_at
     job.holding_since = event.observed_at
     job.cluster_queue = event.cluster_queue
+    job.flavor = _flavor(event.usage or ())
 
 
 def _admitted(job: JobTimes, event: Event) -> None:
@@ -155,9 +172,13 @@ def _preempted(job: JobTimes, event: Event) -> None:
 
 
 def _evicted(job: JobTimes, event: Event) -> None:
+    job.evictions += 1
+    job.ungated_at = None
     if event.reason in _REQUEUED_AT_THE_BACK:
         job.queued_at = event.reported_at or 0
     for pod in (job.live_pods or {}).values():
+        if pod.is_queued:  # Kueue leaves it as it is
+            continue
         pod.evicted_at = pod.evicted_at or event.observed_at
 
 
@@ -186,15 +207,19 @@ def _pod_changed(job: JobTimes, event: Event) -> None:
     if job.all_pods is None or job.live_pods is None:
         job.all_pods = []
         job.live_pods = {}
+    if job.first_pod_at is None and event.reason != GATED and event.event != "pod_finished":
         job.first_pod_at = at
     pod = job.live_pods.get(event.pod)
     if pod is None:
         pod = PodTimes(job.name, job.shape.duration_milliseconds * 1000, at, name=event.pod)
+        pod.is_queued = event.reason == GATED
         job.live_pods[event.pod] = pod
         job.all_pods.append(pod)
     pod.take(event.event, at, event.reported_at, event.reason, event.node)
-    if event.event == "pod_scheduled":
-        waited = at - pod.created_at
+    if event.event == "pod_ungated":
+        job.ungated_at = at
+    elif event.event == "pod_scheduled":
+        waited = at - pod.schedulable_at
         if job.scheduling_latency is None or waited > job.scheduling_latency:
             job.scheduling_latency = waited
     elif event.event == "pod_finished":
@@ -213,6 +238,7 @@ WRITERS: dict[EventKind, Callable[[JobTimes, Event], None]] = {
     "evicted": _evicted,
     "quota_released": _quota_released,
     "pod_created": _pod_changed,
+    "pod_ungated": _pod_changed,
     "pod_blocked": _pod_changed,
     "pod_scheduled": _pod_changed,
     "pod_running": _pod_changed,

@@ -13,7 +13,7 @@ from kueuebench.analysis.timeline import JobTimes
 
 @dataclass(frozen=True)
 class Counts:
-    """How many Jobs each of these holds for. Only `preemptions` can count a Job twice."""
+    """How many Jobs each of these holds for. Only the last two can count a Job twice."""
 
     submitted: int = 0
     with_workload: int = 0
@@ -24,6 +24,7 @@ class Counts:
     failed: int = 0
     oom_killed: int = 0
     preemptions: int = 0
+    admissions: int = 0
 
     @classmethod
     def of(cls, jobs: list[JobTimes]) -> "Counts":
@@ -38,6 +39,7 @@ class Counts:
             failed=outcomes["failed"] + outcomes["deleted"],
             oom_killed=sum(job.oom_killed for job in jobs),
             preemptions=sum(job.preemptions for job in jobs),
+            admissions=sum(job.admissions for job in jobs),
         )
 
     @classmethod
@@ -55,6 +57,7 @@ class Totals(Reducer):
         """Why Jobs did not complete."""
         self.sends = Extent()
         self.endings = Extent()
+        """These two leave out the background."""
         self.bindings = Extent()
         """The creations and the bindings of the pods that were bound."""
         self.untimed: set[Untimed] = set()
@@ -63,11 +66,16 @@ class Totals(Reducer):
         for job_class, members in by_class(jobs).items():
             self.by_class[job_class] = Counts.pooled([self.by_class[job_class], Counts.of(members)])
         self.reasons.update(job.reason for job in jobs if job.reason)
-        self.sends.include([job.submitted_at for job in jobs])
-        self.endings.include([job.finished_at for job in jobs if job.finished_at])
+        unmeasured = self.context.step.unmeasured
+        measured = [job for job in jobs if job.job_class not in unmeasured]
+        self.sends.include([job.submitted_at for job in measured])
+        self.endings.include([job.finished_at for job in measured if job.finished_at])
         bound = [pod for job in jobs for pod in job.all_pods or () if pod.scheduled_at]
-        self.bindings.include([pod.created_at for pod in bound] + [pod.scheduled_at or 0 for pod in bound])
+        self.bindings.include([pod.schedulable_at for pod in bound] + [pod.scheduled_at or 0 for pod in bound])
         self.untimed.update(job.untimed for job in jobs if job.untimed)
+
+    def without(self, classes: set[str]) -> Counts:
+        return Counts.pooled(counts for name, counts in self.by_class.items() if name not in classes)
 
     @property
     def makespan(self) -> int | None:

@@ -143,6 +143,9 @@ _DurationText = Annotated[
 ShortName = Annotated[
     str, text(_LABEL, "a name of at most 40 lower-case letters, digits and inner hyphens", 40), text_schema(_LABEL, 40)
 ]
+NamespaceName = Annotated[
+    str, text(_LABEL, "a name of at most 63 lower-case letters, digits and inner hyphens", 63), text_schema(_LABEL, 63)
+]
 # Queues and priority classes are named in labels, whose values hold 63 characters.
 LabelName = Annotated[
     str,

@@ -10,7 +10,7 @@ from kueuebench.api import units
 from kueuebench.api.base import Model
 from kueuebench.api.results import ClassResult, Result
 
-Unit = Literal["Milliseconds", "Microseconds", "Millicores", "Bytes", "BasisPoints", ""]
+Unit = Literal["Milliseconds", "Microseconds", "Millicores", "Bytes", "BasisPoints", "Thousandths", ""]
 TIMES = ("Milliseconds", "Microseconds")
 BOUND = rf"-?({units.DURATION}|{units.QUANTITY}|{units.PERCENT})"
 
@@ -45,8 +45,9 @@ class Figure:
         if self.needs_unit or not re.fullmatch(units.QUANTITY, text):
             example = "2s" if self.unit in TIMES else {"BasisPoints": "99%", "Bytes": "2Gi"}.get(self.unit, "100")
             raise ValueError(f"{text!r} is not in the unit of {self.name}; write it like {example}")
-        in_cores = self.unit == "Millicores" and (text.endswith("m") or not self.name.endswith(self.unit))
-        return units.quantity(text) * (1000 if in_cores else 1)
+        is_milli = self.unit in ("Millicores", "Thousandths")
+        in_wholes = is_milli and (text.endswith("m") or not self.name.endswith(self.unit))
+        return units.quantity(text) * (1000 if in_wholes else 1)
 
     def show(self, value: float) -> str:
         if self.unit in TIMES:
@@ -56,6 +57,8 @@ class Figure:
             return units.show_bytes(value)
         if self.unit == "BasisPoints":
             return f"{value / 100:g}%"
+        if self.unit == "Thousandths":
+            return f"{value / 1000:,.1f}"
         return f"{value:,.0f}" + ("m" if self.unit == "Millicores" else "")
 
 

@@ -1,4 +1,4 @@
-"""The Job that a scenario sends. It is closed on purpose: a run never supplies a pod spec."""
+"""The Job that a scenario sends. A run never supplies a pod spec: it can only name a Job that has one."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,8 +6,12 @@ from pydantic import Field
 
 from kueuebench.api.base import Duration, Input, LabelName, Quantity, Rule
 from kueuebench.api.metadata import ResourceName
+from kueuebench.api.variation import Variation
 
 Text = Annotated[str, Field(max_length=317)]
+NodeLabel = Annotated[str, Field(min_length=1, max_length=317)]
+IN_A_TEMPLATE = ("cpu", "memory", "ephemeral_storage", "extended_resources", "load", "image")
+"""The fields whose place `from` takes."""
 
 
 class Toleration(Input):
@@ -23,6 +27,37 @@ class Toleration(Input):
     """The taint's effect; any, if absent."""
     toleration_seconds: int | None = None
     """How long a NoExecute taint is tolerated."""
+
+
+class TopologyRequest(Input):
+    """Where a Job's pods must be, by a level of the queue's Topology."""
+
+    rules = (
+        Rule(
+            "!(has(self.required) && has(self.preferred)) && "
+            "(has(self.required) || has(self.preferred) || has(self.sliceRequired))",
+            lambda t: not (t.required and t.preferred) and bool(t.required or t.preferred or t.slice_required),
+            "set required or preferred, and not both, to a node label such as example.com/rack",
+        ),
+        Rule(
+            "has(self.sliceRequired) == has(self.sliceSize)",
+            lambda t: (t.slice_required is None) == (t.slice_size is None),
+            "sliceRequired and sliceSize go together; set both or neither",
+        ),
+    )
+
+    required: NodeLabel | None = None
+    """All pods in one domain of this level, or the Job waits."""
+    preferred: NodeLabel | None = None
+    """In one domain of this level if there is room, else in wider ones."""
+    slice_required: NodeLabel | None = None
+    """Each group of sliceSize pods in one domain of this level."""
+    slice_size: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The pods in such a group."""
+
+    @property
+    def levels(self) -> list[str]:
+        return [level for level in (self.required, self.preferred, self.slice_required) if level]
 
 
 def _not_milli(attribute: str, field: str) -> Rule:
@@ -62,8 +97,26 @@ class JobSpec(Input):
     """Taints that the pods tolerate."""
     scheduler_name: LabelName | None = None
     """The scheduler that places the pods."""
+    stop_delay: Duration | None = None
+    """How long it takes to stop when it is evicted."""
+    topology: TopologyRequest | None = None
+    """Asks a topology-aware queue for a rack, a block or the like."""
+    from_: LabelName | None = Field(None, alias="from")
+    """A suspended Job of the namespace. Its pod template takes the place of the sizes, load and image."""
+    vary: Variation | None = None
+    """Seeded distributions, which take the place of the duration, sizes and pods that they name."""
+
+    @property
+    def has_duration(self) -> bool:
+        return self.duration is not None or bool(self.vary and self.vary.duration)
 
     def overridden_by(self, other: "JobSpec | None") -> Self:
+        """What `other` sets also ends whatever stood for it here: a distribution, or the fields of a template."""
         if other is None:
             return self.model_copy()
-        return self.model_copy(update={name: value for name, value in other if value is not None})
+        stated = {name: value for name, value in other if value is not None}
+        ended = dict.fromkeys(IN_A_TEMPLATE if other.from_ else ())
+        if self.vary:
+            fixed = (stated.keys() | ended.keys()) & Variation.model_fields.keys()
+            ended["vary"] = self.vary.model_copy(update=dict.fromkeys(fixed))
+        return self.model_copy(update=ended | stated)

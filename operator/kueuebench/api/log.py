@@ -16,6 +16,7 @@ EventKind = Literal[
     "job_resumed",
     "job_suspended",
     "pod_created",
+    "pod_ungated",
     "pod_blocked",
     "pod_scheduled",
     "pod_running",
@@ -40,6 +41,8 @@ Window = Literal["quiet", "before", "during", "after"]
 
 TEARDOWN = "Teardown"
 """The reason of a `deleted` event that the run itself caused."""
+GATED = "Gated"
+"""The reason of a `pod_created` event of a pod that waits for Kueue to admit it."""
 
 
 class PodSet(NamedTuple):

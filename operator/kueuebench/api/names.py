@@ -22,6 +22,7 @@ REPLACED_ANNOTATION = f"{GROUP}/replaced"
 # On the operator's Lease. No webhook of Kueue's covers a Lease, so it works while Kueue is down.
 PAUSED_ANNOTATION = f"{GROUP}/paused"
 DURATION_ANNOTATION = f"{GROUP}/duration"
+STOP_DELAY_ANNOTATION = f"{GROUP}/stop-delay"
 # On a namespace's runner, these tell the command line where the operator's server is. The first may also be on
 # SYSTEM_NAMESPACE itself, for when the service proxy fails.
 URL_ANNOTATION = f"{GROUP}/url"
@@ -50,12 +51,29 @@ LOAD_CONTAINER = "load"
 KUEUE_GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = f"{KUEUE_GROUP}/queue-name"
 PRIORITY_LABEL = f"{KUEUE_GROUP}/priority-class"
+POD_GROUP_LABEL = f"{KUEUE_GROUP}/pod-group-name"
+# A label and a finalizer of the plain pods that Kueue manages.
+MANAGED = f"{KUEUE_GROUP}/managed"
+ADMISSION_GATE = f"{KUEUE_GROUP}/admission"
 MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
 KUEUE_NAMESPACE = "kueue-system"
 
 
 def runner_user(namespace: str) -> str:
     return f"system:serviceaccount:{namespace}:{RUNNER}"
+
+
+def queue_key(namespace: str | None, name: str) -> str:
+    """What a plan calls a LocalQueue: NAME in the run's own namespace, which is None here, and else NAMESPACE/NAME."""
+    return f"{namespace}/{name}" if namespace else name
+
+
+def queue_namespace(key: str) -> str | None:
+    return key.rpartition("/")[0] or None
+
+
+def queue_name(key: str) -> str:
+    return key.rpartition("/")[2]
 
 
 def run_prefix(run_uid: str) -> str:

@@ -1,15 +1,19 @@
 """A spec resolved against a cluster: exactly what is sent. It is stored with the results."""
 
 import hashlib
+import math
+import random
 from typing import Literal
 
 from pydantic import Field, field_validator
 
+from kueuebench.api import names, units
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
-from kueuebench.api.job import Toleration
+from kueuebench.api.job import Toleration, TopologyRequest
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
 from kueuebench.api.settings import PodSettings
+from kueuebench.api.variation import Variation
 from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 
 KUEUE = "kueue"
@@ -28,13 +32,35 @@ class Source(Model):
     job_class: str | None = None
 
 
+def whole_duration(milliseconds: int, load: str) -> int:
+    """stress-ng counts whole seconds."""
+    return milliseconds + -milliseconds % 1000 if load == "stress" else milliseconds
+
+
+class Template(Model):
+    """The Job that `job.from` names. Its template may hold secrets, so it is read for each step and never stored."""
+
+    job: str
+    digest: str
+    container: str
+    """Its first, whose times are the pod's."""
+    is_indexed: bool = False
+    has_duration: bool = False
+    """Only a simulated node runs a pod for a time of our choosing."""
+    simulated_milliseconds: int | None = None
+    """How long a simulated node runs it, if neither the run nor the template says."""
+    most_milliseconds: int
+    """The limit jobDuration, at which it is stopped."""
+
+
 class Shape(Model):
-    """One class of Job."""
+    """One class of Job. If its Jobs vary, this is the largest and longest of them."""
 
     requests: dict[str, int]
     """Per pod, in Kueue's integers."""
     pods: int = 1
     duration_milliseconds: int
+    """0 where it is not known."""
     load: Literal["sleep", "stress"] = "sleep"
     image: str
     priority_class_name: str | None = None
@@ -46,6 +72,52 @@ class Shape(Model):
     scheduler_name: str | None = None
     unusable_flavors: list[str] = Field(default_factory=list)
     """Flavors of the namespace's queues whose node labels or taints rule the Job out."""
+    stop_delay_milliseconds: int | None = None
+    topology: TopologyRequest | None = None
+    template: Template | None = None
+    vary: Variation | None = None
+
+    @property
+    def known_duration(self) -> int | None:
+        return self.duration_milliseconds if self.template is None or self.template.has_duration else None
+
+    @property
+    def has_own_scheduler(self) -> bool:
+        return self.scheduler_name not in (None, "default-scheduler")
+
+    @property
+    def longest_milliseconds(self) -> int:
+        return self.template.most_milliseconds if self.template else self.duration_milliseconds
+
+    def drawn(self, dice: random.Random) -> "Shape":
+        """One Job of a class that varies. All three ranks are always drawn, so no distribution moves another."""
+        if self.vary is None:
+            return self
+        of_size, of_pods, of_duration = dice.random(), dice.random(), dice.random()
+        requests = self.requests | self.vary.requests_at(of_size)
+        changes: dict[str, object] = {"requests": {name: amount for name, amount in requests.items() if amount}}
+        if self.vary.pods:
+            changes["pods"] = self.vary.pods.at(of_pods, int)
+        if self.vary.duration:
+            duration = self.vary.duration.at(of_duration, units.milliseconds)
+            changes["duration_milliseconds"] = whole_duration(duration, self.load)
+        return self.model_copy(update=changes)
+
+    def smallest(self) -> "Shape":
+        if self.vary is None:
+            return self
+        requests = {name: amount for name, amount in (self.requests | self.vary.requests_at(0)).items() if amount}
+        pods = self.vary.pods.at(0, int) if self.vary.pods else self.pods
+        return self.model_copy(update={"requests": requests, "pods": pods, "vary": None})
+
+    def typical(self) -> "Shape":
+        """One pod that takes as much of a quota as the mean Job does."""
+        if self.vary is None or not self.vary.changes_size:
+            return self
+        pods = self.vary.pods.mean(int) if self.vary.pods else self.pods
+        means = self.requests | self.vary.mean_requests()
+        requests = {name: math.ceil(mean * pods) for name, mean in means.items()}
+        return self.model_copy(update={"requests": requests, "pods": 1, "vary": None})
 
     @property
     def demand(self) -> dict[str, int]:
@@ -59,14 +131,40 @@ class Batch(Model):
     job_class: str
     count: int
     queue: str | None = None
-    """The LocalQueue; None for direct Jobs."""
+    """The LocalQueue, as `names.queue_key` has it. None for direct Jobs."""
     arrivals: Arrivals | None = None
     wave: int = 0
     """A wave is sent once the wave before it holds the quota."""
+    backlog: int | None = None
+    """Keeps this many Jobs unfinished, by sending one when one ends. `count` is then the most that are sent."""
+
+    @property
+    def namespace(self) -> str | None:
+        """None for the run's own."""
+        return names.queue_namespace(self.queue or "")
 
     @property
     def closed_loop(self) -> bool:
         return self.arrivals is not None and self.arrivals.pattern == "ClosedLoop"
+
+
+class Stage(Model):
+    """When a class is sent, and whether the step waits for it."""
+
+    wait_for: str | None = None
+    start_after_milliseconds: int = 0
+    background: bool = False
+
+
+_AT_ONCE = Stage()
+
+
+class Shares(Model):
+    """How the classes of a step should divide what they contend for."""
+
+    resource: str
+    due_basis_points: dict[str, int]
+    """By class. Empty where nothing promises them a share."""
 
 
 def node_digest(salt: str, node: str) -> str:
@@ -113,6 +211,11 @@ class Step(Model):
     """The platform's, where they are not the defaults."""
     warm_up: "Step | None" = None
     """What is sent before it, unmeasured, to pull the scenario's images."""
+    stages: dict[str, Stage] | None = None
+    """Of the classes that have one."""
+    window_milliseconds: int | None = None
+    """The step ends this long after every class has come to hold all the quota that it can get."""
+    shares: Shares | None = None
 
     @field_validator("type")
     @classmethod
@@ -145,6 +248,38 @@ class Step(Model):
     @property
     def jobs(self) -> int:
         return sum(batch.count for batch in self.batches)
+
+    def stage(self, job_class: str) -> Stage:
+        return (self.stages or {}).get(job_class, _AT_ONCE)
+
+    @property
+    def background(self) -> set[str]:
+        return {name for name, stage in (self.stages or {}).items() if stage.background}
+
+    @property
+    def unmeasured(self) -> set[str]:
+        """The classes that the step's overall figures leave out: the background, unless that is all there is."""
+        return set() if self.window_milliseconds else self.background
+
+    @property
+    def awaited_jobs(self) -> int:
+        """Those that must end."""
+        return sum(batch.count for batch in self.batches if not self.stage(batch.job_class).background)
+
+    def by_namespace(self) -> dict[str | None, "Step"]:
+        """The part that goes to each namespace. None is the run's own."""
+        batches: dict[str | None, list[Batch]] = {}
+        for batch in self.batches:
+            batches.setdefault(batch.namespace, []).append(batch)
+        parts = {}
+        for namespace, own in batches.items():
+            shapes = {batch.job_class: self.shapes[batch.job_class] for batch in own}
+            parts[namespace] = self.model_copy(update={"batches": own, "shapes": shapes})
+        return parts
+
+    def namespaces(self, own: str) -> list[str]:
+        """Those that it sends to."""
+        return sorted({batch.namespace or own for batch in self.batches})
 
     @property
     def pods(self) -> int:

@@ -93,7 +93,7 @@ class Threshold(Input):
     count: Annotated[int, Field(ge=1)] | None = None
     """Only the results at this count."""
     class_name: ShortName | None = None
-    """The figure of this class, in a mix or preemption scenario."""
+    """The figure of this class, in a scenario that has classes."""
     min: Bound | None = None
     """The lowest value that passes, such as 99%."""
     max: Bound | None = None

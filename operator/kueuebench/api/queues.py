@@ -28,6 +28,8 @@ class Cohort(Model):
 
     parent: str | None = None
     quotas: list[Quota] = Field(default_factory=list)
+    weight: float | None = None
+    """None is Kueue's default of 1, here and for a queue."""
 
 
 class ClusterQueue(Model):
@@ -49,6 +51,7 @@ class ClusterQueue(Model):
     admission_checks: bool = False
     usage_based_order: bool = False
     topology_aware: bool = False
+    weight: float | None = None
 
     def covers(self, resource: str) -> bool:
         return any(resource in group.resources for group in self.groups)
@@ -61,7 +64,7 @@ class Queues(Model):
     """Queues and their cohorts: those of a whole cluster, or those `around` a run."""
 
     local_queues: dict[str, str] = Field(default_factory=dict)
-    """The ClusterQueue of each LocalQueue of the run's namespace."""
+    """The ClusterQueue of each LocalQueue that the run may use, by its `names.queue_key`."""
     cluster_queues: dict[str, ClusterQueue] = Field(default_factory=dict)
     cohorts: dict[str, Cohort] = Field(default_factory=dict)
 
@@ -163,7 +166,9 @@ class Queues(Model):
         for name, cohort in self.cohorts.items():
             if name in aliases:
                 parent = aliases.get(cohort.parent or "")
-                found.cohorts[aliases[name]] = Cohort(parent=parent, quotas=_among(usable, cohort.quotas))
+                found.cohorts[aliases[name]] = cohort.model_copy(
+                    update={"parent": parent, "quotas": _among(usable, cohort.quotas)}
+                )
         return found
 
 

@@ -1,5 +1,6 @@
 """Kueue's quota arithmetic over a tree of cohorts: what fits, and what would be too much."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -46,6 +47,10 @@ class _Account:
         if self.kept > self.usage:
             room += self.kept - self.usage
         return room if self.borrowing_limit is None else min(room, self.quota + self.borrowing_limit - self.usage)
+
+    def potential(self) -> int:
+        """What would be available if nothing were in use."""
+        return min(self.limit, self.kept + self.parent.potential()) if self.parent else self.quota
 
     @property
     def limit(self) -> int:
@@ -135,6 +140,26 @@ class Ledger:
 
     def available(self, queue: str, flavor: str, resource: str) -> int:
         return self._of(queue, flavor, resource).available()
+
+    def unused(self, queue: str, flavor: str, resource: str) -> int:
+        """Of its own quota. It is negative while the queue borrows."""
+        account = self._of(queue, flavor, resource)
+        return account.quota - account.usage
+
+    def borrowed_shares(self, queue: str) -> list[float]:
+        """Kueue's dominant resource share, before weights: of the queue, then of each cohort above it but the root."""
+        pairs = {(flavor, resource) for _, flavor, resource in self._accounts}
+        accounts = [self._of(queue, *pair) for pair in pairs]
+        shares = []
+        while accounts and accounts[0].parent:
+            borrowed: Counter[str] = Counter()
+            lendable: Counter[str] = Counter()
+            for (_, resource), account in zip(pairs, accounts, strict=True):
+                borrowed[resource] += max(0, account.usage - account.quota)
+                lendable[resource] += account.parent.potential() if account.parent else 0
+            shares.append(max(borrowed[resource] / max(1, lendable[resource]) for resource in borrowed))
+            accounts = [account.parent for account in accounts if account.parent]
+        return shares
 
     def excesses(self, queue: str, usage: Iterable[tuple[str, str, int]], *, cohorts: bool) -> Iterator[Excess]:
         """The limits now broken for these flavors and resources: the queue's own, and with `cohorts` those above."""

@@ -60,11 +60,11 @@ def _operator_rules() -> list[Json]:
         _rule(GROUP, [SCHEDULES], READ),
         _rule(GROUP, [f"{RUNS}/status", f"{SCHEDULES}/status"], ["patch"]),
         _rule("", ["events"], ["create"]),
-        _rule("", ["serviceaccounts"], ["impersonate"], RUNNER),
+        _rule("", ["serviceaccounts"], ["get", "impersonate"], RUNNER),
         _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
         _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         _rule(KUEUE_GROUP, queue_policy, ["get", "list"]),
-        _rule(KUEUE_GROUP, ["admissionchecks"], ["list"]),
+        _rule(KUEUE_GROUP, ["admissionchecks", "topologies"], ["list"]),
         _rule(KUEUE_GROUP, ["workloads"], ["list", "watch"]),
         _rule("scheduling.k8s.io", ["priorityclasses"], ["list"]),
         _rule("", ["nodes"], ["list"]),
@@ -79,7 +79,9 @@ def cluster_roles() -> list[Json]:
         _cluster_role(SCRAPER_ROLE, [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]),
         _cluster_role(RUNNER_ROLE, _runner_rules()),
         _cluster_role(PLATFORM_RUNNER_ROLE, _runner_rules() + platform),
-        _cluster_role(QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "resourceflavors"], OWN)]),
+        _cluster_role(
+            QUEUE_MANAGER_ROLE, [_rule(KUEUE_GROUP, ["clusterqueues", "resourceflavors", "cohorts", "topologies"], OWN)]
+        ),
         _cluster_role(
             EDITOR_ROLE,
             [_rule(GROUP, [RUNS, SCHEDULES], [*OWN, "update", "patch", "deletecollection"])],

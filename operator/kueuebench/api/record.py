@@ -99,6 +99,8 @@ class RunRecord(Conclusion):
     """None in a record of release 0.1.0."""
     jobs_per_second: float | None = None
     """The platform's limit on sending."""
+    jobs_per_second_abroad: dict[str, float] | None = None
+    """The same of each other namespace that the run sends to. 0 is no limit."""
     steps: StoredSteps = Field(default_factory=list)
     attempts: list[Attempt] = Field(default_factory=list)
     searches_short_of_memory: list[str] = Field(default_factory=list)

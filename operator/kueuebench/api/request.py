@@ -23,6 +23,13 @@ class JobRequest:
     cluster_queue: str | None = None
     due_at: int = 0
     wave: int = 0
+    stream: int = 0
+    """The position of its batch in the step."""
+    is_background: bool = False
+    is_abroad: bool = False
+    """Whether it goes to another namespace than the run's, where the run cannot be its owner."""
+    part: int = 0
+    """Which of its objects is meant, for a kind that sends several."""
 
     @property
     def priority(self) -> int | None:

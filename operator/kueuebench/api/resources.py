@@ -28,5 +28,7 @@ class Resource:
         return f"count/{self.plural}.{self.group}" if self.group else f"count/{self.plural}"
 
 
+EVENTS = Resource("", "events", "v1")
+JOBS = Resource("batch", "jobs", "v1")
 PODS = Resource("", "pods", "v1")
 WORKLOADS = Resource(KUEUE_GROUP, "workloads")

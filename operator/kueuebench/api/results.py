@@ -38,6 +38,10 @@ class ControlPlane(Model):
     """Most pending Workloads that Kueue reported for the run's ClusterQueues at any scrape."""
     kueue_admission_attempts: int | None = None
     """Scheduling cycles that Kueue ran."""
+    kueue_writes: int | None = None
+    """POST, PUT, PATCH and DELETE requests that Kueue's leader sent."""
+    kueue_writes_per_admission_thousandths: int | None = None
+    """Those writes over the run's admissions. 1,000 is one write each."""
     apiserver_p95_milliseconds: int | None = None
     """p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's histogram."""
     apiserver_p99_milliseconds: int | None = None
@@ -81,6 +85,8 @@ class TimeSplit(Model):
     """Holding quota that an eviction then took away."""
     pod_creation_milliseconds: int | None = None
     """Until the Job controller has created the pods."""
+    ungating_milliseconds: int | None = None
+    """Until Kueue has lifted the pods' topology gate."""
     victim_stop_milliseconds: int | None = None
     """Unschedulable while pods that the run had evicted were still on their nodes."""
     scheduling_milliseconds: int | None = None
@@ -153,6 +159,10 @@ class ClassResult(Model):
 
     name: str
     """The class."""
+    namespace: str | None = None
+    """Where it was sent, if not in the run's namespace."""
+    background: bool | None = None
+    """True if its Jobs did not have to finish. Percentiles then cover only those that got that far."""
     submitted: int
     """Jobs sent."""
     admitted: int | None = None
@@ -169,6 +179,48 @@ class ClassResult(Model):
     """Mean time from a Workload's creation to its last admission, as Kueue's performance tests define it."""
     turnaround: Percentiles | None = None
     """From sending a Job to its completion."""
+    start_latency: Percentiles | None = None
+    """From sending a Job until all its pods have started."""
+    share_basis_points: int | None = None
+    """fairShare: its part of what all classes held of the contended resource, over the window."""
+    share_due_basis_points: int | None = None
+    """fairShare: the part that quotas, limits and weights entitle it to."""
+
+
+class ResourceUse(Model):
+    """One resource of one flavor in a ClusterQueue. Amounts are quantities, and means are over the makespan."""
+
+    flavor: str
+    """The flavor."""
+    resource: str
+    """The resource."""
+    nominal: str
+    """The queue's own quota."""
+    used: str
+    """The mean that the run held."""
+    peak_used: str
+    """The most that it held."""
+    borrowed: str | None = None
+    """The mean that it held beyond the nominal quota."""
+    peak_borrowed: str | None = None
+    """The most that it held beyond that."""
+    lent: str | None = None
+    """The mean of its idle quota that the run's other queues used. Lenders give in proportion to what they offer."""
+
+
+class QueueResult(Model):
+    """The figures of one ClusterQueue."""
+
+    name: str
+    """The ClusterQueue."""
+    resources: list[ResourceUse]
+    """Each flavor and resource that the run's Jobs could take."""
+    time_to_reclaim: Percentiles | None = None
+    """As the result's, for this queue's Jobs."""
+    borrowed_share_basis_points: int | None = None
+    """Its part of all that it and the run's other queues of its cohort borrowed of the scarcest resource."""
+    weight_share_basis_points: int | None = None
+    """Its part of those queues' weights."""
 
 
 class Omission(Model):
@@ -210,7 +262,7 @@ class Result(Model):
     inversions: int | None = None
     """Reservations made while a Workload that ranks higher in the same ClusterQueue was waiting."""
     completion_ratio_basis_points: int | None = None
-    """Completed Jobs as a share of those planned, rounded down. 10,000 is all."""
+    """Completed Jobs as a share of those planned, both without the background, rounded down. 10,000 is all."""
     completed_per_hour: int | None = None
     """Completions over the time from the first send to the last ending."""
     sent_per_minute: int | None = None
@@ -218,9 +270,19 @@ class Result(Model):
     makespan_milliseconds: int | None = None
     """Mean time of a step, from the first send to the last ending."""
     quota_utilisation_basis_points: int | None = None
-    """CPU that the run held, as a share of its ClusterQueues' nominal quota, over the makespan."""
+    """What the run held of the scarcest resource, as a share of its queues' nominal quota, over the makespan."""
+    net_quota_utilisation_basis_points: int | None = None
+    """The same, less what was held by Jobs that were then preempted."""
+    scarcest_resource: str | None = None
+    """The resource of which the run held the largest share."""
     admission_latency: Percentiles | None = None
     """From sending a Job to its first admission."""
+    start_latency: Percentiles | None = None
+    """From sending a Job until all its pods have started."""
+    gate_removal: Percentiles | None = None
+    """From a Job's admission until Kueue has lifted the last scheduling gate of its pods."""
+    time_to_reclaim: Percentiles | None = None
+    """From sending a Job to its admission within its queue's own quota, if it had to preempt a borrower for that."""
     queue_wait: Percentiles | None = None
     """From the Workload's creation to its first quota reservation."""
     turnaround: Percentiles | None = None
@@ -247,6 +309,8 @@ class Result(Model):
     """Requests of the run that had to be sent again."""
     classes: list[ClassResult] | None = None
     """Figures per class, where a step has several."""
+    queues: list[QueueResult] | None = None
+    """Figures per ClusterQueue, where a step has up to 64."""
     omitted: list[Omission] | None = None
     """Why figures are absent."""
 

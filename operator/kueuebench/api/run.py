@@ -83,6 +83,11 @@ class RunSpec(Input):
     cancel: bool | None = None
     """Set true to stop the run, clean up and keep what was measured."""
 
+    def abroad(self, own: str) -> list[str]:
+        """The namespaces that its classes name, but for the run's own."""
+        named = {entry.namespace for each in self.scenarios or [] for entry in Classes.of(each).classes or []}
+        return sorted(name for name in named if name and name != own)
+
     def scenario(self, name: str) -> Scenario:
         return next(scenario for scenario in self.scenarios or [] if scenario.name == name)
 

@@ -6,17 +6,21 @@ from pydantic import Field, create_model
 
 from kueuebench.api import composing
 from kueuebench.api.arrivals import Arrivals
-from kueuebench.api.base import Input, Quantity, Rule, ShortName, distinct, keyed_by
+from kueuebench.api.base import Input, Rule, ShortName, distinct, keyed_by
 from kueuebench.api.job import JobSpec
-from kueuebench.api.metadata import ResourceName
 from kueuebench.api.scenario_fields import BY_LIST_TYPE, MAX_QUEUES
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
+from kueuebench.api.temporary_queues import (
+    QueuePreemption,
+    TemporaryCohort,
+    TemporaryFlavor,
+    TemporaryQueue,
+    TemporaryTopology,
+)
 from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 from kueuebench.scenarios.types.capacity import Search
 
 __all__ = ["Arrivals", "QueuePreemption", "Scenario", "Search", "TemporaryQueue"]
-
-Resources = Annotated[dict[ResourceName, Quantity], Field(max_length=16)]
 
 if TYPE_CHECKING:
     TypeName = str
@@ -24,44 +28,6 @@ if TYPE_CHECKING:
 else:
     TypeName = Literal[tuple(scenario_types())]
     KindName = Literal[tuple(kinds())]
-
-
-class QueuePreemption(Input):
-    """A temporary queue's preemption policy, in Kueue's terms. Each part defaults to Never."""
-
-    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] | None = None
-    """Whom a Workload may preempt in its own queue."""
-    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] | None = None
-    """Whom it may preempt to get back quota that its queue lent."""
-    borrow_within_cohort: Literal["Never", "LowerPriority"] | None = None
-    """Whom it may preempt in order to borrow."""
-
-
-class TemporaryQueue(Input):
-    """A ClusterQueue and LocalQueue that exist only while the scenario runs."""
-
-    rules = (
-        Rule(
-            "has(self.cohort) || !(has(self.borrowingLimit) || has(self.lendingLimit))",
-            lambda q: q.cohort is not None or (q.borrowing_limit is None and q.lending_limit is None),
-            "borrowingLimit and lendingLimit need a cohort; add one or remove them",
-        ),
-    )
-
-    name: ShortName
-    """What classes call this queue."""
-    quota: Annotated[dict[ResourceName, Quantity], Field(min_length=1, max_length=16)]
-    """Nominal quota by resource, such as cpu: 20."""
-    cohort: ShortName | None = None
-    """Queues of the scenario with the same cohort lend to each other."""
-    borrowing_limit: Resources | None = None
-    """The most that it borrows, by resource."""
-    lending_limit: Resources | None = None
-    """The most that it lends, by resource."""
-    strategy: Literal["BestEffortFIFO", "StrictFIFO"] | None = None
-    """BestEffortFIFO (the default) or StrictFIFO."""
-    preemption: QueuePreemption | None = None
-    """Its preemption policy."""
 
 
 class _CommonFields(Input):
@@ -82,8 +48,14 @@ class _CommonFields(Input):
         | None
     ) = None
     """Temporary queues, used in place of queueName. Needs the platform's runner."""
+    flavors: Annotated[list[TemporaryFlavor], Field(min_length=1, max_length=16)] | None = None
+    """The flavors of the temporary queues."""
+    cohorts: Annotated[list[TemporaryCohort], Field(min_length=1, max_length=100)] | None = None
+    """The Cohorts of the temporary queues."""
+    topologies: Annotated[list[TemporaryTopology], Field(min_length=1, max_length=4)] | None = None
+    """The Topologies of those flavors."""
     workload_kind: KindName | None = None
-    """Job (the default), or Workload for bare Workloads with no pods. Workload needs the platform's runner."""
+    """Job (the default), JobSet, Pod, or Workload for bare Workloads, which need the platform's runner."""
 
 
 if TYPE_CHECKING:
@@ -111,6 +83,11 @@ class Scenario(_AllFields):
             BY_LIST_TYPE,
             lambda s: distinct([queue.name for queue in s.queues or []]),
             "two queues have one name; rename one",
+        ),
+        Rule(
+            "has(self.queues) || !(has(self.flavors) || has(self.cohorts) || has(self.topologies))",
+            lambda s: bool(s.queues) or not (s.flavors or s.cohorts or s.topologies),
+            "flavors, cohorts and topologies are for temporary queues; add queues or remove them",
         ),
     )
 

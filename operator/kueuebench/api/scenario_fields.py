@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self, cast
 from pydantic import Field
 
 from kueuebench.api.arrivals import Arrivals
-from kueuebench.api.base import Input, LabelName, Rule, ShortName, distinct, keyed_by
+from kueuebench.api.base import Duration, Input, LabelName, NamespaceName, Rule, ShortName, distinct, keyed_by
 from kueuebench.api.job import JobSpec
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class CompareDirect(Fields):
 
 
 class JobClass(Input):
-    """One stream of Jobs in a mix."""
+    """One stream of Jobs."""
 
     rules = (
         Rule(
@@ -69,8 +69,8 @@ class JobClass(Input):
 
     name: ShortName
     """The class's name in results."""
-    count: Count
-    """Jobs to send, to each of its queues."""
+    count: Count | None = None
+    """Jobs to send, to each of its queues. A mix needs it; the other types reckon it from the quota."""
     job: JobSpec | None = None
     """Overrides the scenario's job."""
     arrivals: Arrivals | None = None
@@ -81,12 +81,20 @@ class JobClass(Input):
     """Several such queues."""
     priority: Priority | None = None
     """A numeric priority, for bare Workloads only."""
+    namespace: NamespaceName | None = None
+    """Sends there, as that namespace's runner, whose annotation kueuebench.io/allow-from must list the run's."""
+    start_after: Duration | None = None
+    """A delay before its first Job, which begins when waitFor is met."""
+    wait_for: ShortName | None = None
+    """A class that must first hold all the quota that it can get."""
+    background: bool | None = None
+    """Load for the other classes to meet. It need not fit or finish, and is removed when they have ended."""
 
 
 class Classes(Fields):
     """For types that send several streams of Jobs."""
 
-    rules = (
+    rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
             BY_LIST_TYPE,
             lambda s: distinct([entry.name for entry in s.classes or []]),
@@ -97,4 +105,4 @@ class Classes(Fields):
     classes: (
         Annotated[list[JobClass], Field(min_length=1, max_length=32, json_schema_extra=keyed_by("name"))] | None
     ) = None
-    """mix: the streams, all sent at the same time."""
+    """mix, reclaim, fairShare: the streams."""

@@ -72,6 +72,8 @@ class ScenarioType(ABC):
 
     needs_pods: ClassVar[bool] = False
     """Whether it means nothing for a workload kind without pods."""
+    needs_one_size: ClassVar[bool] = False
+    """Whether it reckons exactly how many Jobs fill a quota or the nodes, so job.vary may not change their size."""
     scrapes_scheduler: ClassVar[bool] = False
     preempts: ClassVar[bool] = False
     """Whether its Jobs are meant to be preempted."""

@@ -13,6 +13,7 @@ class Specs(Model):
     cluster_queues: dict[str, Json] = Field(default_factory=dict)
     cohorts: dict[str, Json] = Field(default_factory=dict)
     resource_flavors: dict[str, Json] = Field(default_factory=dict)
+    topologies: dict[str, Json] = Field(default_factory=dict)
     admission_checks: dict[str, Json] = Field(default_factory=dict)
     priority_classes: dict[str, int] = Field(default_factory=dict)
     """The values of those that the run's Jobs name."""

@@ -30,12 +30,17 @@ class DriverTools:
     on_reaction: Callable[[int], None]
     """Takes how many microseconds late a write was."""
     waits_for_pods_ready: bool
+    patch: Callable[[str, str, Json], Awaitable[bool]]
+    """As `patch_status`, for the object itself."""
+    send_part: Callable[["JobRequest", int], Awaitable[None]]
+    """Creates the part with that number of a job that has been sent."""
 
 
 class Driver(Protocol):
     """Plays the controller of a kind's objects during one step."""
 
-    def changed(self, change: "Change") -> None: ...
+    def changed(self, change: "Change") -> None:
+        """Of a job's own object, its Workload or one of its pods."""
 
     async def run(self) -> None:
         """Until cancelled. Raises if a write is refused."""
@@ -52,17 +57,40 @@ class WorkloadKind(ABC):
     """The ClusterRole that lets a runner send it."""
     kueue_bytes: int
     """What one takes of Kueue's memory, with its Workload and without its pods."""
+    integration: str | None = None
+    """Its entry in Kueue's integrations.frameworks, if preflight must see that Kueue has it on."""
+    finalizer: str | None = None
+    """One of Kueue's that stays on an object that is deleted before its job has ended. Clean-up takes it off."""
+    children: tuple[Resource, ...] = ()
+    """What its controller makes between it and its pods. Clean-up waits for those too."""
+    is_replaced: bool = False
+    """Whether an eviction deletes it, so that the job may get another Workload."""
 
     @abstractmethod
     def build(self, request: "JobRequest", manifests: "Manifests") -> Json:
         """The object to create."""
+
+    def parts(self, request: "JobRequest") -> int:
+        """How many objects a job is sent as. Each is built from the request, with its number as `part`."""
+        return 1
+
+    def name_of_job(self, metadata: Json) -> str:
+        """Of the kind's own object."""
+        return str(metadata["name"])
+
+    def for_trial(self, obj: Json) -> Json:
+        """The object as a dry run sends it, so that `is_held` can tell whether Kueue took charge of it."""
+        return obj
+
+    def is_held(self, reply: Json) -> bool:
+        return True
 
     @abstractmethod
     def track(self, change: "Change") -> None:
         """Emits the events of a change to the kind's own object, among them `completed` or `failed`."""
 
     def job_of(self, metadata: Json) -> Json | None:
-        """The name and UID of the job that a Workload or pod belongs to, if it belongs to one of this kind."""
+        """The name of the job of this kind that a Workload or pod belongs to, and its UID where it has one."""
         owners: list[Json] = metadata.get("ownerReferences") or []
         for owner in owners:
             if owner["kind"] == self.name:

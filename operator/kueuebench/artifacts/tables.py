@@ -102,6 +102,10 @@ SCHEMAS = {
         reason=pa.string(),
         admissions=pa.int32(),
         preemptions=pa.int32(),
+        started_at=_TIME,
+        namespace=pa.string(),
+        flavor=pa.string(),
+        requests=pa.map_(pa.string(), pa.int64()),
     ),
 }
 KEY_COLUMNS = SCHEMAS[EVENTS].names[: len(StepKey._fields)]
@@ -124,7 +128,8 @@ def with_all_columns(name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def job_row(job: JobTimes) -> tuple[Any, ...]:
+def job_row(job: JobTimes, namespace: str | None = None) -> tuple[Any, ...]:
+    """`namespace` is the run's, for a log of release 0.1.0."""
     return (
         job.name,
         job.job_class,
@@ -132,7 +137,7 @@ def job_row(job: JobTimes) -> tuple[Any, ...]:
         job.priority,
         job.shape.demand.get("cpu", 0),
         job.shape.pods,
-        job.shape.duration_milliseconds,
+        job.shape.known_duration,
         job.submitted_at,
         job.workload_created_at,
         job.reserved_at,
@@ -142,6 +147,10 @@ def job_row(job: JobTimes) -> tuple[Any, ...]:
         job.reason,
         job.admissions,
         job.preemptions,
+        job.started_at,
+        job.namespace or namespace,
+        job.flavor,
+        tuple((resource, amount) for resource, amount in job.shape.demand.items() if resource != "pods"),
     )
 
 
@@ -151,7 +160,7 @@ def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
         key = StepKey.of(data.step, data.attempt.attempt)
         held: list[pa.Table] = []
         for page in data.jobs.pages():
-            held.append(to_table(JOBS, key, [job_row(job) for job in page]))
+            held.append(to_table(JOBS, key, [job_row(job, record.namespace) for job in page]))
             if len(held) == _PAGES_PER_GROUP:
                 yield pa.concat_tables(held)
                 held = []

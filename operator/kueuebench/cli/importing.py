@@ -1,6 +1,7 @@
 """`kueuebench import`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from kueuebench.api.errors import UserError
 
 if TYPE_CHECKING:
     from kueuebench.api.loading import M
+    from kueuebench.api.names import Json
 
 app = typer.Typer(no_args_is_help=True, help="Turn another tool's benchmark into a BenchmarkRun.")
 
@@ -27,6 +29,37 @@ def _read(model: "type[M]", file: Path, list_key: str | None = None) -> "M":
         raise UserError("\n".join(f"{file}: {line}" for line in str(error).splitlines())) from None
 
 
+def _as_yaml(document: "Json") -> str:
+    import yaml
+
+    # The round trip unshares the queues' policy, which YAML would write as aliases.
+    return yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, default_flow_style=None, width=120)
+
+
+def _tell_of_nodes(generator: Path, pools: "list[Json]", file: Path | None) -> None:
+    from kueuebench.api import loading
+    from kueuebench.api.names import API_VERSION
+    from kueuebench.cli import terminal
+    from kueuebench.setups.spec import KIND, SandboxSpec
+
+    try:
+        loading.validate(SandboxSpec, {"nodePools": pools})
+    except UserError as error:
+        raise UserError(f"{generator}: topology has no equivalent node pool:\n{error}") from None
+    text = _as_yaml({"apiVersion": API_VERSION, "kind": KIND, "spec": {"nodePools": pools}})
+    if file is None:
+        terminal.say("note: the run needs these nodes. --node-pools FILE saves them for a sandbox's --setup.")
+        print(text, end="", file=sys.stderr)
+        return
+    try:
+        file.write_text(text)
+    except OSError as error:
+        raise UserError(
+            f"--node-pools: cannot write {file}: {error.strerror}; name a file in a writable folder"
+        ) from None
+    terminal.say(f"note: the run needs {pools[0]['count']:,} nodes. A sandbox gets them with --setup {file}")
+
+
 @app.command("kueue-perf")
 def kueue_perf(
     generator: Annotated[
@@ -39,10 +72,11 @@ def kueue_perf(
     ignore_topology: Annotated[
         bool, typer.Option("--ignore-topology", help="Import a topology-aware generator without its placement.")
     ] = False,
+    node_pools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the nodes that its topology needs here, for --setup.")
+    ] = None,
 ) -> None:
     """Print the BenchmarkRun that is equivalent to one of Kueue's own performance tests."""
-    import yaml
-
     from kueuebench.api import documents
     from kueuebench.api.names import API_VERSION
     from kueuebench.cli import terminal
@@ -58,5 +92,9 @@ def kueue_perf(
         raise UserError(f"{generator} has no equivalent run:\n{error}") from None
     for note in notes:
         terminal.say(f"note: {note}")
-    # The round trip unshares the queues' policy, which YAML would write as aliases.
-    print(yaml.safe_dump(json.loads(json.dumps(manifest)), sort_keys=False, default_flow_style=None, width=120), end="")
+    pools = [] if ignore_topology else config.node_pools()
+    if pools:
+        _tell_of_nodes(generator, pools, node_pools)
+    elif node_pools:
+        raise UserError("--node-pools: no topology is imported, so the run needs no nodes of its own; drop the flag")
+    print(_as_yaml(manifest), end="")

@@ -34,13 +34,18 @@ def sandbox(blueprint: Blueprint, runs: list[Document], say: Say) -> Iterator[Pa
 
 
 def _local_queues(spec: RunSpec) -> set[str]:
-    """Those that must exist before the run."""
-    names = {spec.queue_name} if spec.queue_name else set()
+    """Those that must exist before the run, in its own namespace."""
+    default = spec.queue_name or ""
+    names = set() if spec.scenarios else {default}
     for scenario in spec.scenarios or []:
         temporary = {queue.name for queue in scenario.queues or []}
-        for entry in Classes.of(scenario).classes or []:
-            names |= set(entry.queues or [entry.queue or ""]) - {"", *temporary}
-    return names
+        unnamed = "" if temporary else default
+        classes = Classes.of(scenario).classes
+        if not classes:
+            names.add(unnamed)
+        for entry in (entry for entry in classes or [] if not entry.namespace):
+            names |= set(entry.queues or [entry.queue or unnamed]) - temporary
+    return names - {""}
 
 
 def namespace_for(document: Document, flag: str | None, setup: Setup) -> str:

@@ -13,6 +13,7 @@ from kueuebench.report import content
 
 _COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow"}
 ABSENT = "-"
+MOST_QUEUES = 12
 
 
 def exit_code(status: RunStatus) -> int:
@@ -54,6 +55,7 @@ def _job_rows(result: Result) -> list[list[str]]:
             _number(result.preemptions),
             _p(result.admission_latency, 50),
             _p(result.admission_latency, 95),
+            _p(result.start_latency, 95),
             _p(result.turnaround, 95),
             _number(result.completed_per_hour),
         ]
@@ -62,12 +64,13 @@ def _job_rows(result: Result) -> list[list[str]]:
         rows.append(
             [
                 "",
-                f"  {entry.name}",
+                f"  {entry.name}" + ("*" if entry.background else ""),
                 "",
                 f"{entry.completed}/{entry.submitted}",
                 _number(entry.preemptions),
                 _p(entry.admission_latency, 50),
                 _p(entry.admission_latency, 95),
+                _p(entry.start_latency, 95),
                 _p(entry.turnaround, 95),
                 "",
             ]
@@ -78,6 +81,7 @@ def _job_rows(result: Result) -> list[list[str]]:
 def _plane_row(result: Result) -> list[str]:
     plane = result.control_plane
     cpu, memory = (plane.kueue_cpu_millicores, plane.kueue_peak_memory_bytes) if plane else (None, None)
+    writes = plane.kueue_writes_per_admission_thousandths if plane else None
     return [
         result.scenario,
         result.variant,
@@ -86,26 +90,69 @@ def _plane_row(result: Result) -> list[str]:
         ABSENT if cpu is None else f"{cpu}m",
         ABSENT if memory is None else units.show_bytes(memory),
         _time(plane.apiserver_p95_milliseconds if plane else None),
+        ABSENT if writes is None else f"{writes / 1000:.1f}",
+    ]
+
+
+def _queue_rows(result: Result) -> list[list[str]]:
+    """Of the scarcest resource, and only where queues lent to each other."""
+    uses = [(queue, use) for queue in result.queues or [] for use in queue.resources]
+    if len(result.queues or []) > MOST_QUEUES or all(use.peak_borrowed in (None, "0") for _, use in uses):
+        return []
+    return [
+        [
+            result.scenario,
+            queue.name,
+            f"{use.flavor} {use.resource}",
+            *(amount or ABSENT for amount in (use.nominal, use.used, use.borrowed, use.lent)),
+            _time(queue.time_to_reclaim.max_milliseconds if queue.time_to_reclaim else None),
+        ]
+        for queue, use in uses
+        if use.resource == result.scarcest_resource
     ]
 
 
 def show(name: str, status: RunStatus) -> None:
     key = ["Scenario", "Variant", "Count"]
     if results := status.results:
-        headings = [*key, "Done", "Pre-\nempted", "Admit\np50", "Admit\np95", "Turnaround\np95", "Jobs\n/hour"]
+        headings = [
+            *key,
+            "Done",
+            "Pre-\nempted",
+            "Admit\np50",
+            "Admit\np95",
+            "Start\np95",
+            "Turn-\naround\np95",
+            "Jobs\n/hour",
+        ]
         terminal.show(table(headings, [row for result in results for row in _job_rows(result)], 2))
+        if any(entry.background for result in results for entry in result.classes or []):
+            terminal.show("* Background, which need not finish.")
         terminal.show("")
-        headings = [*key, "Peak\npending", "Kueue\nCPU", "Kueue\nmemory", "apiserver\np95"]
+        headings = [*key, "Peak\npending", "Kueue\nCPU", "Kueue\nmemory", "apiserver\np95", "Writes per\nadmission"]
         terminal.show(table(headings, [_plane_row(result) for result in results], 2))
         terminal.show("")
+        if rows := [row for result in results for row in _queue_rows(result)]:
+            headings = [
+                "Scenario",
+                "Queue",
+                "Quota",
+                "Nominal",
+                "Mean\nused",
+                "Mean\nborrowed",
+                "Mean\nlent",
+                "Reclaim\nmax",
+            ]
+            terminal.show(table(headings, rows, 3))
+            terminal.show("")
     stalled = conditions.find(status.conditions, "Stalled")
     for finding in status.findings or []:
         if not stalled or finding.message != stalled.message:
             terminal.show(f"{finding.scenario + ': ' if finding.scenario else ''}{finding.cause}. {finding.message}")
+    answered = {found.scenario for found in status.capacity or []}
+    answered |= {result.scenario for result in results or [] if any(entry.background for entry in result.classes or [])}
     for check in status.checks or []:
-        if check.name == "ScenarioHappened" and any(
-            found.scenario == check.scenario for found in status.capacity or []
-        ):
+        if check.name == "ScenarioHappened" and check.scenario in answered:
             terminal.show(f"{check.scenario}: {check.message}")
     if counts := Counter(check.outcome for check in status.checks or []):
         terminal.show(

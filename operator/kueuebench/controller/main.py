@@ -152,7 +152,7 @@ async def _control(
     )
     events = Events(client)
     watches = KopfWatches()
-    runs = RunController(client, engine, volume, events, exiting)
+    runs = RunController(client, engine, events, exiting)
     watches.runs.subscribe(runs)
     schedules = ScheduleController(client, settings, volume, events, watches)
     registry = kopf.OperatorRegistry()
@@ -179,7 +179,7 @@ async def _control(
                 "holding the Lease": lease.hold(recorder.ping),
                 "the watch of the Lease": switch.follow_lease(),
                 "the reading of the settings": switch.follow_settings(),
-                "the sweeper": Sweeper(client, settings, volume).keep_sweeping(),
+                "the sweeper": Sweeper(client, settings, volume, engine.departed).keep_sweeping(),
                 "the release of memory": memory.release_when_idle(lambda: bool(engine.line.holders)),
             }
             return await _run_kopf(registry, ready, exiting, background)

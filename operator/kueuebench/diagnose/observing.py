@@ -98,7 +98,7 @@ def job(step: int, obj: Json, state: JobState) -> Observation:
     found = objects.conditions(obj)
     if objects.is_true(found, "Failed"):
         return _of(step, "Job", obj, "Failed", found["Failed"] | ({"reason": "OOMKilled"} if state.oom_killed else {}))
-    if objects.is_true(found, "Complete"):
+    if objects.is_true(found, "Complete") or objects.is_true(found, "Completed"):
         return _of(step, "Job", obj, "Complete", ABSENT)
     if not obj["spec"].get("suspend"):
         return _of(step, "Job", obj, "Unsuspended", ABSENT)

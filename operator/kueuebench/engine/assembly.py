@@ -11,10 +11,12 @@ from kueuebench.api.queues import Queues
 from kueuebench.api.record import Attempt, RunRecord
 from kueuebench.api.settings import Limits, Settings
 from kueuebench.artifacts.volume import Volume
+from kueuebench.engine.cleanup.departed import DepartedRuns
 from kueuebench.engine.cleanup.jobs import JobCleaner
 from kueuebench.engine.cleanup.remover import Remover
 from kueuebench.engine.cleanup.temporary_queues import TemporaryQueues
 from kueuebench.engine.endings import StopSignal
+from kueuebench.engine.preflight import abroad
 from kueuebench.engine.preflight.service import Preflight
 from kueuebench.engine.preflight.snapshot import read_policy
 from kueuebench.engine.recorder.messages import Rows
@@ -26,7 +28,7 @@ from kueuebench.engine.running.evidence import EvidenceCollector
 from kueuebench.engine.running.files import RunFiles
 from kueuebench.engine.running.interruptions import Interruptions
 from kueuebench.engine.running.measurement import Instruments, Measurement
-from kueuebench.engine.running.run import PlannedRun, Run
+from kueuebench.engine.running.run import PlannedRun, Run, clean_up
 from kueuebench.engine.running.state import RunState
 from kueuebench.engine.running.status import RunStatusBuilder
 from kueuebench.engine.running.steps import FurtherSteps, Steps
@@ -80,6 +82,7 @@ class Engine:
         self._sources = MetricsSources(client, pages, clock, settings, monitor.on_scrape)
         self._neighbours = Neighbours(client, clock)
         self.line = WaitingLine(clock)
+        self.departed = DepartedRuns(volume, self._clean_up)
         self.preflight = Preflight(client, settings, volume, workers, self._sources.kueue_memory)
 
     def _files(self, run: RunObject) -> RunFiles:
@@ -115,11 +118,9 @@ class Engine:
     ) -> PlannedRun:
         settings = self._settings()
         idle_timeout = units.seconds(settings.watch_idle_timeout)
-        runner = self._client.acting_as(runner_user(record.namespace)).retrying_for(units.seconds(settings.retry_for))
         kueue = Kueue(record.environment.kueue_api_version or "")
         state = RunState(record, self._clock, status.planned)
-        jobs = JobCleaner(Remover(runner, self._clock, idle_timeout), record, self._cleanup_seconds)
-        queues = TemporaryQueues(runner, self._clock, record, idle_timeout, self._cleanup_seconds)
+        jobs, queues = self._cleaners(record)
         further = FurtherSteps(state, files, turn, partial(self._limits, record.namespace), self._sources.kueue_memory)
 
         async def run_steps() -> None:
@@ -132,6 +133,21 @@ class Engine:
                 await Steps(state, files, status, interruptions, attempts, further, jobs, queues).run()
 
         return PlannedRun(state, run_steps, jobs, queues)
+
+    def _runner(self, namespace: str) -> Client:
+        return self._client.acting_as(runner_user(namespace)).retrying_for(units.seconds(self._settings().retry_for))
+
+    def _cleaners(self, record: RunRecord) -> tuple[JobCleaner, TemporaryQueues]:
+        idle_timeout = units.seconds(self._settings().watch_idle_timeout)
+
+        def remover(namespace: str) -> Remover:
+            return Remover(self._runner(namespace), self._clock, idle_timeout)
+
+        jobs = JobCleaner(remover, record, self._cleanup_seconds)
+        return jobs, TemporaryQueues(self._runner, self._clock, record, idle_timeout, self._cleanup_seconds)
+
+    async def _clean_up(self, record: RunRecord) -> str | None:
+        return await clean_up(record, *self._cleaners(record))
 
     def _cleanup_seconds(self) -> float:
         return units.seconds(self._settings().cleanup_timeout)
@@ -150,6 +166,7 @@ class Engine:
             brake=RunBrake(self._limits(record.namespace).brake, record.environment.kueue_memory_limit_bytes),
             profiler=Profiler(self._dial, self._settings().kueue.pprof_url or "", files.attach, status.warn),
             read_queues=read_queues,
+            confirm=partial(abroad.confirm, self._client, record.namespace),
         )
 
     def _measurement(

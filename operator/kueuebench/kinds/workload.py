@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from kueuebench.scenarios.manifests import Manifests
 
 WRITES_IN_FLIGHT = 32
+_TOPOLOGY_FIELDS = {"sliceRequired": "podSetSliceRequiredTopology", "sliceSize": "podSetSliceSize"}
 
 
 @lru_cache(maxsize=1)
@@ -39,11 +40,17 @@ class Workload(WorkloadKind):
     def build(self, request: "JobRequest", manifests: "Manifests") -> Json:
         shape = request.shape
         template = manifests.sized_template(request)
+        pod_sets: list[Json] = [
+            {"name": each.name, "count": each.pods, "template": template} for each in request.pod_sets
+        ]
+        if shape.topology:
+            asked = shape.topology.wire()
+            pod_sets[0]["topologyRequest"] = {_TOPOLOGY_FIELDS.get(name, name): value for name, value in asked.items()}
         spec: Json = {
             "queueName": request.local_queue or "",
             # Nothing fills in a bare Workload's priority, so the number is always given.
             "priority": shape.priority,
-            "podSets": [{"name": each.name, "count": each.pods, "template": template} for each in request.pod_sets],
+            "podSets": pod_sets,
         }
         priority_class = shape.priority_class_name
         if priority_class and manifests.kueue_version == "v1beta1":
@@ -78,7 +85,8 @@ class _Holder:
     version: str = ""
     conditions: bytes = b""
     """As JSON, which takes a quarter of the memory."""
-    evicted_at: int | None = None
+    stops_at: int | None = None
+    """Set while it is evicted."""
     ends_at: int | None = None
     needs_ready: bool = False
     timer: asyncio.TimerHandle | None = None
@@ -86,8 +94,13 @@ class _Holder:
     written_over: str = ""
     """The version that our last write was based on. The watch brings the next."""
 
+    @property
+    def leaves_at(self) -> int | None:
+        """An evicted Workload does not finish."""
+        return self.stops_at or self.ends_at
+
     def is_over(self, now: int) -> bool:
-        return self.ends_at is not None and self.ends_at <= now
+        return self.leaves_at is not None and self.leaves_at <= now
 
 
 class _Driver:
@@ -113,11 +126,12 @@ class _Driver:
         # orjson's own buffer is several times the size of its contents.
         holder.conditions = bytes(memoryview(orjson.dumps(change.conditions)))
         if not change.is_true("Evicted"):
-            holder.evicted_at = None
-        elif holder.evicted_at is None:
-            holder.evicted_at = change.at
+            holder.stops_at = None
+        elif holder.stops_at is None:
+            holder.stops_at = change.at + change.job.stop_delay_milliseconds * 1000
         if change.is_true("Admitted"):
-            holder.needs_ready = self._tools.waits_for_pods_ready and not change.is_true("PodsReady")
+            is_ready = change.is_true("PodsReady") or change.is_true("Evicted")
+            holder.needs_ready = self._tools.waits_for_pods_ready and not is_ready
             if holder.ends_at is None:
                 holder.ends_at = change.at + change.job.duration_milliseconds * 1000
         self._decide(holder)
@@ -130,12 +144,12 @@ class _Driver:
             holder.timer.cancel()
             holder.timer = None
         now = self._tools.now()
-        if holder.evicted_at or holder.needs_ready or holder.is_over(now):
+        if holder.needs_ready or holder.is_over(now):
             holder.is_queued = True
             self._to_write.put_nowait(holder)
-        elif holder.ends_at:
+        elif holder.leaves_at:
             # uvloop's timers count whole milliseconds, and one that fires early has to be set again.
-            wait = (holder.ends_at - now) / SECOND + 0.001
+            wait = (holder.leaves_at - now) / SECOND + 0.001
             holder.timer = asyncio.get_running_loop().call_later(wait, self._decide, holder)
 
     async def run(self) -> None:
@@ -163,11 +177,11 @@ class _Driver:
         conditions = _Conditions(orjson.loads(holder.conditions), now)
         status: Json = {}
         due = None
-        if holder.evicted_at:
+        if holder.stops_at and holder.is_over(now):
             # All in one write: Kueue cannot take a reservation without an admission.
             conditions.acknowledge_eviction()
             status["admission"] = None
-            due = holder.evicted_at
+            due = holder.stops_at
         elif holder.is_over(now):
             conditions.put("Finished", "True", "Succeeded")
             due = holder.ends_at

@@ -24,6 +24,7 @@ FAMILIES: dict[Source, list[Family]] = {
         Family("go_memstats_heap_idle_bytes"),
         Family("go_memstats_heap_released_bytes"),
         Family("leader_election_master_status"),
+        Family("rest_client_requests_total", ("method",)),
         Family("kueue_build_info", ("git_version",)),
         Family("kueue_admission_attempts_total", ("result",)),
         Family("kueue_admission_attempt_duration_seconds", histogram=True),

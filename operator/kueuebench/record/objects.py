@@ -1,10 +1,11 @@
 """Reading the parts that Kubernetes objects have in common."""
 
+import re
 from datetime import datetime
 from functools import lru_cache
 
 from kueuebench.api.log import SECOND
-from kueuebench.api.names import RUN_LABEL, Json
+from kueuebench.api.names import RUN_LABEL, Json, run_prefix
 
 ABSENT: Json = {}
 
@@ -33,11 +34,22 @@ def owned_by_run(obj: Json, run_uid: str) -> bool:
     return False
 
 
+def is_labelled_for(obj: Json, run_uid: str) -> bool:
+    """In another namespace than the run's, this and the object's name stand for the owner reference."""
+    return bool(obj["metadata"].get("labels", ABSENT).get(RUN_LABEL) == run_uid)
+
+
 def workload_run(workload: Json) -> str | None:
-    """The run that a Workload is labelled with. A Job's labels reach its Workload only through the pod template."""
+    """The prefix of the run that a Workload is of.
+
+    A Job's labels reach its Workload only through the pod template, and a plain pod's not at all.
+    """
     template = (workload.get("spec", ABSENT).get("podSets") or [ABSENT])[0].get("template", ABSENT)
-    labels = (template.get("metadata", ABSENT).get("labels") or ABSENT, workload["metadata"].get("labels") or ABSENT)
-    return next((str(found[RUN_LABEL]) for found in labels if RUN_LABEL in found), None)
+    for labels in (template.get("metadata", ABSENT).get("labels"), workload["metadata"].get("labels")):
+        if labels and RUN_LABEL in labels:
+            return run_prefix(labels[RUN_LABEL])
+    named = re.match(r"kb-[0-9a-f]{12}(?=-)", (owner(workload, "Pod") or ABSENT).get("name", ""))
+    return named[0] if named else None
 
 
 def last_write(obj: Json) -> int | None:

@@ -1,25 +1,43 @@
 """A pod's transitions. Its times are those of the load's container, whatever has been injected beside it."""
 
-from kueuebench.api.names import LOAD_CONTAINER, Json
+from kueuebench.api import names
+from kueuebench.api.log import GATED
+from kueuebench.api.names import Json
 from kueuebench.record.objects import ABSENT, conditions, reported
 from kueuebench.record.state import MAX_MESSAGE, Change, Obstacle, PodState
 
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
-def _load_state(pod: Json) -> Json:
+def _load_state(change: Change) -> Json:
+    pod, request = change.obj, change.job.request
+    name = request.shape.template.container if request and request.shape.template else names.LOAD_CONTAINER
     statuses = pod.get("status", ABSENT).get("containerStatuses") or ()
-    return next((each.get("state", ABSENT) for each in statuses if each.get("name") == LOAD_CONTAINER), ABSENT)
+    return next((each.get("state", ABSENT) for each in statuses if each.get("name") == name), ABSENT)
 
 
 def _obstacle(pod: Json) -> Json:
     scheduled = conditions(pod).get("PodScheduled", ABSENT)
     if scheduled.get("status") == "False":
-        return scheduled
+        # The condition outlasts the gate, and a gate of Kueue's is no obstacle but the queue itself.
+        is_held_by_others = len(pod["spec"].get("schedulingGates") or ()) > len(_kueue_gates(pod))
+        return ABSENT if scheduled.get("reason") == "SchedulingGated" and not is_held_by_others else scheduled
     status = pod.get("status", ABSENT)
     containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
     waits = (container.get("state", ABSENT).get("waiting", ABSENT) for container in containers)
     return next((wait for wait in waits if wait.get("reason") not in _ORDINARY_WAITS), ABSENT)
+
+
+def _kueue_gates(pod: Json) -> list[str]:
+    gates = pod["spec"].get("schedulingGates") or ()
+    return [gate["name"] for gate in gates if gate["name"].startswith(f"{names.KUEUE_GROUP}/")]
+
+
+def _was_evicted(change: Change, state: PodState) -> bool:
+    """Kueue deletes a plain pod itself, and says why on it first."""
+    if names.MANAGED in change.obj["metadata"].get("labels", ABSENT):
+        return change.conditions.get("TerminationTarget", ABSENT).get("reason") not in (None, "WorkloadDeleted")
+    return state.evicted or change.job.is_evicted
 
 
 def _ending(change: Change, state: PodState, terminated: Json) -> str | None:
@@ -30,8 +48,10 @@ def _ending(change: Change, state: PodState, terminated: Json) -> str | None:
         return "OOMKilled"
     if phase not in ("Succeeded", "Failed") and not change.gone:
         return None
-    if is_deleted:
-        return "Evicted" if state.evicted or change.job.is_evicted else "Deleted"
+    # Kueue counts a group's pod that exits with 0 as done, and would delete one that was sent in its place.
+    is_done = phase == "Succeeded" and names.POD_GROUP_LABEL in change.obj["metadata"].get("labels", ABSENT)
+    if is_deleted and not is_done:
+        return "Evicted" if _was_evicted(change, state) else "Deleted"
     return "Succeeded" if phase == "Succeeded" else str(status.get("reason") or terminated.get("reason") or "Failed")
 
 
@@ -53,19 +73,24 @@ def track(change: Change) -> None:
     job, pod = change.job, change.obj
     name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
     where = {"pod": name, "node": node}
+    gates = _kueue_gates(pod)
     if job.pods is None:
         job.pods = {}
     if name not in job.pods:
-        job.pods[name] = PodState()
-        change.emit("pod_created", when=pod["metadata"].get("creationTimestamp"), pod=name)
+        job.pods[name] = PodState(is_gated=bool(gates))
+        reason = GATED if names.ADMISSION_GATE in gates else None
+        change.emit("pod_created", when=pod["metadata"].get("creationTimestamp"), reason=reason, pod=name)
     state = job.pods[name]
     if state.finished:
         return
+    if state.is_gated and not gates:
+        state.is_gated = False
+        change.emit("pod_ungated", pod=name)
     if node and not state.scheduled:
         state.scheduled = True
         change.emit("pod_scheduled", conditions(pod).get("PodScheduled", ABSENT), **where)
     _note_obstacle(change, state, where)
-    container = _load_state(pod)
+    container = _load_state(change)
     # The phase stays Running for a while after the exit. It counts only where the node tells nothing of containers.
     is_running = "running" in container if container else pod.get("status", ABSENT).get("phase") == "Running"
     if is_running and not state.running:
@@ -73,7 +98,7 @@ def track(change: Change) -> None:
         change.emit("pod_running", when=container.get("running", ABSENT).get("startedAt"), **where)
     terminated = container.get("terminated", ABSENT)
     if reason := _ending(change, state, terminated):
-        state.finished, state.obstacle = True, None
+        state.finished, state.ending, state.obstacle = True, reason, None
         job.oom_killed = job.oom_killed or reason == "OOMKilled"
         # A container that could not be started has no start time, or the epoch.
         if not state.running and reported(terminated.get("startedAt")):

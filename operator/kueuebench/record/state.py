@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kueuebench.api.log import Event, EventKind, Usage
 from kueuebench.api.names import Json
+from kueuebench.api.request import JobRequest
 from kueuebench.record.objects import ABSENT, conditions, reported
 
 MAX_MESSAGE = 500
@@ -22,6 +23,8 @@ class WorkloadState:
     evicted: bool = False
     waiting: str | None = None
     """Kueue's reason for not admitting it, once recorded."""
+    is_turned_away: bool = False
+    """Whether Kueue has looked at it, and found neither room nor anybody to preempt."""
     awaits_requeue: bool = False
     over: bool = False
 
@@ -43,7 +46,10 @@ class PodState:
     """What keeps it from starting now."""
     evicted: bool = False
     """Set when its Job loses its quota. The Job may be running again before this pod has stopped."""
+    is_gated: bool = False
+    """Whether it has one of Kueue's scheduling gates."""
     finished: bool = False
+    ending: str | None = None
 
 
 @dataclass(slots=True)
@@ -65,6 +71,19 @@ class JobState:
     oom_killed: bool = False
     workload: WorkloadState | None = None
     pods: dict[str, PodState] | None = None
+    request: JobRequest | None = None
+
+    @property
+    def is_background(self) -> bool:
+        return self.request is not None and self.request.is_background
+
+    @property
+    def stop_delay_milliseconds(self) -> int:
+        return (self.request.shape.stop_delay_milliseconds or 0) if self.request else 0
+
+    @property
+    def holds_quota(self) -> bool:
+        return not self.ended and self.workload is not None and self.workload.reserved and not self.workload.evicted
 
     @property
     def running_pods(self) -> int:
@@ -118,6 +137,25 @@ class Change:
 
     def is_true(self, condition: str) -> bool:
         return condition in self.true
+
+    def follow_suspension(self) -> None:
+        """For a kind that Kueue holds by `spec.suspend`."""
+        suspended = bool(self.obj["spec"].get("suspend"))
+        if suspended != self.job.suspended:
+            self.job.suspended = suspended
+            self.emit("job_suspended" if suspended else "job_resumed")
+
+    def follow_ending(self, succeeded: str) -> None:
+        """For a kind that ends with this condition, or with Failed."""
+        if self.job.ended:
+            return
+        if self.is_true(succeeded):
+            self.emit("completed", self.conditions[succeeded])
+        elif self.is_true("Failed"):
+            failed = self.conditions["Failed"]
+            self.emit(
+                "failed", failed, explain=True, reason="OOMKilled" if self.job.oom_killed else failed.get("reason")
+            )
 
     def emit(
         self, kind: EventKind, condition: Json = ABSENT, *, when: str | None = None, explain: bool = False, **more: Any

@@ -36,6 +36,10 @@ class Tracker:
         self.admitted = 0
         self.ended = 0
         self.ended_by_wave: Counter[int] = Counter()
+        self.ended_by_stream: Counter[int] = Counter()
+        self.awaited_sent = 0
+        self.awaited_ended = 0
+        """These two leave out the background."""
         self.has_failures = False
         self.last_progress = 0
         self._run_uid = run_uid
@@ -61,6 +65,9 @@ class Tracker:
             job.completed = kind == "completed"
             self.ended += 1
             self.ended_by_wave[job.wave] += 1
+            if job.request:
+                self.ended_by_stream[job.request.stream] += 1
+            self.awaited_ended += not job.is_background
             self.has_failures = self.has_failures or not job.completed
         elif kind == "pod_blocked" and event.node:
             self.blocked[job.name] = job
@@ -80,7 +87,8 @@ class Tracker:
             request.priority,
             request.wave,
             suspended=request.local_queue is not None,
-            duration_milliseconds=request.shape.duration_milliseconds,
+            duration_milliseconds=request.shape.longest_milliseconds,
+            request=request,
         )
         self.submitted(job, at, request.due_at, request)
 
@@ -88,6 +96,7 @@ class Tracker:
         self.jobs[job.name] = job
         self.unsettled[job.name] = job
         self.sent += 1
+        self.awaited_sent += not job.is_background
         event = Event(
             "submitted",
             at,
@@ -99,13 +108,13 @@ class Tracker:
             namespace=request.namespace if request else None,
             local_queue=request.local_queue if request else None,
             pod_sets=request.pod_sets if request else None,
-            duration_milliseconds=request.shape.duration_milliseconds if request else None,
+            duration_milliseconds=request.shape.known_duration if request else None,
         )
         self._emit(event)
 
     def accepted(self, created: Json, at: int) -> None:
         metadata = created["metadata"]
-        job = self.jobs.get(metadata["name"])
+        job = self.jobs.get(self.kind.name_of_job(metadata))
         if job is None:  # the reply took so long that the job is forgotten
             return
         job.uid = metadata["uid"]
@@ -124,15 +133,21 @@ class Tracker:
 
     def _job_of(self, plural: str, obj: Json) -> JobState | None:
         metadata = obj["metadata"]
-        if plural != self.kind.resource.plural:
-            reference = self.kind.job_of(metadata)
-        elif objects.owned_by_run(obj, self._run_uid):
-            reference = metadata
-        else:
+        is_sent = plural == self.kind.resource.plural
+        reference = metadata if is_sent else self.kind.job_of(metadata)
+        if reference is None:
             return None
-        job = self.jobs.get(reference["name"]) if reference else None
+        job = self.jobs.get(self.kind.name_of_job(metadata) if is_sent else reference["name"])
+        if job is None:
+            return None
+        request = job.request
+        if request and metadata.get("namespace", request.namespace) != request.namespace:
+            return None
+        # Abroad there is no owner, and the watch has selected by the run's label.
+        if is_sent and not (request and request.is_abroad) and not objects.owned_by_run(obj, self._run_uid):
+            return None
         # A watch can deliver a job's Workload before the create request's reply has given us the job's UID.
-        if job is None or reference is None or job.uid not in (None, reference["uid"]):
+        if not self.kind.is_replaced and job.uid not in (None, reference.get("uid", job.uid)):
             return None
         return job
 
@@ -149,18 +164,20 @@ class Tracker:
             pods.track(change)
         if plural == self.kind.resource.plural:
             self.kind.track(change)
-            if gone:
+            if gone and not self.kind.is_replaced:
                 change.emit("deleted", reason="DeletedByOthers")
         if not gone and not _FRESH.isdisjoint(change.emitted):
             self._note_delay(obj, at)
         self._note_settling(job)
         return change
 
-    def relisted(self, plural: str, uids: set[str], began: int, at: int) -> None:
-        """After a gap in a watch, a list that was asked for at `began` had just these objects."""
-        if plural != self.kind.resource.plural:
+    def relisted(self, plural: str, uids: set[str], began: int, at: int, namespace: str | None = None) -> None:
+        """After a gap in a watch, a list of the namespace that was asked for at `began` had just these objects."""
+        if plural != self.kind.resource.plural or self.kind.is_replaced:
             return
         for job in list(self.unsettled.values()):
+            if job.request and namespace not in (None, job.request.namespace):
+                continue
             was_there = job.accepted_at is not None and job.accepted_at < began
             if was_there and not job.ended and job.uid not in uids:
                 Change(job, {"metadata": {}}, True, at, self._emit).emit("deleted", reason="DeletedByOthers")

@@ -11,6 +11,8 @@ from kueuebench.record.objects import ABSENT
 from kueuebench.record.state import Change, WorkloadState
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")
+# Kueue's words for a Workload that it has yet to look at, is making room for, or will try again at once.
+_NOT_FINAL = re.compile(r"PendingEvaluation|[Pp]reempt|PodsReady|no longer fits")
 _amount = lru_cache(maxsize=1024)(units.amount)
 
 
@@ -71,7 +73,9 @@ def _release(change: Change, state: WorkloadState, found: dict[str, Json], activ
     if "Finished" in change.true:
         change.emit("quota_released", found["Finished"], reason="Finished", usage=state.usage)
     elif change.gone or not active:
-        change.emit("quota_released", reason="Deleted" if change.gone else "Deactivated", usage=state.usage)
+        # A plain pod's Workload may go before Kueue has written that it holds nothing.
+        gone = "Evicted" if state.evicted and active else "Deleted"
+        change.emit("quota_released", reason=gone if change.gone else "Deactivated", usage=state.usage)
     elif not state.reserved:
         change.emit("quota_released", found.get("QuotaReserved", ABSENT), reason="Evicted", usage=state.usage)
     else:
@@ -113,8 +117,12 @@ def track(change: Change, names: Mapping[str, str]) -> None:
     _admission(change, state, found)
     _eviction(change, state, found, names)
     _release(change, state, found, active)
+    state.is_turned_away = False
     if active and not (state.reserved or state.over or finished or change.gone):
         _waiting(change, state, found)
+        said = found.get("QuotaReserved")
+        if said and not state.evicted:
+            state.is_turned_away = not _NOT_FINAL.search(f"{said.get('reason')} {said.get('message')}")
     if change.gone and not (state.over or finished):
         change.emit("workload_deleted")
     state.over = state.over or finished or change.gone

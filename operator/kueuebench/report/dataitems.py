@@ -14,6 +14,7 @@ from kueuebench.report.latencies import Latencies
 # The pod phases go by the names that those tools know.
 _LATENCIES = {
     "admissionLatency": "admission_latency",
+    "startLatency": "start_latency",
     "queueWait": "queue_wait",
     "turnaround": "turnaround",
     "overhead": "overhead",

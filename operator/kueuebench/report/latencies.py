@@ -18,7 +18,7 @@ def of(source: Source) -> Latencies:
                 continue
             for job_class, distribution in by_class.items():
                 values = list(distribution)
-                figures[name] += values
+                figures[name] += [] if job_class in counted.step.unmeasured else values
                 figures[f"{name}/{job_class}"] += values
     for figures in found.values():
         for values in figures.values():

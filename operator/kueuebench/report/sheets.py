@@ -34,7 +34,14 @@ def results(record: RunRecord) -> bytes:
     return sheet.getvalue().encode()
 
 
+def _spelled(requests: list[tuple[str, int]] | None) -> str | None:
+    return None if requests is None else " ".join(f"{resource}={amount}" for resource, amount in requests)
+
+
 def jobs(table: pa.Table) -> bytes:
+    if "requests" in table.column_names:
+        spelled = pa.array(map(_spelled, table["requests"].to_pylist()), pa.string())
+        table = table.set_column(table.column_names.index("requests"), "requests", spelled)
     for position, field in enumerate(table.schema):
         if pa.types.is_string(field.type):
             column = pc.replace_substring_regex(table[position], pattern=text.UNPRINTABLE, replacement="\ufffd")

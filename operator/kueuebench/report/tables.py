@@ -16,6 +16,8 @@ _JOBS = {
     "peakPending": "Peak pending",
     "admissionLatency.p50": "Admission p50",
     "admissionLatency.p95": "Admission p95",
+    "startLatency.p95": "Start p95",
+    "gateRemoval.p95": "Gate removal p95",
     "turnaround.p95": "Turnaround p95",
     "overhead.p50": "Overhead p50",
     "completedPerHour": "Jobs per hour",
@@ -34,10 +36,15 @@ _CLASSES = {
     "admissionLatency.p50": "Admission p50",
     "admissionLatency.p95": "Admission p95",
     "meanLastAdmission": "Mean last admission",
+    "startLatency.p95": "Start p95",
     "turnaround.p95": "Turnaround p95",
+    "share": "Share",
+    "shareDue": "Share due",
 }
 _PREEMPTION = {
     "preemptions": "Preemptions",
+    "netQuotaUtilisation": "Quota used, net",
+    "timeToReclaim.p95": "Time to reclaim p95",
     "preemptionCost.timeToFreeQuota.p95": "Time to free quota p95",
     "preemptionCost.timeToStop.p95": "Time to stop p95",
     "preemptionCost.timeToReadmit.p50": "Time to re-admit p50",
@@ -59,6 +66,7 @@ _PODS = {
 _CONTROL_PLANE = {
     "controlPlane.kueueCpu": "Kueue CPU",
     "controlPlane.kueuePeakMemory": "Kueue memory",
+    "controlPlane.kueueWritesPerAdmission": "Writes per admission",
     "controlPlane.kueueRestarts": "Restarts",
     "controlPlane.apiserverP95": "apiserver p95",
     "controlPlane.apiserverReferenceP95": "Reference p95",
@@ -115,6 +123,38 @@ def _capacity(record: RunRecord) -> Table:
     return Table("Capacity", ["Scenario", "Highest rate that passed", "Lowest rate that failed"], rows, 1)
 
 
+def _class_title(result: Result, entry: ClassResult) -> str:
+    return entry.name + " (background)" * bool(entry.background) + " (partial)" * bool(result.partial)
+
+
+def _percent(basis_points: int | None) -> str:
+    return ABSENT if basis_points is None else f"{basis_points / 100:.0f}%"
+
+
+def _quota_use(results: list[Result]) -> Table:
+    """Only where there is more to tell than the utilisation does: several queues or flavors, or a cohort."""
+    rows = []
+    for result in results:
+        uses = [(queue, use) for queue in result.queues or [] for use in queue.resources]
+        if len({(queue.name, use.flavor) for queue, use in uses}) == 1 and uses[0][1].borrowed is None:
+            continue
+        for queue, use in uses:
+            amounts = [use.nominal, use.used, use.peak_used, use.borrowed or ABSENT, use.lent or ABSENT]
+            of_queue = [ABSENT] * 3
+            if use.resource == result.scarcest_resource:
+                reclaim = units.show_ms(queue.time_to_reclaim.max_milliseconds) if queue.time_to_reclaim else ABSENT
+                of_queue = [
+                    reclaim,
+                    *map(_percent, (queue.borrowed_share_basis_points, queue.weight_share_basis_points)),
+                ]
+            rows.append(
+                [result.scenario, queue.name, use.flavor, use.resource, f"{result.count:,}", *amounts, *of_queue]
+            )
+    headings = ["Scenario", "ClusterQueue", "Flavor", "Resource", "Count", "Nominal", "Mean used", "Peak used"]
+    headings += ["Mean borrowed", "Mean lent", "Longest reclaim", "Of the borrowing", "Of the weights"]
+    return Table("By queue", headings, rows, 4)
+
+
 def results(record: RunRecord) -> list[Table]:
     every = record.results
     found = [
@@ -127,12 +167,9 @@ def results(record: RunRecord) -> list[Table]:
             "By class",
             ["Scenario", "Class", "Count", "Completed"],
             _CLASSES,
-            [
-                ([r.scenario, c.name + " (partial)" * bool(r.partial), f"{r.count:,}", _done(c)], c)
-                for r in every
-                for c in r.classes or []
-            ],
+            [([r.scenario, _class_title(r, c), f"{r.count:,}", _done(c)], c) for r in every for c in r.classes or []],
         ),
+        _quota_use(every),
         _table("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
         _table("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),
         _table("Control plane", _KEY, _CONTROL_PLANE, [(_key(r, control_plane=True), r) for r in every]),

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kueuebench.api import names
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import KUEUE_GROUP, Json
 from kueuebench.kube import kueue_versions
-from kueuebench.sandbox import install, kueue_log, objects
+from kueuebench.sandbox import install, jobset, kueue_log, objects
 from kueuebench.sandbox.cache import Say
-from kueuebench.sandbox.folder import DEFAULT_NODES, DEFAULT_QPS, KueueState, Options, check_delay
+from kueuebench.sandbox.folder import DEFAULT_NODES, DEFAULT_QPS, JOBSET, STAND_IN, KueueState, Options, check_delay
 from kueuebench.sandbox.install import Programs
 from kueuebench.sandbox.release import Release
 from kueuebench.setups import nodes, reading, rules, schema
@@ -37,6 +37,13 @@ class Blueprint:
     entries: list[Entry]
     """All but the nodes, in the order of their creation, and as the apiserver is sent them."""
     nodes: list[Json]
+    jobset_manifests: jobset.Manifests | None = None
+
+    @property
+    def further_ports(self) -> list[str]:
+        """Of the components that only some set-ups have."""
+        ports = [STAND_IN] if self.has_admission_checks else []
+        return [*ports, JOBSET, jobset.WEBHOOK_PORT] if self.jobset_manifests else ports
 
     @property
     def has_admission_checks(self) -> bool:
@@ -171,4 +178,9 @@ def draw(options: Options, given: Setup, say: Say) -> Blueprint:
     state = KueueState(
         version=None if binary else version, api_version=release.api_version, configuration=configuration
     )
-    return Blueprint(options, given, setup, programs, release, state, entries, made)
+    of_jobset = None
+    if jobset.is_enabled(configuration):
+        controller, jobset_manifests = install.jobset(say)
+        programs = replace(programs, jobset=controller)
+        of_jobset = jobset.Manifests.read(jobset_manifests)
+    return Blueprint(options, given, setup, programs, release, state, entries, made, of_jobset)

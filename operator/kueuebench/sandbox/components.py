@@ -4,9 +4,9 @@ import os
 import sys
 
 from kueuebench.api.names import Json
-from kueuebench.sandbox import generated, kueue, stages
+from kueuebench.sandbox import generated, jobset, kueue, stages
 from kueuebench.sandbox.cache import Say
-from kueuebench.sandbox.folder import LOOPBACK, STAND_IN, Folder, State
+from kueuebench.sandbox.folder import JOBSET, LOOPBACK, STAND_IN, Folder, State
 
 CLIENT_QPS = 2000
 CONTROLLERS = (
@@ -22,6 +22,8 @@ def write_config(name: str, folder: Folder, state: State, say: Say) -> None:
     path = folder.config / f"{name}.yaml"
     if name == "kueue":
         generated.update(folder, path, [kueue.configuration(folder, state)], say, kueue.FIXED_FIELDS)
+    elif name == JOBSET:
+        generated.update(folder, path, [jobset.configuration(folder, state)], say)
     elif name == "nodes":
         generated.update(folder, path, stages.documents(slow=state.options.slow_nodes), say)
     elif name == "scheduler" or name in state.extra_schedulers:
@@ -46,6 +48,7 @@ def _stock(name: str, folder: Folder, state: State) -> list[str]:
         "nodes": _nodes,
         "operator": _operator,
         STAND_IN: _stand_in,
+        JOBSET: _jobset,
     }
     return builders[name](folder, state)
 
@@ -159,6 +162,10 @@ def _kueue(_: Folder, state: State) -> list[str]:
         "--zap-log-level=2",
         "--config=config/kueue.yaml",
     ]
+
+
+def _jobset(_: Folder, state: State) -> list[str]:
+    return [str(state.programs.jobset), f"--kubeconfig=config/{JOBSET}.kubeconfig", f"--config=config/{JOBSET}.yaml"]
 
 
 def _nodes(_: Folder, state: State) -> list[str]:

@@ -14,7 +14,7 @@ from kueuebench.sandbox import blueprint, cache, components, credentials, instal
 from kueuebench.sandbox.blueprint import Blueprint
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError
-from kueuebench.sandbox.folder import COMPONENTS, PORTS, STAND_IN, TENANTS, Flags, Folder, Options, State, write
+from kueuebench.sandbox.folder import COMPONENTS, PORTS, TENANTS, Flags, Folder, Options, State, write
 from kueuebench.sandbox.processes import GRACE_SECONDS, Processes
 from kueuebench.sandbox.startup import Startup
 from kueuebench.setups import reading
@@ -188,7 +188,7 @@ class Sandbox:
         self._folder.require_ours_or_empty()
         # An `up` that was killed outright may have left some.
         self._stop(self._processes.names(), grace=0)
-        with ports.reserved([*PORTS, *[STAND_IN] * drawn.has_admission_checks]) as picked:
+        with ports.reserved([*PORTS, *drawn.further_ports]) as picked:
             state = State(
                 options=drawn.options,
                 options_before=self.options,
@@ -237,7 +237,7 @@ class Sandbox:
             )
         say("The sandbox is already up")
         with self._starting(state, say) as startup:
-            for name in [*COMPONENTS, *[STAND_IN] * (STAND_IN in state.ports)]:
+            for name in state.own_components:
                 if not self._processes.pid(name) and (name != "operator" or options.operator):
                     say(f"Starting {name}, which was not running")
                     startup.component(name)

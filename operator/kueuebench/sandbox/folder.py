@@ -23,6 +23,7 @@ PLATFORM = "platform"
 COMPONENTS = ("etcd", "apiserver", "controller-manager", "scheduler", "kueue", "nodes", "operator")
 PORTS = (*COMPONENTS, "etcd-peer", "kueue-webhook", "kueue-metrics", "kueue-pprof")
 STAND_IN = "admission-checks"
+JOBSET = "jobset"
 DEFAULT_NODES = 20
 DEFAULT_QPS = 1000
 MAX_QPS = 1_000_000
@@ -117,14 +118,19 @@ class State(BaseModel):
     """By component name."""
 
     @property
+    def own_components(self) -> list[str]:
+        """Those that `up` starts: the usual ones, and those that the set-up calls for."""
+        return [*COMPONENTS, *(name for name in (STAND_IN, JOBSET) if name in self.ports)]
+
+    @property
     def components(self) -> list[str]:
-        return [*COMPONENTS, *[STAND_IN] * (STAND_IN in self.ports), *self.extra_apiservers, *self.extra_schedulers]
+        return [*self.own_components, *self.extra_apiservers, *self.extra_schedulers]
 
     def address(self, port: str) -> str:
         return f"{LOOPBACK}:{self.ports[port]}"
 
     def url(self, port: str) -> str:
-        scheme = "http" if port in ("kueue", "kueue-pprof", "nodes", "operator", STAND_IN) else "https"
+        scheme = "http" if port in ("kueue", "kueue-pprof", "nodes", "operator", STAND_IN, JOBSET) else "https"
         return f"{scheme}://{self.address(port)}"
 
 

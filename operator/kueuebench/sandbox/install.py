@@ -51,6 +51,7 @@ class GoCommand:
 KUEUE = GoCommand("kueue", "kueue", "sigs.k8s.io/kueue", "/cmd/kueue", 270, "sigs.k8s.io/kueue/pkg/version.GitVersion")
 ETCD = GoCommand("etcd", "etcd", "go.etcd.io/etcd/server/v3", "", 30)
 KWOK = GoCommand("kwok", "kwok", "sigs.k8s.io/kwok", "/cmd/kwok", 90)
+JOBSET = GoCommand("jobset", "jobset", "sigs.k8s.io/jobset", "", 120)
 PERF_RUNNER = GoCommand("perf-runner", "kueue", "sigs.k8s.io/kueue", "/test/performance/scheduler/runner", 15)
 
 
@@ -63,6 +64,7 @@ class Programs:
     kueue: Path
     kueue_manifests: Path
     kwok: Path
+    jobset: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,16 @@ def conda_tool(package: str, binary: str, say: Say = silent) -> Path:
 def perf_runner(say: Say = silent) -> PerfRunner:
     """Kueue's own performance runner. `up` does not need it, so it is built on first use."""
     return PerfRunner(_built(PERF_RUNNER, say), module_folder(KUEUE, say))
+
+
+def jobset(say: Say) -> tuple[Path, Path]:
+    """JobSet's controller, and the manifests of its release."""
+
+    def fill(partial: Path) -> None:
+        _kustomize(f"JobSet {JOBSET.version}", module_folder(JOBSET, say), partial, say)
+
+    _announce([JOBSET], say)
+    return _built(JOBSET, say), cache.entry(f"jobset-release-{JOBSET.version}", fill, say) / MANIFESTS
 
 
 def go(say: Say = silent) -> Path:
@@ -192,13 +204,17 @@ def _release_folder(version: str, say: Say) -> Path:
         return Path(_run(doing, [go(say), "list", "-m", "-f", "{{.Dir}}", module], say, Path(outside), fix)[-1])
 
 
+def _kustomize(release: str, module: Path, output: Path, say: Say) -> None:
+    kubectl = conda_tool(_KUBERNETES_CLIENT, "kubectl", say)
+    line: list[str | Path] = [kubectl, "kustomize", module / "config" / "default", "-o", output / MANIFESTS]
+    _run(f"Making the manifests of {release}", line, say)
+
+
 def kueue_manifests(version: str, say: Say) -> Path:
     """The manifests.yaml of a release, made from its source as the release's own is."""
 
     def fill(partial: Path) -> None:
-        source = _release_folder(version, say) / "config" / "default"
-        kubectl = conda_tool(_KUBERNETES_CLIENT, "kubectl", say)
-        _run(f"Making the manifests of Kueue {version}", [kubectl, "kustomize", source, "-o", partial / MANIFESTS], say)
+        _kustomize(f"Kueue {version}", _release_folder(version, say), partial, say)
 
     return cache.entry(f"kueue-release-{version}", fill, say) / MANIFESTS
 

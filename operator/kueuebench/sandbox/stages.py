@@ -3,7 +3,7 @@
 KWOK picks at random among the Stages that match, so the selectors exclude each other.
 """
 
-from kueuebench.api.names import DURATION_ANNOTATION, GROUP, Json
+from kueuebench.api.names import DURATION_ANNOTATION, GROUP, STOP_DELAY_ANNOTATION, Json
 from kueuebench.sandbox.folder import LOOPBACK
 
 SIMULATE_ANNOTATION = f"{GROUP}/simulate"
@@ -18,6 +18,7 @@ STOP_MS = 3000
 # Selectors are jq.
 _ASKED = f'.metadata.annotations["{SIMULATE_ANNOTATION}"]'
 _DURATION = f'.metadata.annotations["{DURATION_ANNOTATION}"]'
+_STOP_DELAY = f'.metadata.annotations["{STOP_DELAY_ANNOTATION}"]'
 _LIVE = ".metadata.deletionTimestamp == null"
 _PENDING = f'{_LIVE} and .status.phase == "Pending"'
 _RUNNING = f'{_LIVE} and .status.phase == "Running"'
@@ -33,7 +34,9 @@ _STARVED = f"any(.spec.containers[].resources.limits.memory // empty | {_BYTES};
 _ERROR = f'({_ASKED} == "Error")'
 _OOM = f'({_ASKED} == "OOMKilled" or {_STARVED})'
 _SUCCEEDS = f"{_DURATION} != null and ({_ERROR} or {_NO_IMAGE} or {_OOM} | not)"
-_STOPPING = f"({_LIVE} or {_ENDED}) | not"
+_DELETED = f"(({_LIVE} or {_ENDED}) | not)"
+_IS_SLOW_TO_STOP = f'({_STOP_DELAY} != null and .status.phase == "Running")'
+_STOPPING = f"{_DELETED} and ({_IS_SLOW_TO_STOP} | not)"
 
 # Patches are Go templates of the status.
 _NODE_READY = f"""
@@ -196,6 +199,12 @@ def documents(*, slow: bool = False) -> list[Json]:
         {"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokConfiguration", "options": options},
         _stage("node-join", 'any(.status.conditions[]?; .type == "Ready") | not', _patch(_NODE_READY), kind="Node"),
         *(_slow_life() if slow else _prompt_life()),
+        _stage(
+            "pod-stops-late",
+            f"{_DELETED} and {_IS_SLOW_TO_STOP}",
+            _patch(_ended("Error", 137)),
+            delay={"durationFrom": _after(_STOP_DELAY)},
+        ),
         _stage(
             "pod-pull-fails",
             f"{_PENDING} and {_WAITING} == null and {_NO_IMAGE}",

@@ -9,12 +9,12 @@ from http import HTTPStatus
 from kueuebench.api import crd, names
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.sandbox import components, credentials, generated, kueue, kueue_log, objects
+from kueuebench.sandbox import components, credentials, generated, jobset, kueue, kueue_log, objects
 from kueuebench.sandbox.blueprint import Blueprint
 from kueuebench.sandbox.cache import Say, silent
 from kueuebench.sandbox.client import Client, RequestError, collection
 from kueuebench.sandbox.contents import Contents
-from kueuebench.sandbox.folder import STAND_IN, TENANTS, Folder, State
+from kueuebench.sandbox.folder import JOBSET, STAND_IN, TENANTS, Folder, State
 from kueuebench.sandbox.processes import Processes
 
 PATIENCE_SECONDS = 120.0
@@ -44,7 +44,9 @@ class Startup:
         self._say("Installing the CRDs and roles")
         self._install(blueprint, contents)
         self._say(f"Starting the controllers, the scheduler, Kueue and {len(blueprint.nodes)} simulated nodes")
-        together = ("kueue", "controller-manager", "scheduler", "nodes")
+        together = ["kueue", "controller-manager", "scheduler", "nodes"]
+        if blueprint.jobset_manifests:
+            together.append(JOBSET)
         for name in together:
             self._launch(name)
         self._wait("apiserver", "take the nodes", contents.add_nodes)
@@ -145,10 +147,25 @@ class Startup:
         ]
         others = [*objects.namespaces(url), *blueprint.release.access, kueue.certificate(folder), *objects.access(url)]
         runners = [item for namespace in blueprint.given.queue_namespaces for item in objects.runner(namespace, url)]
+        of_jobset = blueprint.jobset_manifests
+        if of_jobset:
+            definitions += of_jobset.definitions
+            others += [*of_jobset.access, *of_jobset.webhooks_calling(folder, self._state)]
+        else:
+            self._wait("apiserver", "drop JobSet's webhooks", self._drop_jobset_webhooks)
         self._wait("apiserver", "take the namespaces", contents.add_namespaces)
         self._wait("apiserver", "take the CRDs and roles", partial(self._apply, definitions + others + runners))
         self._wait("apiserver", "serve the CRDs", partial(self._served, definitions))
-        self._wait("apiserver", "issue the operator's token", self._issue_operator_token)
+        for_operator = partial(self._issue_token, "operator", names.SYSTEM_NAMESPACE, names.OPERATOR)
+        self._wait("apiserver", "issue the operator's token", for_operator)
+        if of_jobset:
+            for_jobset = partial(self._issue_token, JOBSET, jobset.NAMESPACE, jobset.ACCOUNT)
+            self._wait("apiserver", "issue JobSet's token", for_jobset)
+
+    def _drop_jobset_webhooks(self) -> bool:
+        for path in jobset.webhook_paths():
+            self._client.delete(path)
+        return True
 
     def _follow_configuration(self) -> bool:
         """The user may have edited it. Their changes to the webhooks stay as long as the same ones are wanted."""
@@ -174,12 +191,12 @@ class Startup:
             if version["served"]
         )
 
-    def _issue_operator_token(self) -> bool:
-        path = f"/api/v1/namespaces/{names.SYSTEM_NAMESPACE}/serviceaccounts/{names.OPERATOR}/token"
+    def _issue_token(self, component: str, namespace: str, account: str) -> bool:
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         request = {"spec": {"expirationSeconds": int(credentials.LIFETIME.total_seconds())}}
         token = self._client.call("POST", path, request)["status"]["token"]
-        file = self._folder.kubeconfig_of("operator")
-        config = credentials.kubeconfig(self._folder, self._state, names.OPERATOR, token, names.SYSTEM_NAMESPACE)
+        file = self._folder.kubeconfig_of(component)
+        config = credentials.kubeconfig(self._folder, self._state, account, token, namespace)
         generated.update(self._folder, file, [config], self._say)
         return True
 

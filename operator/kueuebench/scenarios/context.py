@@ -3,20 +3,19 @@
 from collections.abc import Hashable
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
-from kueuebench.api import units
+from kueuebench.api import names, units
 from kueuebench.api.job import JobSpec
 from kueuebench.api.plan import DIRECT, KUEUE, Batch, Shape, Step
+from kueuebench.api.queue_specs import read_queues
 from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.quota import UNLIMITED, Ledger
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
 from kueuebench.api.settings import PodSettings
-from kueuebench.scenarios import temporary
-from kueuebench.scenarios.limits import allows_priority_class
+from kueuebench.scenarios import podgroups, temporary, topology
 from kueuebench.scenarios.nodes import Flavor
 from kueuebench.scenarios.outline import Outline
+from kueuebench.scenarios.shapes import ShapeMaker
 from kueuebench.scenarios.site import ClusterSnapshot, RefusedError
 
 DEFAULT_CLASS = "default"
@@ -30,8 +29,12 @@ class Context(Outline):
         super().__init__(spec, scenario, site.limits)
         self.site = site
         self.run_uid = run_uid
-        self.temporary_queues = temporary.queues(run_uid, scenario)
-        self.queues = site.queues.merged(self.temporary_queues)
+        made = temporary.specs(run_uid, scenario, site.namespace)
+        self.temporary_queues = read_queues(made)
+        self._temporary_flavors = {
+            name: Flavor.read(spec, made.topologies) for name, spec in made.resource_flavors.items()
+        }
+        self.queues = site.all_queues.merged(self.temporary_queues)
         self.notes: list[str] = []
         self._default_queue = scenario.queues[0].name if scenario.queues else spec.queue_name or ""
         self._temporary_names = {
@@ -39,6 +42,7 @@ class Context(Outline):
         }
         self._temporary_ledger = Ledger(self.temporary_queues)
         self._slots: dict[Hashable, int] = {}
+        self._placeable: set[Hashable] = set()
 
     def refuse(self, reason: str, message: str) -> RefusedError:
         return RefusedError(reason, f"scenario {self.scenario.name}: {message}")
@@ -46,17 +50,27 @@ class Context(Outline):
     def note(self, message: str) -> None:
         self.notes.append(f"scenario {self.scenario.name}: {message}")
 
-    def local_queue(self, name: str | None = None) -> str:
-        """The LocalQueue that the spec means by this name, which must be able to admit."""
+    def site_of(self, local_queue: str | None) -> ClusterSnapshot:
+        """The cluster as the queue's own namespace finds it, with that namespace's limits."""
+        return self.site.of(names.queue_namespace(local_queue or ""))
+
+    def flavor(self, name: str) -> Flavor:
+        return self._temporary_flavors.get(name) or self.site.flavor(name)
+
+    def local_queue(self, name: str | None = None, namespace: str | None = None) -> str:
+        """The key of the LocalQueue that the spec means by this name, which must be able to admit."""
         name = name or self._default_queue
+        abroad = None if namespace == self.site.namespace else namespace
         if name in self._temporary_names:
-            return self._temporary_names[name]
-        where = f"namespace {self.site.namespace}"
-        if name not in self.site.queues.local_queues:
-            known = ", ".join(sorted(self.site.queues.local_queues)[:10])
+            return names.queue_key(abroad, self._temporary_names[name])
+        site = self.site.of(abroad)
+        key = names.queue_key(abroad, name)
+        where = f"namespace {site.namespace}"
+        if key not in site.queues.local_queues:
+            known = ", ".join(sorted(map(names.queue_name, site.queues.local_queues))[:10])
             fix = f"use one of: {known}" if known else "ask the platform team for one (manifests/tenant has an example)"
             raise RefusedError("LocalQueueMissing", f"LocalQueue {name} does not exist in {where}; {fix}")
-        cluster_queue = self.queues.local_queues[name]
+        cluster_queue = self.queues.local_queues[key]
         if cluster_queue in self.site.dispatching:
             raise RefusedError(
                 "MultiKueueUnsupported",
@@ -64,13 +78,13 @@ class Context(Outline):
                 "clusters by MultiKueue, where their pods cannot be watched; use a queue that runs them here, "
                 "or run the benchmark in a worker cluster",
             )
-        if name in self.site.inactive or cluster_queue not in self.queues.cluster_queues:
+        if key in site.inactive or cluster_queue not in self.queues.cluster_queues:
             raise RefusedError(
                 "LocalQueueInactive",
-                f"LocalQueue {name} in {where} is not active ({self.site.inactive.get(name, 'no ClusterQueue')}); "
+                f"LocalQueue {name} in {where} is not active ({site.inactive.get(key, 'no ClusterQueue')}); "
                 f"it and ClusterQueue {cluster_queue} must exist with their flavors, and have no stopPolicy",
             )
-        return name
+        return key
 
     def cluster_queue(self, local_queue: str) -> ClusterQueue:
         return self.queues.cluster_queues[self.queues.local_queues[local_queue]]
@@ -80,73 +94,31 @@ class Context(Outline):
         return self._temporary_ledger if cluster_queue in self.temporary_queues.cluster_queues else self.site.ledger
 
     def shape(self, local_queue: str, override: JobSpec | None = None) -> Shape:
-        stated = self.stated.overridden_by(override)
-        job = self.profile.job.overridden_by(stated)
-        sizes = {"cpu": "cpu", "memory": "memory", "ephemeral-storage": "ephemeral_storage"}
-        # Kueue never admits a request that the queue has no quota for, so the profile's defaults give way.
-        requests = {
-            resource: units.amount(resource, getattr(job, attribute))
-            for resource, attribute in sizes.items()
-            if getattr(stated, attribute) is not None or self.cluster_queue(local_queue).covers(resource)
-        }
-        for resource, text in (job.extended_resources or {}).items():
-            if resource in (*sizes, "pods") or units.quantity(text).denominator != 1:
-                raise self.refuse(
-                    "InvalidSpec",
-                    "job.extendedResources takes whole units of resources other than cpu, "
-                    f"memory, ephemeral-storage and pods, not {resource}: {text}",
-                )
-            requests[resource] = units.amount(resource, text)
-        pods = job.pods or 1
-        for resource, amount in requests.items():
-            if amount * pods > units.MAX_STORED:
-                field = to_camel(sizes[resource]) if resource in sizes else f"extendedResources.{resource}"
-                raise self.refuse("InvalidSpec", f"job.{field} times job.pods is more than Kueue can count; lower it")
-        if 0 < requests.get("memory", 0) < 2**16:
-            raise self.refuse("InvalidSpec", f"job.memory is {requests['memory']} bytes; add a unit, as in 256Mi")
-        priority_class, priority = self._priority(job.priority_class_name)
-        load = job.load or "sleep"
-        duration = units.milliseconds(job.duration or "0s")
-        if load == "stress":  # stress-ng counts whole seconds
-            duration += -duration % 1000
-        shape = Shape(
-            requests={resource: amount for resource, amount in requests.items() if amount},
-            pods=pods,
-            duration_milliseconds=duration,
-            load=load,
-            image=job.image or getattr(self.site.images, load),
-            priority_class_name=priority_class,
-            priority=priority,
-            node_selector=job.node_selector or {},
-            tolerations=job.tolerations or [],
-            scheduler_name=job.scheduler_name,
-        )
-        shape.unusable_flavors = [name for name in self.site.own_flavors if not self.site.flavor(name).takes(shape)]
+        site = self.site_of(local_queue)
+        flavors = {name: site.flavor(name) for name in site.own_flavors} | self._temporary_flavors
+        maker = ShapeMaker(site, self.cluster_queue(local_queue), flavors, self.refuse, self.note)
+        shape = maker.make(self.stated.overridden_by(override), self.profile.job, has_pods=self.scenario.has_pods)
+        if shape.vary and shape.vary.changes_size and self.scenario.scenario_type.needs_one_size:
+            raise self.refuse(
+                "InvalidSpec",
+                f"type {self.scenario.type} needs Jobs of one size, so job.vary may have only duration; "
+                "remove the rest, or use a mix",
+            )
         return shape
 
-    def _priority(self, name: str | None) -> tuple[str | None, int]:
-        classes = self.site.priority_classes
-        if name is None:
-            lowest = min(classes, key=classes.__getitem__, default=None)
-            if lowest is not None and classes[lowest] < self.site.default_priority:
-                return lowest, classes[lowest]
-            return None, self.site.default_priority
-        if name not in classes:
-            usable = sorted(other for other in classes if allows_priority_class(self.site, other, classes[other]))
-            fix = f"use one of: {', '.join(usable[:10])}" if usable else "ask the platform team to create it"
-            raise RefusedError("PriorityClassMissing", f"WorkloadPriorityClass {name} does not exist; {fix}")
-        return name, classes[name]
-
-    def slots(self, local_queue: str, shape: Shape) -> int:
-        """How many such Jobs the queue admits at once when its cohort is idle. Refuses if none."""
+    def room(self, local_queue: str, shape: Shape) -> int:
+        """How many such Jobs the queue admits at once when its cohort is idle. It may be none."""
         name = self.queues.local_queues[local_queue]
         key = (name, shape.pods, *shape.requests.items(), *shape.unusable_flavors)
         if key not in self._slots:
-            self._slots[key] = self._count_slots(name, shape)
+            is_covered = all(map(self.cluster_queue(local_queue).covers, shape.requests))
+            self._slots[key] = self._ledger(name).room(name, shape).slots() if is_covered else 0
         return self._slots[key]
 
-    def _count_slots(self, name: str, shape: Shape) -> int:
-        queue = self.queues.cluster_queues[name]
+    def slots(self, local_queue: str, shape: Shape) -> int:
+        """`room`, for a Job that must be admitted. Refuses one that never would be."""
+        name = self.queues.local_queues[local_queue]
+        queue = self.cluster_queue(local_queue)
         for resource in shape.requests:
             if not queue.covers(resource):
                 raise self.refuse(
@@ -154,10 +126,21 @@ class Context(Outline):
                     f"a Job can never fit, as ClusterQueue {name} has no quota for {resource}; "
                     "set that request to 0, or use a queue that covers it",
                 )
-        slots = self._ledger(name).room(name, shape).slots()
+        if shape.topology or queue.topology_aware:
+            self._check_topology(local_queue, shape)
+        slots = self.room(local_queue, shape)
         if not slots:
             raise self.refuse("JobNeverFits", self._why_no_fit(name, shape))
         return slots
+
+    def _check_topology(self, local_queue: str, shape: Shape) -> None:
+        """Once for each set of flavors, since it goes through the nodes."""
+        key = (shape.model_dump_json(), self._flavors_of(local_queue))
+        if key not in self._placeable:
+            why = topology.why_never_placed(self, local_queue, shape)
+            if why:
+                raise self.refuse("JobNeverFits", why)
+            self._placeable.add(key)
 
     def bounded_slots(self, local_queue: str, shape: Shape) -> int:
         """`slots`, for scenarios that must fill the quota."""
@@ -195,7 +178,7 @@ class Context(Outline):
 
     def fitting_nodes(self, local_queue: str | None, shape: Shape) -> set[str]:
         """The nodes that hold a pod of the shape, under any flavor of the queue."""
-        flavors = map(self.site.flavor, self._flavors_of(local_queue))
+        flavors = map(self.flavor, self._flavors_of(local_queue))
         usable = [flavor for flavor in flavors if flavor.takes(shape)]
         return self.site.node_index.fitting(shape, usable or [Flavor()])
 
@@ -206,8 +189,16 @@ class Context(Outline):
             firsts.setdefault((batch.job_class, self._flavors_of(batch.queue)), batch)
         return list(firsts.values())
 
+    def _pod_group_api(self, shapes: dict[str, Shape]) -> str | None:
+        """Some schedulers look at no pod that is not in a PodGroup."""
+        for shape in shapes.values():
+            if self.scenario.has_pods and podgroups.is_needed_by(shape.scheduler_name or ""):
+                return podgroups.api_for(shape.scheduler_name or "", self.site.pod_group_apis)
+        return None
+
     def step(self, count: int, shapes: dict[str, Shape], batches: list[Batch], **more: Any) -> Step:
         scenario = self.scenario
+        more.setdefault("pod_group_api", self._pod_group_api(shapes))
         return Step(
             scenario=scenario.name,
             type=scenario.type,

@@ -1,7 +1,8 @@
 """Turns the generator and rangespec files of Kueue's own performance tests into a run's spec."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +10,7 @@ from kueuebench.api.base import Input, Quantity
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
 from kueuebench.api.scenario_fields import MAX_QUEUES
+from kueuebench.scenarios.nodes import HOST
 
 SCENARIO = "kueue-perf"
 Whole = Annotated[int, Field(ge=0)]
@@ -20,9 +22,17 @@ class Template(Input):
     priority: int = 0
     request: Quantity
     pod_count: Whole = 1
-    tas_constraint: str | None = None
+    tas_constraint: Literal["required", "preferred", "balanced", ""] | None = None
     tas_level: str | None = None
     slice_size: int | None = None
+
+    def topology(self) -> Json | None:
+        """The runner's `balanced` is a request for slices. Without a size, Kueue takes each pod as one."""
+        if not (self.tas_level and self.tas_constraint):
+            return None
+        if self.tas_constraint == "balanced":
+            return {"sliceRequired": self.tas_level, "sliceSize": self.slice_size or 1}
+        return {self.tas_constraint: self.tas_level}
 
 
 class WorkloadsSet(Input):
@@ -47,10 +57,57 @@ class CohortSet(Input):
     queues_sets: list[QueuesSet]
 
 
+class Level(Input):
+    name: str
+    count: Annotated[int, Field(ge=1)]
+    node_label: str
+    capacity: dict[str, Quantity] = Field(default_factory=dict)
+
+
+class Topology(Input):
+    name: str
+    levels: Annotated[list[Level], Field(min_length=1)]
+
+
+class Flavor(Input):
+    name: str
+    node_label: str
+    topology_name: str | None = None
+
+
 class Generator(Input):
     cohorts: Annotated[list[CohortSet], Field(min_length=1)]
-    topology: Any = None
-    resource_flavor: Any = None
+    topology: Topology | None = None
+    resource_flavor: Flavor | None = None
+
+    def _node_labels(self) -> dict[str, str]:
+        if self.resource_flavor is None:
+            raise UserError("resourceFlavor is missing, and a topology needs it; add it, or pass --ignore-topology")
+        return {self.resource_flavor.node_label: "tas"}
+
+    def placement(self) -> Json:
+        """The scenario's flavors and topologies."""
+        if self.topology is None:
+            return {}
+        levels = [{"nodeLabel": level.node_label} for level in self.topology.levels]
+        flavor = {"name": "tas", "nodeLabels": self._node_labels(), "topologyName": "tas"}
+        return {"flavors": [flavor], "topologies": [{"name": "tas", "levels": levels}]}
+
+    def node_pools(self) -> list[Json]:
+        """As a Sandbox has them. The runner makes one node for each domain of the last level."""
+        if self.topology is None:
+            return []
+        levels = self.topology.levels
+        pool = {
+            "name": "tas",
+            "count": math.prod(level.count for level in levels),
+            "allocatable": levels[-1].capacity,
+            "labels": self._node_labels(),
+            "topology": [
+                {"label": level.node_label, "count": level.count} for level in levels if level.node_label != HOST
+            ],
+        }
+        return [pool]
 
 
 class Command(Input):
@@ -68,6 +125,7 @@ class Ranges(Input):
 
 @dataclass
 class Conversion:
+    has_topology: bool = False
     queues: list[Json] = field(default_factory=list)
     classes: list[tuple[str, Json]] = field(default_factory=list)
     """Each with its name in the generator."""
@@ -76,7 +134,11 @@ class Conversion:
     def add_stream(self, queues: list[str], workloads: WorkloadsSet, template: Template) -> None:
         # The runner ignores podCount unless the Workload has a topology level.
         pods = (template.pod_count or 1) if template.tas_level else 1
-        job = {"cpu": template.request, "duration": f"{template.runtime_ms}ms"} | ({"pods": pods} if pods > 1 else {})
+        job: Json = {"cpu": template.request, "duration": f"{template.runtime_ms}ms"}
+        if pods > 1:
+            job["pods"] = pods
+        if self.has_topology and template.topology():
+            job["topology"] = template.topology()
         # A set's templates take turns, with the interval before each.
         pause = workloads.creation_interval_ms * len(workloads.workloads)
         arrivals = {"perSecond": round(1000 / pause, 6) if pause else 100_000, "pattern": "ClosedLoop"}
@@ -138,15 +200,11 @@ class Conversion:
 
 def convert(generator: Generator, ranges: Ranges | None, *, ignore_topology: bool) -> tuple[Json, list[str]]:
     """The spec, and what differs from Kueue's runner."""
-    conversion = Conversion()
-    if generator.topology is not None:
-        if not ignore_topology:
-            raise UserError(
-                "topology: this generator tests topology-aware scheduling, "
-                "which needs nodes that a run may not create; "
-                "pass --ignore-topology to import its queues and Workloads without their placement"
-            )
+    conversion = Conversion(has_topology=generator.topology is not None and not ignore_topology)
+    if generator.topology and ignore_topology:
         conversion.notes.append("the topology is left out, so Kueue has less to do than in the original")
+    elif generator.topology and len(generator.topology.levels) > 1 and generator.topology.levels[-1].node_label == HOST:
+        conversion.notes.append("each node has a host name of its own, where Kueue's runner repeats them in every rack")
     total = sum(cohorts.count * queues.count for cohorts in generator.cohorts for queues in cohorts.queues_sets)
     if total > MAX_QUEUES:
         raise UserError(
@@ -164,6 +222,7 @@ def convert(generator: Generator, ranges: Ranges | None, *, ignore_topology: boo
         "workloadKind": "Workload",
         "classes": classes,
         "queues": conversion.queues,
+        **(generator.placement() if conversion.has_topology else {}),
     }
     thresholds = conversion.thresholds(generator, ranges) if ranges else []
     spec = {"timeout": "1h" if workloads <= 20_000 else "2h"} | ({"thresholds": thresholds} if thresholds else {})

@@ -1,7 +1,8 @@
 """The limits on a run: first by arithmetic on its spec, then on its plan, and last on the room for its files."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ MAX_STEPS = 2000
 MAX_CLASSES = 6000
 MAX_STREAMS = 32_000
 MAX_TEMPORARY_QUOTAS = 16_000
+MAX_NAMESPACES = 64
 MAX_JOBS = 2**31 - 1
 """The tables hold a step's count in 32 bits."""
 # A run up to this size is planned even if it is over a limit, so that its refusal names all of its problems at once.
@@ -45,6 +47,22 @@ def allows_priority_class(site: ClusterSnapshot, name: str, priority: int) -> bo
     return priority < site.default_priority or _allowed(name, site.limits.allowed_priority_classes)
 
 
+def of_image(site: ClusterSnapshot, image: str) -> Iterator[Problem]:
+    defaults = [site.images.sleep, site.images.stress]
+    earlier = [name for name, successor in _EARLIER_IMAGES.items() if successor in defaults]
+    if image not in defaults + earlier and not _allowed(image, site.limits.allowed_images):
+        allowed = ", ".join(defaults + site.limits.allowed_images)
+        yield Problem("LimitExceeded", f"the image {image} is not in allowedImages; use one of: {allowed}")
+
+
+def of_priority_class(site: ClusterSnapshot, name: str, priority: int) -> Iterator[Problem]:
+    if not allows_priority_class(site, name, priority):
+        allowed = ", ".join(site.limits.allowed_priority_classes) or "(none)"
+        yield Problem(
+            "LimitExceeded", f"the priority class {name} is not in allowedPriorityClasses; use one of: {allowed}"
+        )
+
+
 def _of_shape(site: ClusterSnapshot, shape: Shape) -> Iterator[Problem]:
     limits = site.limits
     for resource, most in limits.job_resources.items():
@@ -63,17 +81,11 @@ def _of_shape(site: ClusterSnapshot, shape: Shape) -> Iterator[Problem]:
             f"a Job runs for {units.spell_duration(shape.duration_milliseconds)}",
             "shorten job.duration",
         )
-    defaults = [site.images.sleep, site.images.stress]
-    earlier = [name for name, successor in _EARLIER_IMAGES.items() if successor in defaults]
-    if shape.image not in defaults + earlier and not _allowed(shape.image, limits.allowed_images):
-        allowed = ", ".join(defaults + limits.allowed_images)
-        yield Problem("LimitExceeded", f"the image {shape.image} is not in allowedImages; use one of: {allowed}")
-    name = shape.priority_class_name
-    if name and not allows_priority_class(site, name, shape.priority):
-        allowed = ", ".join(limits.allowed_priority_classes) or "(none)"
-        yield Problem(
-            "LimitExceeded", f"the priority class {name} is not in allowedPriorityClasses; use one of: {allowed}"
-        )
+    if (shape.stop_delay_milliseconds or 0) > units.milliseconds(limits.job_duration):
+        yield over("jobDuration", limits.job_duration, "a Job takes longer to stop", "shorten job.stopDelay")
+    yield from of_image(site, shape.image)
+    if shape.priority_class_name:
+        yield from of_priority_class(site, shape.priority_class_name, shape.priority)
 
 
 def size_of(steps: list[Step]) -> Size:
@@ -115,12 +127,18 @@ def before_planning(spec: RunSpec, limits: Limits) -> list[Problem]:
     quotas = 0
     for scenario in spec.scenarios or []:
         size += scenario.scenario_type.least_size(Outline(spec, scenario, limits)) * (scenario.repeats or 1)
-        quotas += sum(len(queue.quota) for queue in scenario.queues or [])
+        quotas += sum(len(queue.quota or ()) for queue in scenario.queues or [])
+        groups = [group for queue in scenario.queues or [] for group in queue.resource_groups or []]
+        groups += [group for cohort in scenario.cohorts or [] for group in cohort.resource_groups or []]
+        quotas += sum(len(flavor.resources) for group in groups for flavor in group.flavors)
     is_small = size.steps <= _SMALL_STEPS and size.jobs <= _SMALL_JOBS
     problems = [] if is_small else list(of_size(size, limits))
     if quotas > MAX_TEMPORARY_QUOTAS:
-        what = "temporary quotas (one for each queue and resource)"
+        what = "temporary quotas (one for each queue, flavor and resource)"
         problems.append(_too_many(quotas, what, MAX_TEMPORARY_QUOTAS, "use fewer queues"))
+    namespaces = len(spec.abroad(""))
+    if namespaces > MAX_NAMESPACES:
+        problems.append(_too_many(namespaces, "namespaces", MAX_NAMESPACES, "use fewer"))
     return problems
 
 
@@ -135,26 +153,40 @@ def _of_rate(step: Step, limit: float) -> Iterator[Problem]:
         yield over("jobsPerSecond", f"{limit:g}", asked, "lower arrivals.perSecond")
 
 
+def _said_of(namespace: str | None, problems: Iterable[Problem]) -> Iterator[Problem]:
+    for problem in problems:
+        yield replace(problem, message=f"in namespace {namespace}, {problem.message}") if namespace else problem
+
+
 def of_jobs(steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
-    """The limits on what is sent and how fast, which are the same in every repeat."""
-    for step in steps:
-        if step.repeat == 1:
-            yield from _of_rate(step, site.limits.jobs_per_second)
-            for shape in step.shapes.values():
-                yield from _of_shape(site, shape)
+    """The limits on what is sent and how fast, which are the same in every repeat. Each namespace's hold there."""
+    for step in (step for step in steps if step.repeat == 1):
+        for namespace, part in step.by_namespace().items():
+            there = site.of(namespace)
+            yield from _said_of(namespace, _of_rate(part, there.limits.jobs_per_second))
+            for shape in part.shapes.values():
+                yield from _said_of(namespace, _of_shape(there, shape))
+
+
+def _of_run(spec: RunSpec, steps: list[Step], limits: Limits) -> Iterator[Problem]:
+    yield from of_size(size_of(steps), limits)
+    if spec.timeout and units.milliseconds(spec.timeout) > units.milliseconds(limits.run_duration):
+        yield over("runDuration", limits.run_duration, f"timeout is {spec.timeout}", "shorten it")
 
 
 def check(spec: RunSpec, steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
+    """The run's own namespace bounds all of it, and each other namespace the part that is sent there."""
     limits = site.limits
-    too_large = list(of_size(size_of(steps), limits))
-    yield from too_large
-    if spec.timeout and units.milliseconds(spec.timeout) > units.milliseconds(limits.run_duration):
-        yield over("runDuration", limits.run_duration, f"timeout is {spec.timeout}", "shorten it")
+    yield from _of_run(spec, steps, limits)
+    for namespace, there in site.abroad.items():
+        parts = [step.by_namespace()[namespace] for step in steps if namespace in step.namespaces("")]
+        yield from _said_of(namespace, _of_run(spec, parts, there.limits))
     if spec.pprof and not limits.profiles:
         yield Problem("LimitExceeded", "pprof needs the limit profiles, which is off in this namespace; remove pprof")
     yield from of_jobs(steps, site)
-    if spec.timeout and not too_large:
-        yield from pacing.check(steps, spec.timeout, limits.jobs_per_second)
+    if spec.timeout and not any(of_size(size_of(steps), limits)):
+        rates = {name: site.of(name).limits.jobs_per_second for name in (None, *site.abroad)}
+        yield from pacing.check(steps, spec.timeout, rates)
 
 
 def volume_problems(plan: "Plan", limits: Limits, used_bytes: int) -> list[Problem]:

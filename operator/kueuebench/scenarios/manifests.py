@@ -1,6 +1,7 @@
 """The metadata, pod templates and PodGroups of a step."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kueuebench.api import names, units
@@ -10,6 +11,14 @@ from kueuebench.api.request import JobRequest
 from kueuebench.api.settings import PodSettings
 from kueuebench.scenarios import podgroups
 
+TOPOLOGY_ANNOTATIONS = {
+    "required": f"{names.KUEUE_GROUP}/podset-required-topology",
+    "preferred": f"{names.KUEUE_GROUP}/podset-preferred-topology",
+    "slice_required": f"{names.KUEUE_GROUP}/podset-slice-required-topology",
+    "slice_size": f"{names.KUEUE_GROUP}/podset-slice-size",
+}
+"""By the field of `job.topology`."""
+
 
 @dataclass(frozen=True)
 class Owner:
@@ -18,11 +27,14 @@ class Owner:
     name: str
     uid: str
 
-    def metadata(self, name: str, labels: Json | None = None, *, namespaced: bool = True) -> Json:
-        """Nothing is copied from the run: GitOps tools would take its tracking labels as theirs to prune."""
+    def metadata(self, name: str, labels: Json | None = None, *, owned: bool = True) -> Json:
+        """Nothing is copied from the run: GitOps tools would take its tracking labels as theirs to prune.
+
+        Only objects of the run's namespace can be `owned`: the garbage collector would delete any other at once.
+        """
         reference = {"apiVersion": names.API_VERSION, "kind": "BenchmarkRun", "name": self.name, "uid": self.uid}
         metadata: Json = {"name": name, "labels": {names.RUN_LABEL: self.uid} | (labels or {})}
-        return metadata | ({"ownerReferences": [reference]} if namespaced else {})
+        return metadata | ({"ownerReferences": [reference]} if owned else {})
 
 
 def command(shape: Shape) -> list[str]:
@@ -52,12 +64,30 @@ def _placement(spread: Spread, step_label: str) -> Json:
     return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
 
 
+def _slow_to_stop(spec: Json, shape: Shape, seconds: int) -> Json:
+    """`sleep` as process 1 ignores SIGTERM, and stops when the grace is over. Any other command is held by a hook."""
+    changes: Json = {"terminationGracePeriodSeconds": seconds}
+    if shape.template or shape.load != "sleep":
+        first, *others = spec["containers"]
+        lifecycle = (first.get("lifecycle") or {}) | {"preStop": {"sleep": {"seconds": seconds}}}
+        changes["containers"] = [first | {"lifecycle": lifecycle}, *others]
+    return changes
+
+
 class Manifests:
     """The parts that the objects of one attempt at a step share. The step's workload kind puts them together."""
 
     def __init__(
-        self, owner: Owner, step: Step, attempt: int, keep_seconds: int, kueue_version: str = "v1beta2"
+        self,
+        owner: Owner,
+        step: Step,
+        attempt: int,
+        keep_seconds: int,
+        kueue_version: str = "v1beta2",
+        templates: Mapping[str, Json] | None = None,
     ) -> None:
+        """`templates` has the pod template of each class with `job.from`."""
+        self._given = templates or {}
         self.keep_seconds = keep_seconds
         """How long an object may outlive its duration before the cluster removes it."""
         self.kueue_version = kueue_version
@@ -69,12 +99,45 @@ class Manifests:
         self._labels = {names.RUN_LABEL: owner.uid, names.SCENARIO_LABEL: step.scenario, names.STEP_LABEL: self.prefix}
 
     def build(self, request: JobRequest) -> Json:
-        return self._step.kind.build(request, self)
+        obj = self._step.kind.build(request, self)
+        if request.is_abroad:
+            del obj["metadata"]["ownerReferences"]
+        return obj
+
+    def request(self, name: str, batch: Batch) -> JobRequest:
+        """For a job of the batch, whenever it is sent."""
+        queue = batch.queue and names.queue_name(batch.queue)
+        shape = self._step.shapes[batch.job_class]
+        return JobRequest(name, "", batch.job_class, shape, queue, is_abroad=batch.namespace is not None)
 
     def job(self, name: str, batch: Batch) -> Json:
-        """The object for a job of the batch, whenever and wherever it is sent."""
-        shape = self._step.shapes[batch.job_class]
-        return self.build(JobRequest(name, "", batch.job_class, shape, batch.queue))
+        return self.build(self.request(name, batch))
+
+    def queue_labels(self, request: JobRequest) -> Json:
+        """What tells Kueue to take a job."""
+        labels = {}
+        if request.local_queue:
+            labels[names.QUEUE_LABEL] = request.local_queue
+            if request.shape.priority_class_name:
+                labels[names.PRIORITY_LABEL] = request.shape.priority_class_name
+        return labels
+
+    def job_spec(self, request: JobRequest) -> Json:
+        """Of a batch/v1 Job, be it one of its own or a JobSet's."""
+        shape = request.shape
+        # The deadline ends a Job even if the operator never comes back, but never within the run's timeout. A user's
+        # own command has no duration, so for that it holds the limit jobDuration.
+        spare = 0 if shape.template else self.keep_seconds
+        spec = {
+            "parallelism": shape.pods,
+            "completions": shape.pods,
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": shape.longest_milliseconds // 1000 + 1 + spare,
+            "template": self.pod_template(request),
+        }
+        if shape.template and shape.template.is_indexed:
+            spec["completionMode"] = "Indexed"
+        return spec
 
     def metadata(self, name: str, labels: Json | None = None) -> Json:
         return self._owner.metadata(name, self._labels | (labels or {}))
@@ -115,28 +178,59 @@ class Manifests:
         }
         if not self._platform.assigned_user:
             spec["securityContext"] |= dict.fromkeys(("runAsUser", "runAsGroup"), self._platform.run_as_user)
-        if shape.scheduler_name:
-            spec["schedulerName"] = shape.scheduler_name
-        if self._step.spread:
-            spec |= _placement(self._step.spread, self.prefix)
         return spec
+
+    def _given_pod_spec(self, request: JobRequest) -> Json:
+        """The user's own, with the selector and tolerations that the run adds to it."""
+        placement = self._sized_pod_spec(request.shape)
+        given: Json = self._given[request.job_class]["spec"]
+        return given | {key: placement[key] for key in ("nodeSelector", "tolerations") if key in placement}
+
+    def _annotations(self, shape: Shape) -> Json:
+        annotations = {}
+        simulated = shape.template.simulated_milliseconds if shape.template else None
+        duration = shape.known_duration if simulated is None else simulated
+        if duration is not None:
+            annotations[names.DURATION_ANNOTATION] = f"{duration}ms"
+        if shape.stop_delay_milliseconds:
+            annotations[names.STOP_DELAY_ANNOTATION] = f"{shape.stop_delay_milliseconds}ms"
+        for field, value in shape.topology or ():
+            if value is not None:
+                annotations[TOPOLOGY_ANNOTATIONS[field]] = str(value)
+        return annotations
 
     def pod_template(self, request: JobRequest) -> Json:
         """Of pods that really run."""
-        labels = self._platform.labels | self._labels
-        annotations = self._platform.annotations | {
-            names.DURATION_ANNOTATION: f"{request.shape.duration_milliseconds}ms"
-        }
-        if self._step.pod_group_api:
+        shape = request.shape
+        given = self._given[request.job_class]["metadata"] if shape.template else {"labels": {}, "annotations": {}}
+        own = self._annotations(shape)
+        kept = given["annotations"]
+        if shape.topology:
+            levels = (TOPOLOGY_ANNOTATIONS["required"], TOPOLOGY_ANNOTATIONS["preferred"])
+            kept = {key: value for key, value in kept.items() if key not in levels}
+        labels = given["labels"] | self._platform.labels | self._labels
+        annotations = kept | self._platform.annotations | own
+        if self._step.pod_group_api and shape.has_own_scheduler:
             group_labels, group_annotations = podgroups.membership(self._step.pod_group_api, request.name)
             labels |= group_labels
             annotations |= group_annotations
-        return {"metadata": {"labels": labels, "annotations": annotations}, "spec": self._pod_spec(request.shape)}
+        spec = self._given_pod_spec(request) if shape.template else self._pod_spec(shape)
+        if shape.stop_delay_milliseconds:
+            spec |= _slow_to_stop(spec, shape, math.ceil(shape.stop_delay_milliseconds / 1000))
+        if shape.scheduler_name:
+            spec["schedulerName"] = shape.scheduler_name
+        if self._step.spread:
+            placement = _placement(self._step.spread, self.prefix)
+            if placement.get("affinity"):
+                placement["affinity"] = (spec.get("affinity") or {}) | placement["affinity"]
+            spec |= placement
+        return {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
 
-    def pod_group(self, name: str, batch: Batch) -> Json:
+    def pod_group(self, name: str, batch: Batch, pods: int | None = None) -> Json:
+        """`pods` is the job's own number, in a class that varies."""
         return {
             "apiVersion": self._step.pod_group_api,
             "kind": "PodGroup",
-            "metadata": self.metadata(name),
-            "spec": {"minMember": self._step.shapes[batch.job_class].pods},
+            "metadata": self._owner.metadata(name, self._labels, owned=batch.namespace is None),
+            "spec": {"minMember": pods or self._step.shapes[batch.job_class].pods},
         }

@@ -1,4 +1,4 @@
-"""The namespace's own rules, ResourceQuotas and LimitRanges, against a step."""
+"""Each namespace's own rules, ResourceQuotas and LimitRanges, against the part of a step that goes there."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,9 +7,11 @@ from kueuebench.api import units
 from kueuebench.api.plan import Step
 from kueuebench.api.resources import PODS, WORKLOADS
 from kueuebench.scenarios.context import Context
-from kueuebench.scenarios.site import Problem
+from kueuebench.scenarios.site import ClusterSnapshot, Problem
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_OF_COMPUTE = ("Container", "Pod")
+"""The types of a LimitRange's limits that bound those."""
 
 
 def _needs(context: Context, step: Step) -> Counter[str]:
@@ -24,8 +26,8 @@ def _needs(context: Context, step: Step) -> Counter[str]:
     running: Counter[str] = Counter()
     most: dict[str, Counter[str]] = {}
     for batch in step.batches:
-        shape = step.shapes[batch.job_class]
-        slots = min(batch.count, context.slots(batch.queue, shape)) if batch.queue else batch.count
+        shape = step.shapes[batch.job_class].smallest()
+        slots = min(batch.count, context.room(batch.queue, shape)) if batch.queue else batch.count
         demand = Counter({resource: amount * slots for resource, amount in shape.demand.items()})
         # Batches of one queue compete for one quota, so the largest of them is what surely runs at once.
         most[batch.queue or ""] = most.get(batch.queue or "", Counter()) | demand
@@ -37,9 +39,9 @@ def _needs(context: Context, step: Step) -> Counter[str]:
     return needs
 
 
-def _resource_quotas(context: Context, step: Step) -> Iterator[Problem]:
+def _resource_quotas(context: Context, site: ClusterSnapshot, step: Step) -> Iterator[Problem]:
     needs = _needs(context, step)
-    for quota in context.site.resource_quotas:
+    for quota in site.resource_quotas:
         spec = quota.get("spec", {})
         # Our pods have a request but no deadline or PriorityClass of their own; other scopes are left to the apiserver.
         if spec.get("scopeSelector") or set(spec.get("scopes", [])) - {"NotTerminating", "NotBestEffort"}:
@@ -60,17 +62,19 @@ def _resource_quotas(context: Context, step: Step) -> Iterator[Problem]:
                 return
 
 
-def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
-    for limit_range in context.site.limit_ranges:
+def _limit_ranges(site: ClusterSnapshot, step: Step) -> Iterator[Problem]:
+    for limit_range in site.limit_ranges:
         bounds = [
             (side, resource, text)
             for item in limit_range.get("spec", {}).get("limits") or []
-            if item.get("type") in ("Container", "Pod")
+            if item.get("type") in _OF_COMPUTE
             for side in ("min", "max")
             for resource, text in item.get(side, {}).items()
             if resource in _COMPUTE
         ]
-        for shape in step.shapes.values():
+        # A template's pod has several containers, which the apiserver holds against the bounds one by one.
+        shapes = [shape for shape in step.shapes.values() if shape.template is None]
+        for shape in (*shapes, *(shape.smallest() for shape in shapes if shape.vary)):
             for side, resource, text in bounds:
                 asked, bound = shape.requests.get(resource), units.stored_amount(resource, text)
                 if asked and (asked < bound if side == "min" else asked > bound):
@@ -83,6 +87,8 @@ def _limit_ranges(context: Context, step: Step) -> Iterator[Problem]:
 
 
 def check(context: Context, step: Step) -> Iterator[Problem]:
-    if context.site.resource_quotas:
-        yield from _resource_quotas(context, step)
-    yield from _limit_ranges(context, step)
+    for namespace, part in step.by_namespace().items():
+        site = context.site.of(namespace)
+        if site.resource_quotas:
+            yield from _resource_quotas(context, site, part)
+        yield from _limit_ranges(site, part)

@@ -32,10 +32,23 @@ class Flavor:
     node_labels: dict[str, str] = field(default_factory=dict)
     taints: list[Json] = field(default_factory=list)
     tolerations: list[Toleration] = field(default_factory=list)
+    levels: list[str] = field(default_factory=list)
+    """Of its Topology, widest first."""
+
+    @classmethod
+    def read(cls, spec: Json, topologies: dict[str, Json]) -> "Flavor":
+        tolerations = [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []]
+        levels = [level["nodeLabel"] for level in topologies.get(spec.get("topologyName", ""), {}).get("levels", [])]
+        return cls(spec.get("nodeLabels") or {}, spec.get("nodeTaints") or [], tolerations, levels)
+
+    def has_levels_for(self, shape: Shape) -> bool:
+        return shape.topology is None or set(shape.topology.levels) <= set(self.levels)
 
     def takes(self, shape: Shape) -> bool:
         agrees = all(self.node_labels.get(key, value) == value for key, value in shape.node_selector.items())
-        return agrees and _all_tolerated(self.taints, shape.tolerations + self.tolerations)
+        return (
+            agrees and self.has_levels_for(shape) and _all_tolerated(self.taints, shape.tolerations + self.tolerations)
+        )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
 from kueuebench.api.settings import Limits
 from kueuebench.api.stored_steps import shortened
-from kueuebench.scenarios import limits, namespace, sharing, temporary, warm_up
+from kueuebench.scenarios import limits, namespace, sharing, temporary_rules, warm_up
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.profiles import PROFILES
 from kueuebench.scenarios.site import ClusterSnapshot, Problem, RefusedError
@@ -63,6 +63,8 @@ def _note_missing_nodes(context: Context, step: Step) -> None:
     if not context.site.nodes or not step.has_pods:
         return
     for batch in context.distinct_batches(step):
+        if batch.job_class in step.unmeasured:
+            continue
         if batch.queue and not context.fitting_nodes(batch.queue, step.shapes[batch.job_class]):
             context.note("no node fits its pods now; they will wait unless the cluster adds one")
             return
@@ -70,7 +72,7 @@ def _note_missing_nodes(context: Context, step: Step) -> None:
 
 def _plan_scenario(context: Context) -> tuple[list[Step], list[Problem]]:
     """One repeat is planned and checked. The others share its shapes and batches."""
-    mistake = temporary.first_mistake(context.scenario)
+    mistake = temporary_rules.first_mistake(context.scenario)
     if mistake:
         return [], [context.refuse("InvalidSpec", mistake).problem]
     repeats = context.scenario.repeats or 1
@@ -79,7 +81,7 @@ def _plan_scenario(context: Context) -> tuple[list[Step], list[Problem]]:
         steps = context.scenario.scenario_type.steps(context)
         for step in steps:
             for batch in step.batches:
-                if batch.queue:
+                if batch.queue and not step.stage(batch.job_class).background:
                     context.slots(batch.queue, step.shapes[batch.job_class])
             problems += [*sharing.check(context, step), *namespace.check(context, step)]
             if any(batch.arrivals for batch in step.batches):
@@ -164,7 +166,8 @@ def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
     if too_large:
         return Plan(spec, problems=too_large)
     profile = PROFILES[spec.profile or "local-safe"]
-    timeout = spec.timeout or min(profile.timeout, site.limits.run_duration, key=units.milliseconds)
+    longest = [each.limits.run_duration for each in (site, *site.abroad.values())]
+    timeout = spec.timeout or min(profile.timeout, *longest, key=units.milliseconds)
     spec = spec.model_copy(update={"timeout": timeout})
     notes: list[str] = []
     scenarios = spec.scenarios or _profile_scenarios(spec, site, run_uid, notes)
@@ -176,7 +179,7 @@ def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
         "cancel": None,
     }
     result = Plan(spec.model_copy(update=resolved), notes=notes)
-    queues = site.queues
+    queues = site.all_queues
     warmed: set[Hashable] = set()
     for scenario in scenarios:
         context = Context(spec, scenario, site, run_uid)

@@ -8,6 +8,10 @@ KUBE_BATCH = ["scheduling.incubator.k8s.io/v1alpha1", "scheduling.sigs.dev/v1alp
 APIS = [COSCHEDULING, VOLCANO, *KUBE_BATCH]
 
 
+def is_needed_by(scheduler: str) -> bool:
+    return "volcano" in scheduler or "kube-batch" in scheduler
+
+
 def api_for(scheduler: str, served: list[str]) -> str | None:
     """A name that tells which scheduler it is decides. Otherwise the first API that the cluster serves does."""
     candidates = [VOLCANO] if "volcano" in scheduler else KUBE_BATCH if "kube-batch" in scheduler else APIS

@@ -62,6 +62,25 @@ class ClusterSnapshot:
     """Of the whole cluster, but for LocalQueues, which are the namespace's."""
     stand_in_delays: dict[str, int] = field(default_factory=dict)
     """In milliseconds, of the AdmissionChecks that a sandbox's stand-in answers."""
+    pod_priority_classes: dict[str, int] = field(default_factory=dict)
+    jobs: dict[str, Json] = field(default_factory=dict)
+    """Those of the namespace that the run's `job.from` names, where they exist."""
+    has_fair_sharing: bool | None = None
+    """None where Kueue's Configuration cannot be read."""
+    abroad: dict[str, "ClusterSnapshot"] = field(default_factory=dict)
+    """The cluster as a run of each other namespace would find it, for those that this run may send to."""
+
+    def of(self, namespace: str | None) -> "ClusterSnapshot":
+        """None is the run's own namespace."""
+        return self.abroad[namespace] if namespace else self
+
+    @cached_property
+    def all_queues(self) -> Queues:
+        """With the LocalQueues of the other namespaces too."""
+        queues = self.queues
+        for other in self.abroad.values():
+            queues = queues.merged(Queues(local_queues=other.queues.local_queues))
+        return queues
 
     def flavor(self, name: str) -> Flavor:
         return self.flavors.get(name, Flavor())

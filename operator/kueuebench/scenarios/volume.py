@@ -15,6 +15,8 @@ TABLE_BYTES_PER_RUN = 50_000
 BYTES_PER_REPEAT = 4000
 BYTES_PER_RESULT = 6000
 BYTES_PER_CLASS_RESULT = 800
+BYTES_PER_QUOTA_RESULT = 400
+MOST_QUEUE_RESULTS = 64
 BYTES_PER_CHECK = 600
 CHECKS_PER_SCENARIO = 20
 
@@ -28,6 +30,9 @@ def record_bytes(spec: RunSpec, steps: list[Step], queues: Queues) -> int:
     for step in steps:
         if step.repeat == 1:
             total += BYTES_PER_RESULT + len(step.shapes) * BYTES_PER_CLASS_RESULT
+            own = {queues.local_queues[name] for name in step.local_queues}
+            if len(own) <= MOST_QUEUE_RESULTS:
+                total += BYTES_PER_QUOTA_RESULT * sum(len(queues.cluster_queues[name].quotas) for name in own)
     checks = len(spec.scenarios or []) * (CHECKS_PER_SCENARIO + len(spec.thresholds or []))
     return total + checks * BYTES_PER_CHECK
 

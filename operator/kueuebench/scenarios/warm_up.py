@@ -23,7 +23,11 @@ def plan(context: Context, steps: list[Step], warmed: set[Hashable]) -> Step | N
     batches = []
     for batch in context.distinct_batches(largest):
         shape = largest.shapes[batch.job_class]
+        if shape.template:  # it would run to its own end
+            continue
         nodes = frozenset(context.fitting_nodes(batch.queue, shape))
+        if batch.job_class in largest.background and not (nodes and context.room(batch.queue or "", shape)):
+            continue
         count = min(batch.count, max(1, math.ceil(len(nodes) / shape.pods)))
         covers = (shape.image, hash(nodes), min(len(nodes), count * shape.pods))
         if covers not in warmed:
@@ -33,11 +37,12 @@ def plan(context: Context, steps: list[Step], warmed: set[Hashable]) -> Step | N
         return None
     shapes = {
         name: shape.model_copy(
-            update={"duration_milliseconds": min(shape.duration_milliseconds, DURATION_MILLISECONDS)}
+            update={"duration_milliseconds": min(shape.duration_milliseconds, DURATION_MILLISECONDS), "vary": None}
         )
         for name, shape in largest.shapes.items()
     }
     apart = Spread(rule="preferredPodAntiAffinity", topology_key=HOST, domains={})
     # Its rows are stored as an attempt at the first step, so it takes that step's name.
     first = {"variant": steps[0].variant, "count": steps[0].count, "repeat": steps[0].repeat}
-    return largest.model_copy(update=first | {"batches": batches, "shapes": shapes, "spread": apart})
+    unstaged = {"stages": None, "window_milliseconds": None, "shares": None}
+    return largest.model_copy(update=first | unstaged | {"batches": batches, "shapes": shapes, "spread": apart})

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from kueuebench.api import units
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
-from kueuebench.kube.kueue import read_cohort
+from kueuebench.api.queue_specs import read_cohort
 from kueuebench.setups.setup import Setup
 from kueuebench.setups.spec import MAX_NODES, NodePool
 

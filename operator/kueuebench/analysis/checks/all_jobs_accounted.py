@@ -10,10 +10,10 @@ from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.answers import MAX_EVIDENCE
 
 
-def _fault_so_far(job: JobTimes) -> str | None:
+def _fault_so_far(job: JobTimes, *, is_replaced: bool) -> str | None:
     if job.sends > 1:
         return "was sent twice"
-    if job.workloads > 1:
+    if job.workloads > 1 + (job.evictions if is_replaced else 0):
         return "was given a Workload twice"
     if job.endings > 1:
         return "was ended twice"
@@ -40,11 +40,13 @@ class Accounts(Reducer):
         """Its name and its fault."""
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
-        queued = not self.context.step.direct
+        step = self.context.step
+        background = step.background
         for job in jobs:
-            fault = _fault_so_far(job)
-            if fault is None and not self.context.cut_short:
-                fault = _fault_at_the_end(job, queued=queued)
+            fault = _fault_so_far(job, is_replaced=step.kind.is_replaced)
+            # The log stops in the midst of the background's life.
+            if fault is None and not self.context.cut_short and job.job_class not in background:
+                fault = _fault_at_the_end(job, queued=not step.direct)
             if fault:
                 self.faults += 1
                 self.first = self.first or (job.name, fault)
@@ -63,6 +65,8 @@ def check(data: StepData) -> Answer:
         return failed(f"{name} {fault}{more}", *reversed(last_events))
     if data.cut_short:
         return not_checkable("a step was cut short")
-    if len(data.jobs) != data.step.jobs:
-        return failed(f"{len(data.jobs)} Jobs were sent, of {data.step.jobs} planned")
+    if data.awaited.submitted != data.step.awaited_jobs:
+        return failed(f"{data.awaited.submitted} Jobs were sent, of {data.step.awaited_jobs} planned")
+    if data.step.background:
+        return passed("every Job was sent once, and all but the background ended once")
     return passed("every Job was sent once and ended once")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, scenario_check, worst
 from kueuebench.analysis.scenario import Group, ScenarioData
+from kueuebench.analysis.totals import Counts
 from kueuebench.api import units
 from kueuebench.api.results import ControlPlane
 
@@ -20,28 +21,32 @@ def _planes(scenario: ScenarioData) -> list[ControlPlane]:
     return [group.result.control_plane or ControlPlane() for group in scenario.groups]
 
 
-def _completion(group: Group, least: str) -> Answer:
-    result, planned = group.result, sum(data.step.jobs for data in group.steps)
+def _completion(group: Group, least: str) -> Answer | None:
+    """The background need not finish."""
+    planned = sum(data.step.awaited_jobs for data in group.steps)
+    if not planned:
+        return None
+    counts = Counts.pooled(data.awaited for data in group.steps)
     needed = planned * units.share(least)
     # A Job that could not be created ends the run as one that could not measure. It says nothing about Kueue.
-    lost = result.failed - sum(data.totals.reasons["CreateFailed"] for data in group.steps)
-    if planned - lost < needed or (not result.partial and result.completed < needed):
+    lost = counts.failed - sum(data.totals.reasons["CreateFailed"] for data in group.steps)
+    if planned - max(0, lost) < needed or (not group.result.partial and counts.completed < needed):
         reasons = sorted({reason for data in group.steps for reason in data.totals.reasons})
         return failed(
-            f"{result.completed} of {planned} Jobs completed and {result.failed} failed "
+            f"{counts.completed} of {planned} Jobs completed and {counts.failed} failed "
             f"({', '.join(reasons)}), where {least} must complete ({group.title})"
         )
-    if result.completed < needed:
+    if counts.completed < needed:
         return not_checkable(
-            f"a step was cut short, with {result.completed} of {planned} Jobs completed", required=True
+            f"a step was cut short, with {counts.completed} of {planned} Jobs completed", required=True
         )
-    return passed("every Job completed" if result.completed == planned else f"at least {least} of the Jobs completed")
+    return passed("every Job completed" if counts.completed == planned else f"at least {least} of the Jobs completed")
 
 
 @scenario_check("AllJobsCompleted", "Policy")
 def all_completed(scenario: ScenarioData) -> Iterator[Answer | None]:
     groups = sorted(scenario.groups, key=lambda group: group.result.completion_ratio_basis_points or 0)
-    yield worst(_completion(group, scenario.policy.min_completion) for group in groups)
+    yield worst(filter(None, (_completion(group, scenario.policy.min_completion) for group in groups)))
 
 
 @scenario_check("NoOomKill", "Policy")

@@ -10,7 +10,6 @@ import kopf
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, VERSION, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus, is_cancelled
-from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.events import Events
 from kueuebench.controller.kopf_watches import KindWatch
 from kueuebench.controller.runs.status_writer import StatusWriter
@@ -65,10 +64,9 @@ class _LiveRun:
 class RunController:
     """Subscribe it to the watch of runs: that is how a run hears of its cancellation or deletion."""
 
-    def __init__(self, client: Client, engine: Engine, volume: Volume, events: Events, exiting: asyncio.Event) -> None:
+    def __init__(self, client: Client, engine: Engine, events: Events, exiting: asyncio.Event) -> None:
         self._client = client
         self._engine = engine
-        self._volume = volume
         self._events = events
         self._exiting = exiting
         self._live: dict[str, _LiveRun] = {}
@@ -132,7 +130,7 @@ class RunController:
             if uid in self._executing:
                 self._gone_while_executing.add(uid)
             else:
-                await asyncio.to_thread(self._volume.remove, metadata["namespace"], uid)
+                await self._engine.departed.remove(metadata["namespace"], uid)
         elif is_finished(body):
             if body["status"].get("observedGeneration") != metadata["generation"] and not is_deleting:
                 await write_status(self._client, RUNS, metadata, stamped(dict(body["status"]), metadata["generation"]))
@@ -167,7 +165,7 @@ class RunController:
             self._engine.line.leave(run.uid)
             if run.uid in self._gone_while_executing:
                 self._gone_while_executing.remove(run.uid)
-                await asyncio.to_thread(self._volume.remove, run.namespace, run.uid)
+                await self._engine.departed.remove(run.namespace, run.uid)
 
     async def _carry_out(self, live: _LiveRun, stored: RunStatus) -> None:
         run = live.run

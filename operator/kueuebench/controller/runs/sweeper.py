@@ -12,6 +12,7 @@ from kueuebench.api.settings import Settings
 from kueuebench.artifacts import history
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.status import write_status
+from kueuebench.engine.cleanup.departed import DepartedRuns
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
 
@@ -26,7 +27,10 @@ def _folder_key(obj: Json) -> tuple[str, str]:
 class Sweeper:
     """It catches what no handler saw, such as a run that was deleted while no operator ran."""
 
-    def __init__(self, client: Client, settings: Callable[[], Settings], volume: Volume) -> None:
+    def __init__(
+        self, client: Client, settings: Callable[[], Settings], volume: Volume, departed: DepartedRuns
+    ) -> None:
+        self._departed = departed
         self._client = client
         self._settings = settings
         self._volume = volume
@@ -64,7 +68,7 @@ class Sweeper:
             orphans = {key for key in orphans if not (self._volume.folder(*key) / history.FILE).exists()}
         for namespace, uid in orphans:
             logger.info("Removing the files of %s/%s, which no longer exists", namespace, uid)
-            await asyncio.to_thread(self._volume.remove, namespace, uid)
+            await self._departed.remove(namespace, uid)
 
     async def keep_sweeping(self) -> None:
         while True:

@@ -10,7 +10,17 @@ from kueuebench.api.results import WORST_FIRST
 
 # The apiserver's JSON escapes more characters than ours, and a user's may have spaces.
 BUDGET = 52 * 1024
-_DETAIL = ("timeSplit", "omitted", "pods", "versusDirect", "preemptionCost", "queueWait", "classes", "controlPlane")
+_DETAIL = (
+    "queues",
+    "timeSplit",
+    "omitted",
+    "pods",
+    "versusDirect",
+    "preemptionCost",
+    "queueWait",
+    "classes",
+    "controlPlane",
+)
 
 
 def _cuts(status: Json) -> Iterator[str]:

@@ -21,6 +21,7 @@ PAGE_SIZE = 125
 # Objects that are no longer the run's keep their pods and Workloads, so those are not waited for any longer than this.
 ORPHANS_SECONDS = 1
 MAX_PASSES = 5
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _DEADLINE = {"timeoutSeconds": "300"}
 
 
@@ -44,6 +45,8 @@ class Collection:
     """Of an object's metadata."""
     params: Params = field(default_factory=dict)
     holds_owned: bool = True
+    finalizer: str | None = None
+    """One to take off the run's objects, since nobody else would."""
 
     @property
     def plural(self) -> str:
@@ -57,6 +60,8 @@ class Deleted(NamedTuple):
     name_length: int
     name: str
     uid: str
+    is_held: bool = False
+    """Whether it has the collection's finalizer."""
 
 
 class _Remains:
@@ -136,9 +141,10 @@ class Remover:
         """Newest first, so that Kueue does not admit waiting jobs into the quota that deleting the others frees."""
         found = []
         async for claim, metadata in self._claimed(collection):
-            if claim is Claim.OWNED and "deletionTimestamp" not in metadata:
+            is_held = collection.finalizer in metadata.get("finalizers", ())
+            if claim is Claim.OWNED and (is_held or "deletionTimestamp" not in metadata):
                 name = metadata["name"]
-                found.append(Deleted(metadata["creationTimestamp"], len(name), name, metadata["uid"]))
+                found.append(Deleted(metadata["creationTimestamp"], len(name), name, metadata["uid"], is_held))
             if len(found) == DELETES_PER_LIST:
                 break
         return sorted(found, reverse=True)
@@ -147,6 +153,8 @@ class Remover:
         async def delete(target: Deleted) -> None:
             if await self._runner.delete(f"{collection.url}/{target.name}", target.uid):
                 on_deleted(collection, target)
+            if target.is_held:
+                await self._release(collection, target)
 
         while True:
             targets = await self._next_to_delete(collection)
@@ -154,6 +162,14 @@ class Remover:
             if len(targets) < DELETES_PER_LIST:
                 return
             targets.clear()  # or two lists would be held at once
+
+    async def _release(self, collection: Collection, target: Deleted) -> None:
+        patch = {"metadata": {"uid": target.uid, "$deleteFromPrimitiveList/finalizers": [collection.finalizer]}}
+        try:
+            await self._runner.raw("PATCH", f"{collection.url}/{target.name}", patch, content_type=_STRATEGIC_PATCH)
+        except ApiError as error:
+            if error.status != 404:
+                raise
 
     async def _wait(self, collections: list[Collection], patience: float) -> list[_Remains]:
         changes = Changes()

@@ -8,7 +8,7 @@ from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
 from kueuebench.api.run import Environment, RunSpec
 from kueuebench.api.settings import Brake, Settings
 from kueuebench.api.specs import Specs
-from kueuebench.engine.preflight import dry_run, rights, specs
+from kueuebench.engine.preflight import abroad, dry_run, rights, specs
 from kueuebench.engine.preflight.snapshot import read_snapshot
 from kueuebench.engine.telemetry import kueue_pods
 from kueuebench.engine.workers import Workers
@@ -32,6 +32,7 @@ class Inspection:
     volume_trouble: str | None = None
     kueue_room: int | None = None
     """The bytes by which Kueue's memory may grow. None where that is not guarded."""
+    jobs_per_second_abroad: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def refused(cls, spec: RunSpec, problems: list[Problem]) -> "Inspection":
@@ -76,6 +77,19 @@ def _plan(
     return plan
 
 
+async def _check_access(operator: Client, own: str, spec: RunSpec) -> list[Problem]:
+    """Nothing of another namespace is read, and nothing is asked as its runner, before it has consented."""
+    for namespace in (own, *spec.abroad(own)):
+        refusal = None if namespace == own else await abroad.consent(operator, namespace, own)
+        if refusal:
+            return [refusal]
+        runner = operator.acting_as(runner_user(namespace))
+        problems = await rights.check(runner, namespace, rights.needed(spec, namespace, own))
+        if problems:
+            return problems
+    return []
+
+
 async def inspect(
     operator: Client,
     settings: Settings,
@@ -92,19 +106,22 @@ async def inspect(
             f"Kueue is not installed, as the cluster serves neither v1beta2 nor v1beta1 of {KUEUE_GROUP}; install it"
         )
         return Inspection.refused(spec, [Problem("KueueAbsent", message)])
-    runner = operator.acting_as(runner_user(namespace))
-    problems = await rights.check(runner, namespace, rights.needed(spec, namespace))
+    problems = await _check_access(operator, namespace, spec)
     if problems:
         return Inspection.refused(spec, problems)
-    cluster = await read_snapshot(operator, runner, kueue, namespace, settings)
-    plan = await workers.plan(lambda: _plan(spec, cluster, owner.uid, settings, memory, stored_bytes))
-    for api in {step.pod_group_api for step in plan.steps if step.pod_group_api}:
-        plan.problems += await rights.check(runner, namespace, rights.for_pod_groups(api, namespace))
-    if not plan.problems:
-        plan.problems += await dry_run.check(runner, kueue, namespace, owner, plan.steps)
-    version = await operator.request("GET", "/version")
     pods = await kueue_pods.running_if_allowed(operator, settings.kueue)
     installed = await kueue_configuration.read(operator, settings.kueue.namespace, pods)
+    configuration, _ = specs.configuration(installed, settings.limits_for(namespace).kueue_configuration)
+    cluster = await read_snapshot(operator, kueue, namespace, spec, settings, configuration)
+    plan = await workers.plan(lambda: _plan(spec, cluster, owner.uid, settings, memory, stored_bytes))
+    grouped = {(step.pod_group_api, name) for step in plan.steps for name in step.namespaces(namespace)}
+    for api, name in sorted((api, name) for api, name in grouped if api):
+        plan.problems += await rights.check(
+            operator.acting_as(runner_user(name)), name, rights.for_pod_groups(api, name)
+        )
+    if not plan.problems:
+        plan.problems += await dry_run.check(operator, kueue, cluster, owner, plan.steps)
+    version = await operator.request("GET", "/version")
     kept = specs.of_run(plan, cluster, installed)
     delays = [cluster.stand_in_delays[name] for name in kept.admission_checks if name in cluster.stand_in_delays]
     environment = Environment(
@@ -117,4 +134,6 @@ async def inspect(
         simulated_nodes=cluster.simulated_nodes,
         admission_check_stand_in_milliseconds=max(delays, default=None),
     )
-    return Inspection(plan, environment, kept, kueue_room=kueue_memory.guarded_room(memory, cluster.limits.brake))
+    rates = {name: there.limits.jobs_per_second for name, there in cluster.abroad.items()}
+    room = kueue_memory.guarded_room(memory, cluster.limits.brake)
+    return Inspection(plan, environment, kept, kueue_room=room, jobs_per_second_abroad=rates)

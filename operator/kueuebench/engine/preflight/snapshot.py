@@ -5,16 +5,19 @@ The objects are other people's, and lack any field that their schema lets them l
 
 import asyncio
 import re
+from dataclasses import replace
 
 from kueuebench.api import units
-from kueuebench.api.job import Toleration
-from kueuebench.api.names import KWOK_ANNOTATION, MULTIKUEUE, STAND_IN_ANNOTATION, Json
+from kueuebench.api.names import KWOK_ANNOTATION, MULTIKUEUE, STAND_IN_ANNOTATION, Json, queue_key, runner_user
+from kueuebench.api.queue_specs import read_queues
 from kueuebench.api.queues import Queues
+from kueuebench.api.run import RunSpec
 from kueuebench.api.settings import Settings
 from kueuebench.api.specs import Specs
+from kueuebench.engine.preflight import abroad
 from kueuebench.kube import kueue_versions
 from kueuebench.kube.client import Client, path
-from kueuebench.kube.kueue import Kueue, read_cluster_queue, read_cohort
+from kueuebench.kube.kueue import Kueue
 from kueuebench.record.objects import conditions
 from kueuebench.scenarios import podgroups
 from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Node
@@ -34,29 +37,16 @@ async def _read_specs(operator: Client, kueue: Kueue) -> Specs:
     queues, flavors, cohorts = await asyncio.gather(
         operator.items(kueue.path("clusterqueues")),
         operator.items(kueue.path("resourceflavors")),
-        kueue.cohorts(operator),
+        kueue.late_items(operator, "cohorts"),
     )
     return Specs(
         cluster_queues=_newest_by_name(queues), resource_flavors=_by_name(flavors), cohorts=_newest_by_name(cohorts)
     )
 
 
-def _policy(specs: Specs) -> Queues:
-    topology = {name for name, spec in specs.resource_flavors.items() if spec.get("topologyName")}
-    return Queues(
-        cluster_queues={name: read_cluster_queue(spec, topology) for name, spec in specs.cluster_queues.items()},
-        cohorts={name: read_cohort(spec) for name, spec in specs.cohorts.items()},
-    )
-
-
 async def read_policy(operator: Client, kueue: Kueue) -> Queues:
     """Every ClusterQueue and cohort."""
-    return _policy(await _read_specs(operator, kueue))
-
-
-def _flavor(spec: Json) -> Flavor:
-    tolerations = [Toleration.model_construct(**entry) for entry in spec.get("tolerations") or []]
-    return Flavor(spec.get("nodeLabels") or {}, spec.get("nodeTaints") or [], tolerations)
+    return read_queues(await _read_specs(operator, kueue))
 
 
 def _stand_in_delays(checks: list[Json]) -> dict[str, int]:
@@ -104,55 +94,95 @@ def _dispatching(queues: Queues, checks: list[Json]) -> frozenset[str]:
     return frozenset(name for name, queue in queues.cluster_queues.items() if queue.admission_check_names & remote)
 
 
-async def read_snapshot(
-    operator: Client, runner: Client, kueue: Kueue, namespace: str, settings: Settings
+def _why_inactive(local_queue: Json, queues: Queues) -> str | None:
+    active = conditions(local_queue).get("Active", {})
+    target = queues.cluster_queues.get(local_queue.get("spec", {}).get("clusterQueue", ""))
+    if active.get("status") != "True":
+        return f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
+    if target and target.stopped:
+        return "its ClusterQueue is stopped"
+    if target and _excludes(target.namespace_selector, local_queue["metadata"]["namespace"]):
+        return "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
+    return None
+
+
+async def _as_found_from(
+    namespace: str,
+    cluster: ClusterSnapshot,
+    local_queues: list[Json],
+    operator: Client,
+    spec: RunSpec,
+    settings: Settings,
 ) -> ClusterSnapshot:
+    """Adds what differs between namespaces. It also adds their LocalQueues to the specs, which all share."""
+    runner = operator.acting_as(runner_user(namespace))
+    quotas, ranges, jobs = await asyncio.gather(
+        runner.items(path("v1", "resourcequotas", namespace)),
+        runner.items(path("v1", "limitranges", namespace)),
+        abroad.named_jobs(runner, spec, namespace, cluster.namespace),
+    )
+    targets, inactive, used_by_others = {}, {}, set()
+    for item in local_queues:
+        target = item.get("spec", {}).get("clusterQueue", "")
+        if item["metadata"]["namespace"] != namespace:
+            used_by_others.add(target)
+            continue
+        key = queue_key(None if namespace == cluster.namespace else namespace, item["metadata"]["name"])
+        targets[key] = target
+        cluster.specs.local_queues[key] = item.get("spec", {})
+        why = _why_inactive(item, cluster.queues)
+        if why:
+            inactive[key] = why
+    return replace(
+        cluster,
+        namespace=namespace,
+        queues=cluster.queues.model_copy(update={"local_queues": targets}),
+        limits=settings.limits_for(namespace),
+        inactive=inactive,
+        used_by_others=frozenset(used_by_others),
+        resource_quotas=quotas,
+        limit_ranges=ranges,
+        jobs=jobs,
+    )
+
+
+async def read_snapshot(
+    operator: Client, kueue: Kueue, namespace: str, spec: RunSpec, settings: Settings, configuration: Json | None
+) -> ClusterSnapshot:
+    """Every namespace that the spec names must have consented. `configuration` is Kueue's, where it is known."""
     specs, (nodes, simulated), pod_group_apis = await asyncio.gather(
         _read_specs(operator, kueue), _nodes(operator), _pod_group_apis(operator)
     )
-    queues = _policy(specs)
-    local_queues, checks, classes, pod_classes, quotas, ranges = await asyncio.gather(
+    queues = read_queues(specs)
+    local_queues, checks, classes, pod_classes = await asyncio.gather(
         operator.items(kueue.path("localqueues")),
         operator.items(kueue.path("admissionchecks")),
         operator.items(kueue.path("workloadpriorityclasses")),
         operator.items(path("scheduling.k8s.io/v1", "priorityclasses")),
-        runner.items(path("v1", "resourcequotas", namespace)),
-        runner.items(path("v1", "limitranges", namespace)),
     )
     specs.admission_checks = _newest_by_name(checks)
-    inactive, used_by_others = {}, set()
-    for item in local_queues:
-        name, target = item["metadata"]["name"], item.get("spec", {}).get("clusterQueue", "")
-        if item["metadata"]["namespace"] != namespace:
-            used_by_others.add(target)
-            continue
-        queues.local_queues[name] = target
-        specs.local_queues[name] = item.get("spec", {})
-        active = conditions(item).get("Active", {})
-        if active.get("status") != "True":
-            inactive[name] = f"{active['reason']}: {active['message']}" if active else "Kueue has not looked at it"
-        elif target in queues.cluster_queues and queues.cluster_queues[target].stopped:
-            inactive[name] = "its ClusterQueue is stopped"
-        elif target in queues.cluster_queues and _excludes(queues.cluster_queues[target].namespace_selector, namespace):
-            inactive[name] = "its ClusterQueue's namespaceSelector is absent or must be made to match this namespace"
-    return ClusterSnapshot(
+    if any(queue.topology_aware for queue in queues.cluster_queues.values()):
+        specs.topologies = _by_name(await kueue.late_items(operator, "topologies"))
+    cluster = ClusterSnapshot(
         namespace=namespace,
         queues=queues,
-        limits=settings.limits_for(namespace),
         images=settings.images,
         pod_settings=settings.pods,
         simulated_nodes=settings.simulated_nodes or simulated,
         dispatching=_dispatching(queues, checks),
-        inactive=inactive,
-        used_by_others=frozenset(used_by_others),
-        flavors={name: _flavor(spec) for name, spec in specs.resource_flavors.items()},
+        flavors={name: Flavor.read(flavor, specs.topologies) for name, flavor in specs.resource_flavors.items()},
         priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in classes},
         default_priority=min((item["value"] for item in pod_classes if item.get("globalDefault")), default=0),
         lowest_pod_priority=min((item.get("value", 0) for item in pod_classes), default=None),
+        pod_priority_classes={item["metadata"]["name"]: item.get("value", 0) for item in pod_classes},
         nodes=nodes,
         pod_group_apis=pod_group_apis,
-        resource_quotas=quotas,
-        limit_ranges=ranges,
         specs=specs,
         stand_in_delays=_stand_in_delays(checks),
+        has_fair_sharing=None if configuration is None else "fairSharing" in configuration,
     )
+    found = {
+        name: await _as_found_from(name, cluster, local_queues, operator, spec, settings)
+        for name in (namespace, *spec.abroad(namespace))
+    }
+    return replace(found.pop(namespace), abroad=found)

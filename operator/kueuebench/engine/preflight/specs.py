@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from kueuebench.api.names import Json
+from kueuebench.api.queue_specs import admission_checks
 from kueuebench.api.specs import Specs
 from kueuebench.kube import kueue_versions
-from kueuebench.kube.kueue import admission_checks
 from kueuebench.kube.kueue_configuration import Installed
 from kueuebench.scenarios.planner import Plan
 from kueuebench.scenarios.site import ClusterSnapshot
@@ -37,7 +37,7 @@ def _without(value: Any, keys: Iterable[str] = ()) -> Any:
     return {key: _without(inner, keys) for key, inner in value.items() if key not in keys and key not in selectors}
 
 
-def _configuration(installed: Installed, may_keep: bool) -> tuple[Json | None, str | None]:
+def configuration(installed: Installed, may_keep: bool) -> tuple[Json | None, str | None]:
     """It, or why it is left out."""
     if not may_keep:
         return None, "the platform's limit kueueConfiguration is off"
@@ -63,23 +63,25 @@ def _aliased(specs: dict[str, Json], aliases: dict[str, str]) -> dict[str, Json]
 def of_run(plan: Plan, cluster: ClusterSnapshot, installed: Installed) -> Specs:
     """Temporary queues are not among them: the run's spec says all about those."""
     every = cluster.specs
-    queue_aliases, cohort_aliases = cluster.queues.aliases(set(plan.queues.local_queues))
+    queue_aliases, cohort_aliases = cluster.all_queues.aliases(set(plan.queues.local_queues))
     own = _picked(every.cluster_queues, plan.queues.own)
     flavors = {quota.flavor for name in own for quota in plan.queues.cluster_queues[name].quotas}
+    topologies = {spec.get("topologyName", "") for spec in _picked(every.resource_flavors, flavors).values()}
     checks = {name for spec in own.values() for name in admission_checks(spec)}
     classes = {shape.priority_class_name for step in plan.steps for shape in step.shapes.values()}
     cohorts = _aliased(every.cohorts, cohort_aliases)
     for spec in cohorts.values():
         # They may be of flavors that only others use. `Queues` has the rest.
         spec.pop("resourceGroups", None)
-    configuration, omitted = _configuration(installed, cluster.limits.kueue_configuration)
+    kept, omitted = configuration(installed, cluster.limits.kueue_configuration)
     return Specs(
         local_queues=_picked(every.local_queues, plan.queues.local_queues),
         cluster_queues=_aliased(every.cluster_queues, queue_aliases),
         cohorts=cohorts,
         resource_flavors=_picked(every.resource_flavors, flavors),
+        topologies=_picked(every.topologies, topologies),
         admission_checks=_picked(every.admission_checks, checks),
         priority_classes={name: value for name, value in sorted(cluster.priority_classes.items()) if name in classes},
-        configuration=configuration,
+        configuration=kept,
         configuration_omitted=omitted,
     )

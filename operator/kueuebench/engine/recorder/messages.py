@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kueuebench.api.log import Sample
+from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Ending
 from kueuebench.record.state import JobState
@@ -39,6 +40,9 @@ class Order:
     retry_seconds: float
     watch_idle_seconds: float
     clock_offset: int
+    jobs_per_second_abroad: dict[str, float] = field(default_factory=dict)
+    templates: dict[str, Json] = field(default_factory=dict)
+    """The pod template of each class with `job.from`."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Watches the objects of a step, and has the tracker turn each delivery into events."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import product
 from typing import NoReturn
 
 from kueuebench.api.log import Event
@@ -21,7 +22,8 @@ OnChange = Callable[[str, Change | None], None]
 class _Listener:
     """Takes one resource's deliveries to the tracker."""
 
-    def __init__(self, plural: str, tracker: Tracker, on_change: OnChange) -> None:
+    def __init__(self, plural: str, namespace: str, tracker: Tracker, on_change: OnChange) -> None:
+        self._namespace = namespace
         self._plural = plural
         self._tracker = tracker
         self._on_change = on_change
@@ -32,16 +34,16 @@ class _Listener:
             self._on_change(self._plural, change)
 
     def relisted(self, uids: set[str], began: int, at: int) -> None:
-        self._tracker.relisted(self._plural, uids, began, at)
+        self._tracker.relisted(self._plural, uids, began, at, self._namespace)
         self._on_change(self._plural, None)
 
 
 class Observer:
-    """It is given only a Reader, so whatever it is made to watch, it can change and delete nothing."""
+    """It is given only Readers, so whatever it is made to watch, it can change and delete nothing."""
 
     def __init__(
         self,
-        reader: Reader,
+        readers: Mapping[str, Reader],
         clock: Clock,
         order: Order,
         tracker: Tracker,
@@ -52,15 +54,15 @@ class Observer:
         self._on_gap = on_gap
         self._watches = []
         kind = order.step.kind
-        for resource in (kind.resource, *kind.dependents):
+        for namespace, resource in product(readers, (kind.resource, *kind.dependents)):
             # A job's labels do not reach its Workload, so those are watched in the whole namespace.
             is_labelled = resource == kind.resource or resource != WORKLOADS
             watch = Watch(
-                reader,
+                readers[namespace],
                 clock,
-                resource.path(order.namespace, order.kueue_api_version),
+                resource.path(namespace, order.kueue_api_version),
                 {"labelSelector": f"{RUN_LABEL}={order.owner.uid}"} if is_labelled else {},
-                _Listener(resource.plural, tracker, on_change),
+                _Listener(resource.plural, namespace, tracker, on_change),
                 idle_timeout=order.watch_idle_seconds,
                 on_gap=self._gap_reporter(resource.plural),
             )

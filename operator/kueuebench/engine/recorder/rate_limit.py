@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from bisect import insort
 from collections import deque
 
 from kueuebench.api.log import SECOND
@@ -30,6 +31,7 @@ class RateLimit:
         self.window = self._most * self._spacing
         """The microseconds in which at most `_most` jobs leave. Paced jobs must be reserved this far ahead."""
         self._next_spare = 0
+        self._last_due = 0
         self._last_reserved: deque[int] = deque(maxlen=self._most)
         self._last_sends: deque[int] = deque(maxlen=self._most)
         self._unused: deque[int] = deque()
@@ -44,9 +46,14 @@ class RateLimit:
 
     def reserve(self, due: int) -> int:
         """When a job that is due then may leave. Evening these times out would turn Poisson arrivals into others."""
-        slot = max(due, self._allowed_after(self._last_reserved))
-        self._last_reserved.append(slot)
-        self._unused.append(slot)
+        slot = due
+        # A later stage reserves among the slots that an earlier one has taken ahead of their time.
+        is_in_order = not self._last_reserved or due >= self._last_due
+        if is_in_order:
+            slot = max(due, self._allowed_after(self._last_reserved))
+            self._last_reserved.append(slot)
+            self._last_due = due
+        insort(self._unused, slot)
         return slot
 
     def use_reserved(self) -> None:

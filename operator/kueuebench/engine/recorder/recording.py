@@ -1,6 +1,7 @@
 """The recorder's side of one attempt at a step: watch, send, and go on until every job has settled."""
 
 import asyncio
+from functools import partial
 from typing import NoReturn
 
 from kueuebench.api import gauges
@@ -36,7 +37,12 @@ class Recording:
     """Carries out one Order. It always answers with an Outcome, and leaves the objects for the controller to remove."""
 
     def __init__(self, operator: Client, clock: Clock, order: messages.Order, channel: Channel) -> None:
-        self._runner = operator.acting_as(runner_user(order.namespace)).retrying_for(order.retry_seconds)
+        patient = operator.retrying_for(order.retry_seconds)
+        self._requests = patient.counters
+        self._runners = {
+            namespace: patient.acting_as(runner_user(namespace), counters=self._requests)
+            for namespace in order.step.namespaces(order.namespace)
+        }
         self._clock = clock
         self._order = order
         self._step = order.step
@@ -45,10 +51,9 @@ class Recording:
         self._outbox = Outbox(channel, self._counts)
         self._tracker = Tracker(order.owner.uid, self._outbox.event, self._kind)
         self._changes = Changes()
-        self._observer = Observer(
-            Reader(self._runner), clock, order, self._tracker, on_change=self._changed, on_gap=self._gap
-        )
-        self._submitter = Submitter(self._runner, clock, order, self._tracker, self._changes)
+        readers = {namespace: Reader(runner) for namespace, runner in self._runners.items()}
+        self._observer = Observer(readers, clock, order, self._tracker, on_change=self._changed, on_gap=self._gap)
+        self._submitter = Submitter(self._runners, clock, order, self._tracker, self._changes)
         self._begin: asyncio.Future[messages.Begin] = asyncio.get_running_loop().create_future()
         self._preemptors: set[str] = set()
         self._started_at: int | None = None
@@ -81,12 +86,14 @@ class Recording:
 
     def _counts(self) -> messages.Counts:
         tracker = self._tracker
-        requests = self._runner.counters
+        requests = self._requests
         return messages.Counts(tracker.sent, tracker.admitted, tracker.ended, requests.retries, requests.throttled)
 
     def _changed(self, plural: str, change: Change | None) -> None:
-        if change and self._driver and plural == self._kind.resource.plural:
-            self._driver.changed(change)
+        if change:
+            self._submitter.holdings.changed(change.job)
+            if self._driver:
+                self._driver.changed(change)
         self._changes.notify()
 
     def _gap(self, event: Event) -> None:
@@ -122,14 +129,21 @@ class Recording:
     async def _measure(self) -> None:
         begin = await self._begin
         await self._observer.until_open()
-        tools = DriverTools(self._clock.now, self._patch_status, self._note_reaction, begin.waits_for_pods_ready)
+        tools = DriverTools(
+            now=self._clock.now,
+            patch_status=partial(self._patch, "/status"),
+            on_reaction=self._note_reaction,
+            waits_for_pods_ready=begin.waits_for_pods_ready,
+            patch=partial(self._patch, ""),
+            send_part=self._submitter.send_part,
+        )
         self._driver = self._kind.driver(tools)
         self._started_at = self._clock.now()
         self._channel.send(messages.Began(self._started_at))
         lag = LagProbe(self._clock)
-        alarms = [self._each_second(lag, self._started_at)]
+        alarms = [self._each_second(lag, self._started_at), self._submitter.alarm()]
         if self._step.has_pods:
-            alarms.append(watchdog.rejected_pods_alarm(self._runner, self._order.namespace, self._step, self._tracker))
+            alarms.append(watchdog.rejected_pods_alarm(self._runners, self._step, self._tracker))
         if self._driver:
             alarms.append(self._driver.run())
         try:
@@ -139,16 +153,30 @@ class Recording:
             self._note_gauges(lag)
             lag.stop()
 
+    async def _send_and_wait(self) -> None:
+        await self._submitter.run()
+        await self._changes.until(lambda: self._tracker.awaited_ended >= self._tracker.awaited_sent)
+
     async def _send_and_settle(self) -> None:
         tracker = self._tracker
-        await self._submitter.run()
-        await self._changes.until(lambda: tracker.ended >= tracker.sent)
-        while tracker.unsettled:
-            left = SETTLE_SECONDS - (self._clock.now() - tracker.last_progress) / SECOND
+        await unless(self._send_and_wait(), self._submitter.send_background())
+        # The background goes on, and so does not count as progress here. A window ends at once.
+        has_background = bool(self._step.background)
+        ended = {name for name, job in tracker.unsettled.items() if job.ended and not job.is_background}
+        ended_at = self._clock.now()
+
+        def is_settled() -> bool:
+            return tracker.unsettled.keys().isdisjoint(ended) if has_background else not tracker.unsettled
+
+        while not is_settled():
+            left = (
+                SETTLE_SECONDS - (self._clock.now() - (ended_at if has_background else tracker.last_progress)) / SECOND
+            )
             if left <= 0:
                 break
-            await self._changes.until(lambda: not tracker.unsettled, left + 0.001)
-        unheard = {job.unheard(has_pods=self._step.has_pods) for job in tracker.unsettled.values()}
+            await self._changes.until(is_settled, left + 0.001)
+        awaited = (job for job in tracker.unsettled.values() if not job.is_background)
+        unheard = {job.unheard(has_pods=self._step.has_pods) for job in awaited}
         for plural in sorted(filter(None, unheard)):
             self._gap(Event("watch_gap", self._clock.now(), reason="Silent", message=plural))
 
@@ -172,10 +200,12 @@ class Recording:
     def _note_reaction(self, delay: int) -> None:
         self._outbox.gauge(self._clock.now(), gauges.REACTION, delay / SECOND)
 
-    async def _patch_status(self, namespace: str, name: str, patch: Json) -> bool:
+    async def _patch(self, subresource: str, namespace: str, name: str, patch: Json) -> bool:
         collection = self._kind.resource.path(namespace, self._order.kueue_api_version)
         try:
-            await self._runner.raw("PATCH", f"{collection}/{name}/status", patch, content_type=MERGE_PATCH)
+            await self._runners[namespace].raw(
+                "PATCH", f"{collection}/{name}{subresource}", patch, content_type=MERGE_PATCH
+            )
         except ApiError as error:
             if error.status not in (404, 409):
                 raise

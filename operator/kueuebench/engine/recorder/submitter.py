@@ -3,8 +3,11 @@
 import asyncio
 from array import array
 from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NoReturn
 
+from kueuebench.api import names
 from kueuebench.api.log import SECOND
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Batch
@@ -13,7 +16,8 @@ from kueuebench.engine.endings import RunEndedError
 from kueuebench.engine.recorder import waves
 from kueuebench.engine.recorder.messages import Order
 from kueuebench.engine.recorder.rate_limit import RateLimit, sleep_until
-from kueuebench.engine.tasks import IN_FLIGHT, Changes, unless
+from kueuebench.engine.recorder.stages import Holdings
+from kueuebench.engine.tasks import IN_FLIGHT, Changes, for_each
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
@@ -29,20 +33,36 @@ LAST_REPLIES_SECONDS = 3
 class Submitter:
     """Turns the step's batches into job requests, and has the workload kind build each one's object."""
 
-    def __init__(self, runner: Client, clock: Clock, order: Order, tracker: Tracker, changes: Changes) -> None:
-        """`changes` tells of changes to the tracker."""
+    def __init__(
+        self, runners: Mapping[str, Client], clock: Clock, order: Order, tracker: Tracker, changes: Changes
+    ) -> None:
+        """`runners` are by namespace. `changes` tells of changes to the tracker."""
+        self.holdings = Holdings(order.step, tracker, changes)
         self.latest_due = 0
         """The latest time that any stream has waited for. Until then, a quiet step has not stalled."""
         self.batch_of_job = array("I")
-        self._runner = runner
+        self._runners = runners
         self._clock = clock
         self._order = order
         self._step = order.step
         self._tracker = tracker
         self._changes = changes
-        self._manifests = Manifests(order.owner, order.step, order.attempt, order.keep_seconds, order.kueue_api_version)
+        self._manifests = Manifests(
+            order.owner, order.step, order.attempt, order.keep_seconds, order.kueue_api_version, order.templates
+        )
         self._positions = {id(batch): position for position, batch in enumerate(order.step.batches)}
-        self._limit = RateLimit(clock, order.jobs_per_second)
+        rates: dict[str | None, float | None] = {None: order.jobs_per_second}
+        rates.update(order.jobs_per_second_abroad.items())
+        self._limits = {namespace: RateLimit(clock, rate) for namespace, rate in rates.items()}
+        self._background = order.step.background
+        self._sent_by_stream = [0] * len(order.step.batches)
+        self._awaited = 0
+        self._dice = {
+            position: vary.dice(f"{order.step.repeat}/{position}")
+            for position, batch in enumerate(order.step.batches)
+            if (vary := order.step.shapes[batch.job_class].vary)
+        }
+        """Both arms of a repeat draw the same jobs, and each repeat draws others."""
         self._burst_slots = asyncio.Semaphore(IN_FLIGHT)
         self._paced_slots = asyncio.Semaphore(PACED_IN_FLIGHT)
         self._requests: set[asyncio.Task[None]] = set()
@@ -50,8 +70,22 @@ class Submitter:
         self._is_stopped = False
 
     async def run(self) -> None:
-        """Returns when every job has been accepted, and raises at the first that is refused."""
-        await unless(self._send_waves(), self._alarm())
+        """Returns when every job but the background has been accepted, and the step's window is over."""
+        awaited = [batch for batch in self._step.batches if batch.job_class not in self._background]
+        for wave in sorted({batch.wave for batch in awaited}):
+            if wave:
+                await waves.until_due(wave, self._step, self._tracker, self._changes)
+            await self._send_stages([batch for batch in awaited if batch.wave == wave])
+            if self._requests:
+                await asyncio.wait(self._requests)
+        if self._step.window_milliseconds:
+            await self._wait_out_window(self._step.window_milliseconds)
+        if self._failure.done():
+            await self.alarm()
+
+    async def send_background(self) -> None:
+        """Until it is all sent, or this is cancelled."""
+        await self._send_stages([batch for batch in self._step.batches if batch.job_class in self._background])
 
     async def stop(self) -> None:
         """Gives the requests in flight a moment to be answered, so that clean-up sees their jobs."""
@@ -61,79 +95,121 @@ class Submitter:
         for request in self._requests:
             request.cancel()
 
-    async def _alarm(self) -> NoReturn:
+    async def alarm(self) -> NoReturn:
+        """Raises at the first job that is refused."""
         raise await asyncio.shield(self._failure)
 
-    async def _send_waves(self) -> None:
-        for wave in sorted({batch.wave for batch in self._step.batches}):
-            if wave:
-                await waves.until_due(wave, self._step, self._tracker, self._changes)
-            batches = [batch for batch in self._step.batches if batch.wave == wave]
-            async with asyncio.TaskGroup() as streams:
-                streams.create_task(self._send_paced([b for b in batches if b.arrivals and not b.closed_loop]))
-                streams.create_task(self._send_burst([b for b in batches if not b.arrivals]))
-                for batch in batches:
-                    if batch.closed_loop:
-                        streams.create_task(self._send_closed_loop(batch))
-            if self._requests:
-                await asyncio.wait(self._requests)
-        if self._failure.done():
-            await self._alarm()
+    async def _sleep(self, milliseconds: int) -> None:
+        until = self._clock.now() + milliseconds * 1000
+        self.latest_due = max(self.latest_due, until)
+        await sleep_until(self._clock, until)
 
-    async def _send_paced(self, batches: list[Batch]) -> None:
+    async def _wait_out_window(self, window: int) -> None:
+        """It opens once the first jobs have ended, since those got their quota in a race and not by any policy."""
+        for name in self._step.shapes:
+            await self.holdings.until_held(name)
+        longest = max(shape.duration_milliseconds for shape in self._step.shapes.values())
+        await self._sleep(min(longest, window) + window)
+
+    async def _send_stages(self, batches: list[Batch]) -> None:
+        """Those that start together in one namespace take turns, so that their bursts are interleaved."""
+        together: dict[object, list[Batch]] = {}
+        for batch in batches:
+            stage = self._step.stage(batch.job_class)
+            together.setdefault((stage.wait_for, stage.start_after_milliseconds, batch.namespace), []).append(batch)
+        async with asyncio.TaskGroup() as stages:
+            for members in together.values():
+                stages.create_task(self._send_stage(members))
+
+    async def _send_stage(self, batches: list[Batch]) -> None:
+        stage = self._step.stage(batches[0].job_class)
+        if stage.wait_for:
+            await self.holdings.until_held(stage.wait_for)
+        await self._sleep(stage.start_after_milliseconds)
+        limit = self._limits[batches[0].namespace]
+        async with asyncio.TaskGroup() as streams:
+            streams.create_task(self._send_paced([b for b in batches if b.arrivals and not b.closed_loop], limit))
+            streams.create_task(self._send_burst([b for b in batches if not (b.arrivals or b.backlog)], limit))
+            for batch in batches:
+                if batch.closed_loop:
+                    streams.create_task(self._send_closed_loop(batch, limit))
+                elif batch.backlog:
+                    streams.create_task(self._keep_backlog(batch, batch.backlog, limit))
+
+    async def _send_paced(self, batches: list[Batch], limit: RateLimit) -> None:
         """It reserves ahead, so that a burst knows which slots to leave free."""
         start = self._clock.now()
         reserved: deque[tuple[Batch, int]] = deque()
         for offset, batch in schedule(self._step, batches):
-            due = self._limit.reserve(start + round(offset * SECOND))
+            due = limit.reserve(start + round(offset * SECOND))
             reserved.append((batch, due))
-            while reserved and reserved[0][1] + self._limit.window <= due:
-                await self._send_reserved(*reserved.popleft())
+            while reserved and reserved[0][1] + limit.window <= due:
+                await self._send_reserved(*reserved.popleft(), limit)
         for batch, due in reserved:
-            await self._send_reserved(batch, due)
+            await self._send_reserved(batch, due, limit)
 
-    async def _send_reserved(self, batch: Batch, due: int) -> None:
-        self.latest_due = max(self.latest_due, due)
+    async def _send_reserved(self, batch: Batch, due: int, limit: RateLimit) -> None:
+        if batch.job_class not in self._background:
+            self.latest_due = max(self.latest_due, due)
         await sleep_until(self._clock, due)
-        self._limit.use_reserved()
+        limit.use_reserved()
         await self._start(batch, due, self._paced_slots)
 
-    async def _send_burst(self, batches: list[Batch]) -> None:
+    async def _send_burst(self, batches: list[Batch], limit: RateLimit) -> None:
         start = self._clock.now()
         for _, batch in schedule(self._step, batches):
-            await self._limit.spare_slot()
+            await limit.spare_slot()
             await self._start(batch, start, self._burst_slots)
 
-    async def _send_closed_loop(self, batch: Batch) -> None:
+    async def _keep_backlog(self, batch: Batch, backlog: int, limit: RateLimit) -> None:
+        stream = self._positions[id(batch)]
+        for _ in range(batch.count):
+            await self._changes.until(
+                lambda: self._sent_by_stream[stream] - self._tracker.ended_by_stream[stream] < backlog
+            )
+            due = self._clock.now()
+            await limit.spare_slot()
+            await self._start(batch, due, self._burst_slots)
+
+    async def _send_closed_loop(self, batch: Batch, limit: RateLimit) -> None:
         """Kueue's baseline has 90 of these. All in flight at once, they starve a small apiserver's watches."""
         pause = 1 / batch.arrivals.per_second if batch.arrivals else 0
         for _ in range(batch.count):
             self.latest_due = max(self.latest_due, self._clock.now() + round(pause * SECOND))
             await asyncio.sleep(pause)
             due = self._clock.now()
-            await self._limit.spare_slot()
+            await limit.spare_slot()
             await asyncio.shield(await self._start(batch, due, self._burst_slots))
 
     def _has_room(self) -> bool:
         most = self._step.max_unfinished
-        return not most or len(self.batch_of_job) - self._tracker.ended < most
+        return not most or self._awaited - self._tracker.awaited_ended < most
 
     def _request(self, batch: Batch, due: int) -> JobRequest:
         number = len(self.batch_of_job)
-        self.batch_of_job.append(self._positions[id(batch)])
-        return JobRequest(
+        stream = self._positions[id(batch)]
+        shape = self._step.shapes[batch.job_class]
+        request = JobRequest(
             name=f"{self._manifests.prefix}-{number}",
-            namespace=self._order.namespace,
+            namespace=batch.namespace or self._order.namespace,
             job_class=batch.job_class,
-            shape=self._step.shapes[batch.job_class],
-            local_queue=batch.queue,
+            shape=shape.drawn(self._dice[stream]) if shape.vary else shape,
+            local_queue=batch.queue and names.queue_name(batch.queue),
             cluster_queue=self._order.cluster_queues[batch.queue] if batch.queue else None,
             due_at=due,
             wave=batch.wave,
+            stream=stream,
+            is_background=batch.job_class in self._background,
+            is_abroad=batch.namespace is not None,
         )
+        self.batch_of_job.append(stream)
+        self._sent_by_stream[stream] += 1
+        self._awaited += not request.is_background
+        self.holdings.requested(request)
+        return request
 
     async def _start(self, batch: Batch, due: int, slots: asyncio.Semaphore) -> asyncio.Task[None]:
-        if not self._has_room():
+        if not self._has_room() and batch.job_class not in self._background:
             await self._changes.until(self._has_room)
         request = self._request(batch, due)
         await slots.acquire()
@@ -151,24 +227,37 @@ class Submitter:
         finally:
             slots.release()
 
-    def _is_ours(self, obj: Json) -> bool:
-        return objects.owned_by_run(obj, self._order.owner.uid)
+    async def _create(self, request: JobRequest, url: str, obj: Json) -> Json:
+        is_of_run = objects.is_labelled_for if request.is_abroad else objects.owned_by_run
+        runner = self._runners[request.namespace]
+        return await runner.create(url, obj, is_ours=lambda found: is_of_run(found, self._order.owner.uid))
 
-    async def _send(self, request: JobRequest, batch: Batch) -> None:
+    async def _create_part(self, request: JobRequest, obj: Json) -> Json:
         step = self._step
-        if step.pod_group_api:
-            groups = path(step.pod_group_api, "podgroups", request.namespace)
-            await self._runner.create(groups, self._manifests.pod_group(request.name, batch), is_ours=self._is_ours)
-        url = step.kind.resource.path(request.namespace, self._order.kueue_api_version)
-        obj = self._manifests.build(request)
-        at = await self._limit.leave()
-        if self._is_stopped or self._failure.done():
-            return
-        self._tracker.requested(request, at)
         try:
-            created = await self._runner.create(url, obj, is_ours=self._is_ours)
+            url = step.kind.resource.path(request.namespace, self._order.kueue_api_version)
+            return await self._create(request, url, obj)
         except ApiError as error:
             self._tracker.refused(request.name, self._clock.now(), str(error))
             message = f"{step.title}: a {step.kind.name} could not be created: {error}"
             raise RunEndedError("CreateFailed", message) from error
+
+    async def send_part(self, request: JobRequest, part: int) -> None:
+        if not self._is_stopped:
+            await self._create_part(request, self._manifests.build(replace(request, part=part)))
+
+    async def _send(self, request: JobRequest, batch: Batch) -> None:
+        step = self._step
+        if step.pod_group_api and request.shape.has_own_scheduler:
+            groups = path(step.pod_group_api, "podgroups", request.namespace)
+            await self._create(request, groups, self._manifests.pod_group(request.name, batch, request.shape.pods))
+        obj = self._manifests.build(request)
+        at = await self._limits[batch.namespace].leave()
+        if self._is_stopped or self._failure.done():
+            return
+        self._tracker.requested(request, at)
+        created = await self._create_part(request, obj)
+        parts = step.kind.parts(request)
+        if parts > 1:
+            await for_each(range(1, parts), lambda part: self.send_part(request, part))
         self._tracker.accepted(created, self._clock.now())

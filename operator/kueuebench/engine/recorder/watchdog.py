@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from kueuebench.api import units
@@ -12,6 +13,7 @@ from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
 from kueuebench.record.state import JobState
 from kueuebench.record.tracker import Tracker
+from kueuebench.scenarios import podgroups
 
 LOOK_EVERY_SECONDS = 5
 # Not a conflict or a time-out, which the Job controller's next try may get past.
@@ -19,6 +21,7 @@ _REFUSAL = re.compile(r"is forbidden|is invalid|denied")
 
 # The kubelet tries again after 10, 20 and 40 s, so a registry that was only busy has had its chances by then.
 CONTAINER_PATIENCE = 60 * SECOND
+SCHEDULER_PATIENCE = 60 * SECOND
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError")
 
@@ -27,18 +30,46 @@ def _lacks_pods(job: JobState) -> bool:
     return job.uid is not None and not job.suspended and not job.ended and not job.pods
 
 
+def _is_ignored(job: JobState) -> bool:
+    """A scheduler that has looked at a pod either binds it, or says on it why not."""
+    pods = (job.pods or {}).values()
+    return any(not (pod.is_gated or pod.scheduled or pod.blocked or pod.finished) for pod in pods)
+
+
+def _check_scheduler(step: Step, tracker: Tracker, quiet: int) -> None:
+    names = {name: shape.scheduler_name or "" for name, shape in step.shapes.items() if shape.has_own_scheduler}
+    ignored = [job for job in tracker.unsettled.values() if job.job_class in names and _is_ignored(job)]
+    if not ignored:
+        return
+    scheduler = names[ignored[0].job_class]
+    fix = "check job.schedulerName, and that this scheduler runs"
+    if podgroups.is_needed_by(scheduler) and step.pod_group_api:
+        fix += ", and that its queue named default has the status.state Open"
+    elif podgroups.is_needed_by(scheduler):
+        fix = "it takes only pods that are in a PodGroup, which the cluster does not serve; install its CRDs"
+    raise RunEndedError(
+        "SchedulerSilent",
+        f"{step.title}: for {quiet / SECOND:.0f} s, the scheduler {scheduler} has neither placed nor refused the pods "
+        f"of {len(ignored)} Jobs; {fix}",
+    )
+
+
 def check_progress(step: Step, tracker: Tracker, stall_timeout: str, quiet: int) -> None:
     """`quiet` is the microseconds since anything happened or was due. A job at work is given its duration on top."""
     allowed = units.milliseconds(stall_timeout) * 1000
+    if quiet >= min(allowed, SCHEDULER_PATIENCE):
+        _check_scheduler(step, tracker, quiet)
     if quiet < allowed:
         return
     working = [job for job in tracker.unsettled.values() if job.is_at_work(has_pods=step.has_pods)]
     allowed += max((job.duration_milliseconds for job in working), default=0) * 1000
+    allowed += max(shape.stop_delay_milliseconds or 0 for shape in step.shapes.values()) * 1000
     if quiet >= allowed:
+        unfinished = step.awaited_jobs - tracker.awaited_ended
         raise RunEndedError(
             "Stalled",
-            f"{step.title}: nothing happened for {quiet / SECOND:.0f} s, with {step.jobs - tracker.ended} of "
-            f"{step.jobs} Jobs unfinished (policy.stallTimeout is {stall_timeout})",
+            f"{step.title}: nothing happened for {quiet / SECOND:.0f} s, with {unfinished} of "
+            f"{step.awaited_jobs} Jobs unfinished (policy.stallTimeout is {stall_timeout})",
         )
 
 
@@ -65,31 +96,34 @@ def check_containers(step: Step, tracker: Tracker, now: int) -> None:
                 )
 
 
-async def _refusal_of(job_uids: set[str | None], runner: Client, namespace: str) -> str | None:
-    async for page in runner.pages(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"}):
-        for event in page["items"]:
-            if event["involvedObject"].get("uid") in job_uids and _REFUSAL.search(event.get("message", "")):
-                return str(event["message"])
+async def _refusal_of(jobs: set[str], runners: Mapping[str, Client]) -> str | None:
+    """A JobSet's own Job has the JobSet's name, and more."""
+    for namespace, runner in runners.items():
+        async for page in runner.pages(path("v1", "events", namespace), {"fieldSelector": "reason=FailedCreate"}):
+            for event in page["items"]:
+                name = event["involvedObject"].get("name", "")
+                if jobs & {name, name.rsplit("-", 2)[0]} and _REFUSAL.search(event.get("message", "")):
+                    return str(event["message"])
     return None
 
 
-async def rejected_pods_alarm(runner: Client, namespace: str, step: Step, tracker: Tracker) -> None:
+async def rejected_pods_alarm(runners: Mapping[str, Client], step: Step, tracker: Tracker) -> None:
     """A policy that refuses pods does so only after admission, and the Job then holds quota for nothing.
 
     The Job controller tells of it in an Event alone. Those are listed only when a Job has gone without a pod from one
     look to the next.
     """
-    suspects: set[str | None] = set()
+    suspects: set[str] = set()
     pause = LOOK_EVERY_SECONDS
     while True:
         await asyncio.sleep(pause)
-        podless = {job.uid for job in tracker.unsettled.values() if _lacks_pods(job)}
+        podless = {job.name for job in tracker.unsettled.values() if _lacks_pods(job)}
         stuck = podless & suspects
         suspects = podless
         if not stuck:
             continue
         pause *= 2  # if no policy is to blame, the Job controller is only slow, and needs no more load
         with suppress(ApiError):
-            refusal = await _refusal_of(stuck, runner, namespace)
+            refusal = await _refusal_of(stuck, runners)
             if refusal:
                 raise RunEndedError("PodsRejected", f"{step.title}: its Jobs may not create their pods: {refusal}")

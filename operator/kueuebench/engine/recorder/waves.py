@@ -23,6 +23,25 @@ def _all_in_turn(jobs: list[JobState], is_ready: Callable[[JobState], object]) -
     return are_ready
 
 
+async def until_at_work(holders: list[JobState], step: Step, changes: Changes, give_up: Callable[[], bool]) -> None:
+    """Until the jobs are admitted, and their pods run."""
+
+    async def until(condition: Callable[[], bool], timeout: float | None = None) -> None:
+        await changes.until(lambda: condition() or give_up(), timeout)
+
+    def is_over(job: JobState) -> bool:
+        return job.ended or bool(job.workload and job.workload.evicted)
+
+    def runs(job: JobState) -> bool:
+        return is_over(job) or job.running_pods >= (job.request.shape.pods if job.request else 1)
+
+    await until(_all_in_turn(holders, lambda job: is_over(job) or (job.workload and job.workload.admitted)))
+    if holders and step.has_pods:
+        # A preemption should stop work that runs, so the first to start may wait for the rest for half its time.
+        await until(lambda: any(job.running_pods or job.ended for job in holders), FIRST_START_SECONDS)
+        await until(_all_in_turn(holders, runs), min(holders[0].duration_milliseconds / 2000, FIRST_START_SECONDS))
+
+
 async def until_due(wave: int, step: Step, tracker: Tracker, changes: Changes) -> None:
     if step.refill:
         later = [job for job in tracker.unsettled.values() if job.wave]
@@ -31,14 +50,5 @@ async def until_due(wave: int, step: Step, tracker: Tracker, changes: Changes) -
     holders = [job for job in tracker.unsettled.values() if job.wave == holding_wave and not job.ended]
     ended_before = tracker.ended_by_wave[holding_wave]
 
-    async def until(condition: Callable[[], bool], timeout: float | None = None) -> None:
-        """If a holder ends first, the quota will never be fuller. The scenario's proof says whether that was enough."""
-        await changes.until(lambda: condition() or tracker.ended_by_wave[holding_wave] > ended_before, timeout)
-
-    await until(_all_in_turn(holders, lambda job: job.workload and job.workload.admitted))
-    if holders and step.has_pods:
-        # A preemption should stop work that runs, so the first to start may wait for the rest for half its time.
-        shape = step.shapes[holders[0].job_class]
-        await until(lambda: any(job.running_pods for job in holders), FIRST_START_SECONDS)
-        all_running = _all_in_turn(holders, lambda job: job.running_pods >= shape.pods)
-        await until(all_running, shape.duration_milliseconds / 2000)
+    # If a holder ends first, the quota will never be fuller. The scenario's proof says whether that was enough.
+    await until_at_work(holders, step, changes, lambda: tracker.ended_by_wave[holding_wave] > ended_before)

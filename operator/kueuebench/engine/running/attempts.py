@@ -97,16 +97,21 @@ class Attempts:
     async def _tear_down(self, step: Step, measurement: Measurement, log: AttemptLog) -> None:
         queues = self._state.record.queues.local_queues
         batch_of_job = measurement.outcome.batch_of_job
+        is_noted = bytearray(len(batch_of_job))
 
         def note(plural: str, deleted: Deleted) -> None:
-            number = deleted.name.rpartition("-")[2]
+            name = step.kind.name_of_job({"name": deleted.name})
+            number = name.rpartition("-")[2]
             if plural != step.kind.resource.plural or not number.isdecimal() or int(number) >= len(batch_of_job):
                 return
+            if is_noted[int(number)]:  # a job may have several objects
+                return
+            is_noted[int(number)] = True
             batch = step.batches[batch_of_job[int(number)]]
             event = Event(
                 "deleted",
                 self._clock.now(),
-                deleted.name,
+                name,
                 batch.job_class,
                 queues[batch.queue] if batch.queue else None,
                 step.shapes[batch.job_class].priority if batch.queue else None,

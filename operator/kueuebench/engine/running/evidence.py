@@ -9,7 +9,6 @@ from typing import Any
 
 from kueuebench.api.evidence import EVIDENCE, Evidence, Observation
 from kueuebench.api.log import SECOND
-from kueuebench.api.names import runner_user
 from kueuebench.api.plan import Step
 from kueuebench.api.record import RunRecord
 from kueuebench.api.settings import Settings
@@ -55,8 +54,7 @@ class EvidenceCollector:
             logger.exception("The evidence of %s could not be kept", last_seen.step.title)
 
     async def _gather(self, record: RunRecord, last_seen: LastSeen) -> list[Observation]:
-        runner = self._operator.acting_as(runner_user(record.namespace))
-        witness = StepWitness(self._operator, runner, record, last_seen)
+        witness = StepWitness(self._operator, record, last_seen)
         witness.progress()
         holding, waiting = self._instruments.neighbours.count()
         witness.note("Neighbours", "Holding", holding)

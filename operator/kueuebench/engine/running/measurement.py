@@ -9,6 +9,7 @@ from typing import Any
 
 from kueuebench.api import gauges, units
 from kueuebench.api.log import Sample, Window
+from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
@@ -49,6 +50,8 @@ class Instruments:
     profiler: Profiler
     read_queues: Callable[[], Awaitable[Queues]]
     """The cluster's ClusterQueues and cohorts, as they are now."""
+    confirm: Callable[[Step], Awaitable[dict[str, Json]]]
+    """Ends the run if the step may no longer be sent as planned. Gives its pod templates."""
 
 
 def _waits_for_pods_ready(settings: Settings, specs: Specs | None, kueue_version: str | None) -> bool:
@@ -96,7 +99,7 @@ class Measurement:
     def kueue_version(self) -> str | None:
         return self._record.environment.kueue_version or self._scraper.kueue_version
 
-    def _order(self) -> messages.Order:
+    def _order(self, templates: dict[str, Json]) -> messages.Order:
         record = self._record
         return messages.Order(
             owner=Owner(record.name, record.uid),
@@ -111,6 +114,8 @@ class Measurement:
             retry_seconds=units.seconds(self._settings.retry_for),
             watch_idle_seconds=units.seconds(self._settings.watch_idle_timeout),
             clock_offset=self._clock.offset,
+            jobs_per_second_abroad=record.jobs_per_second_abroad or {},
+            templates=templates,
         )
 
     async def run(self, alarm: Callable[[], Coroutine[Any, Any, object]]) -> None:
@@ -139,8 +144,10 @@ class Measurement:
         await self._compare_queues()
 
     async def _have_recorded(self, alarm: Callable[[], Coroutine[Any, Any, object]]) -> None:
-        recording = self._instruments.recorder.open(self._order(), self._took)
-        may_preempt = self._settings.limits_for(self._record.namespace).preempt_others
+        templates = await self._instruments.confirm(self._step)
+        recording = self._instruments.recorder.open(self._order(templates), self._took)
+        namespaces = self._step.namespaces(self._record.namespace)
+        may_preempt = all(self._settings.limits_for(namespace).preempt_others for namespace in namespaces)
         neighbours = self._instruments.neighbours.follow(None if may_preempt else recording.tell_of_preemptor)
         try:
             await unless(self._measure(recording), recording.until_over(), neighbours, alarm())

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from kueuebench.api.record import Ending, RunRecord
+from kueuebench.engine.cleanup.departed import outlives_its_owner
 from kueuebench.engine.cleanup.jobs import JobCleaner
 from kueuebench.engine.cleanup.temporary_queues import TemporaryQueues
 from kueuebench.engine.endings import StopSignal, ending_for
@@ -28,6 +29,16 @@ class PlannedRun(NamedTuple):
     run_steps: Callable[[], Awaitable[None]]
     jobs: JobCleaner
     queues: TemporaryQueues
+
+
+async def clean_up(
+    record: RunRecord, jobs: JobCleaner, queues: TemporaryQueues, known_to_stay: str | None = None
+) -> str | None:
+    """Says what is left. The jobs are not tried again if some are `known_to_stay`."""
+    left = [known_to_stay or await jobs.remove()]
+    if any(scenario.queues for scenario in record.spec.scenarios or []):
+        left.append(await queues.remove(jobs_remain=bool(left[0])))
+    return "; ".join(filter(None, left)) or None
 
 
 class Run:
@@ -62,7 +73,9 @@ class Run:
         await self._measure(planned)
         await self._clean_up(planned)
         if self._stop.is_deleted:
-            await self._files.remove()
+            # Otherwise the record must stay, for a later try.
+            if not (planned.state.record.left_behind and outlives_its_owner(record)):
+                await self._files.remove()
             return
         self._status.working("Collecting", "Analysing the tables and writing the final files", announce=False)
         planned.state.finish()
@@ -106,10 +119,7 @@ class Run:
         """Each step has removed its own jobs, unless a crash or an error came first."""
         self._status.working("TearingDown", "Removing the run's objects", announce=False)
         record = planned.state.record
-        left = [record.left_behind or await planned.jobs.remove()]
-        if any(scenario.queues for scenario in record.spec.scenarios or []):
-            left.append(await planned.queues.remove(jobs_remain=bool(left[0])))
-        left_behind = "; ".join(filter(None, left)) or None
+        left_behind = await clean_up(record, planned.jobs, planned.queues, record.left_behind)
         planned.state.note_left_behind(left_behind)
         if left_behind:
             self._status.warn("ObjectsRemain", left_behind)

@@ -6,7 +6,7 @@ from kueuebench.api import conditions
 from kueuebench.api.conditions import State
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Conclusion, Ending, RunRecord
-from kueuebench.api.results import Finding
+from kueuebench.api.results import Finding, Result
 from kueuebench.api.run import Progress, RunStatus
 from kueuebench.engine.recorder.messages import Counts
 from kueuebench.engine.running.finishing import Finished
@@ -24,6 +24,9 @@ class RunStatusBuilder:
         self._on_change = on_change
         self._total: int | None = None
         self._step: Step | None = None
+        self._with_background: dict[tuple[str, str, int], Step] = {}
+        self._let_go = 0
+        """Background Jobs of the finished steps, which were planned but are not waited for any more."""
         self._of_earlier_steps = Counts()
         self._of_this_step: Counts | None = None
 
@@ -39,12 +42,13 @@ class RunStatusBuilder:
             earlier = self._of_earlier_steps
             live = self._of_this_step or Counts()
             finished = earlier.finished + live.finished
+            total = self._total - self._let_go
             self.status.progress = Progress(
-                total=self._total,
+                total=total,
                 submitted=earlier.submitted + live.submitted,
                 admitted=earlier.admitted + live.admitted,
                 finished=finished,
-                summary=f"{finished}/{self._total}",
+                summary=f"{finished}/{total}",
                 step=self._step.title if self._step else None,
             )
         self._on_change()
@@ -65,6 +69,7 @@ class RunStatusBuilder:
         self.status.started_at = record.started_at
         self.status.environment = record.environment
         self._total = sum(step.jobs for step in record.steps)
+        self._with_background = {step.group: step for step in record.steps if step.background}
         self._update_progress()
 
     def started(self, record: RunRecord, notes: list[str]) -> None:
@@ -102,6 +107,7 @@ class RunStatusBuilder:
         latencies = [result.admission_latency.p95_milliseconds for result in results if result.admission_latency]
         status.admission_p95_milliseconds = max(latencies, default=None)
         self._of_this_step = None
+        self._let_go = sum(_let_go(self._with_background.get(result.key), result) for result in results)
         self._of_earlier_steps = Counts(
             submitted=sum(result.submitted for result in results),
             admitted=sum(result.admitted or 0 for result in results),
@@ -152,6 +158,12 @@ class RunStatusBuilder:
         mark(self.status.conditions, reason, message)
         self._announce(reason, message, not has_passed)
         self._on_change()
+
+
+def _let_go(step: Step | None, result: Result) -> int:
+    if step is None or result.partial:
+        return 0
+    return step.jobs * result.repeats - result.completed - result.failed
 
 
 def _last_word(ending: Ending, conclusion: Conclusion) -> tuple[str, str]:

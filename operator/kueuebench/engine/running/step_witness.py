@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from kueuebench.api import units
 from kueuebench.api.evidence import Observation
 from kueuebench.api.log import SECOND
-from kueuebench.api.names import RUN_LABEL, Json, run_prefix
+from kueuebench.api.names import RUN_LABEL, Json, queue_name, queue_namespace, run_prefix, runner_user
 from kueuebench.api.plan import Step
 from kueuebench.api.quota import Ledger
 from kueuebench.api.record import RunRecord
-from kueuebench.api.resources import WORKLOADS
+from kueuebench.api.resources import EVENTS, PODS, WORKLOADS, Resource
 from kueuebench.diagnose import observing
-from kueuebench.engine.preflight import dry_run
+from kueuebench.engine.preflight import abroad, dry_run
 from kueuebench.engine.preflight.snapshot import read_policy
-from kueuebench.kube.client import Client, path
+from kueuebench.kube.client import Client
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.kueue import Kueue
 from kueuebench.record.state import MAX_MESSAGE, JobState
@@ -36,10 +36,11 @@ class LastSeen:
 class StepWitness:
     """Each public method looks at one thing, and adds what it sees to `seen`."""
 
-    def __init__(self, operator: Client, runner: Client, record: RunRecord, last_seen: LastSeen) -> None:
+    def __init__(self, operator: Client, record: RunRecord, last_seen: LastSeen) -> None:
         self.seen: list[Observation] = []
         self._operator = operator
-        self._runner = runner
+        namespaces = last_seen.step.namespaces(record.namespace)
+        self._runners = {name: operator.acting_as(runner_user(name)) for name in namespaces}
         self._record = record
         self._kueue = Kueue(record.environment.kueue_api_version or "")
         self._namespace = record.namespace
@@ -52,26 +53,30 @@ class StepWitness:
         fields = {"step": self._index, "kind": kind, "state": state, "count": count}
         self.seen.append(Observation.model_validate(fields | more))
 
-    async def _items(self, url: str, params: dict[str, str] | None = None) -> AsyncIterator[Json]:
+    async def _items(self, namespace: str, resource: Resource, params: dict[str, str] | None) -> AsyncIterator[Json]:
         pages = 0
-        async for page in self._runner.pages(url, params):
+        async for page in self._runners[namespace].pages(resource.path(namespace, self._kueue.version), params):
             for item in page["items"]:
                 yield item
             pages += 1
             if pages == MAX_PAGES and page["metadata"].get("continue"):
-                self.note("Gap", "TooMany", message=f"only the first {url.rpartition('/')[2]} were looked at")
+                self.note("Gap", "TooMany", message=f"only the first {resource.plural} were looked at")
                 return
 
-    async def _group(self, url: str, see: Callable[[Json], list[Observation]], *, labelled: bool = False) -> None:
+    async def _group(
+        self, resource: Resource, see: Callable[[Json], list[Observation]], *, labelled: bool = False
+    ) -> None:
         params = {"labelSelector": f"{RUN_LABEL}={self._record.uid}"} if labelled else None
-        found = [seen async for obj in self._items(url, params) for seen in see(obj)]
+        found = [
+            seen for name in self._runners async for obj in self._items(name, resource, params) for seen in see(obj)
+        ]
         self.seen += observing.grouped(found)
 
     def progress(self) -> None:
         ending = self._record.ending
         if ending:
             self.note("Ending", ending.phase, reason=ending.reason, message=ending.message[: 2 * MAX_MESSAGE])
-        jobs = self._jobs.values()
+        jobs = [job for job in self._jobs.values() if job.job_class not in self._step.unmeasured]
         self.note("Progress", "Unfinished", sum(not job.ended for job in jobs))
         self.note("Progress", "Running", sum(job.is_at_work(has_pods=self._step.has_pods) for job in jobs))
         attempt = self._record.attempts[-1]
@@ -89,23 +94,28 @@ class StepWitness:
             return [seen, *lost]
 
         resource = self._step.kind.resource
-        if resource != WORKLOADS:
-            await self._group(resource.path(self._namespace, self._kueue.version), see, labelled=True)
+        if resource not in (WORKLOADS, PODS):
+            await self._group(resource, see, labelled=True)
 
     async def workloads(self) -> None:
-        own = {job.workload.uid for job in self._jobs.values() if job.workload}
+        """The background is meant to wait, so it is no cause of anything."""
+        background = self._step.unmeasured
+        own = {job.workload.uid for job in self._jobs.values() if job.workload and job.job_class not in background}
 
         def see(obj: Json) -> list[Observation]:
             return [observing.workload(self._index, obj)] if obj["metadata"]["uid"] in own else []
 
-        await self._group(self._kueue.path("workloads", self._namespace), see)
+        await self._group(WORKLOADS, see)
 
     async def pods(self) -> None:
         def see(obj: Json) -> list[Observation]:
-            job = self._step.kind.job_of(obj["metadata"])
-            return [observing.pod(self._index, obj)] if job and job["name"] in self._jobs else []
+            kind, metadata = self._step.kind, obj["metadata"]
+            name = kind.name_of_job(metadata) if kind.resource == PODS else (kind.job_of(metadata) or {}).get("name")
+            # One that waits at Kueue's gate is told of by its Workload.
+            is_queued = kind.resource == PODS and kind.is_held(obj)
+            return [observing.pod(self._index, obj)] if name in self._jobs and not is_queued else []
 
-        await self._group(path("v1", "pods", self._namespace), see, labelled=True)
+        await self._group(PODS, see, labelled=True)
 
     async def events(self) -> None:
         prefix = f"{run_prefix(self._record.uid)}-{self._index}-"
@@ -113,11 +123,12 @@ class StepWitness:
         def see(obj: Json) -> list[Observation]:
             return [observing.event(self._index, obj)] if prefix in obj["involvedObject"].get("name", "") else []
 
-        await self._group(path("v1", "events", self._namespace), see)
+        await self._group(EVENTS, see)
 
     async def queues(self) -> None:
         for name in sorted(self._step.local_queues)[: observing.MAX_GROUPS]:
-            found = await self._runner.get(self._kueue.path("localqueues", self._namespace, name))
+            namespace = queue_namespace(name) or self._namespace
+            found = await self._runners[namespace].get(self._kueue.path("localqueues", namespace, queue_name(name)))
             self.seen.append(observing.local_queue(self._index, name, found))
 
     async def queueing(self) -> None:
@@ -149,8 +160,10 @@ class StepWitness:
 
     async def webhook(self) -> None:
         owner = Owner(self._record.name, self._record.uid)
+        step = self._step
+        templates = await abroad.confirm(self._operator, self._namespace, step)
         try:
-            await dry_run.send(self._runner, self._kueue, self._namespace, owner, self._step, self._step.batches[0])
+            await dry_run.send(self._operator, self._kueue, self._namespace, owner, step, step.batches[0], templates)
         except ApiError as error:
             self.note("Webhook", "Failed" if error.transient else "Refused", message=str(error)[:MAX_MESSAGE])
         else:

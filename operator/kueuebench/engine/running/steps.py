@@ -110,9 +110,10 @@ class Steps:
 
     async def _make_queues(self, scenario: Scenario) -> None:
         _require_clean(await self._queues.remove())
-        queues = temporary.queues(self._state.record.uid, scenario)
-        await self._queues.create(queues)
-        await unless(self._queues.until_active(queues), self._interruptions.alarm())
+        record = self._state.record
+        specs = temporary.specs(record.uid, scenario, record.namespace)
+        await self._queues.create(specs)
+        await unless(self._queues.until_active(specs), self._interruptions.alarm())
 
 
 def _require_clean(left: str | None) -> None:

@@ -174,6 +174,7 @@ class Starter:
             queues=inspection.plan.queues,
             specs=inspection.specs,
             jobs_per_second=self._limits().jobs_per_second or None,
+            jobs_per_second_abroad=inspection.jobs_per_second_abroad or None,
             steps=inspection.plan.steps,
             baseline=reference,
             started_at=self._clock.timestamp(),

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple, NoReturn
 
-from kueuebench.api.names import RUN_LABEL, Json
+from kueuebench.api.names import RUN_LABEL, Json, run_prefix
 from kueuebench.api.queues import Queues
 from kueuebench.engine.preflight.snapshot import read_policy
 from kueuebench.kube.client import Client
@@ -38,7 +38,7 @@ class NeighbourView:
         alarm: Callable[[], Awaitable[NoReturn]],
     ) -> None:
         """`local_queues` are the namespace and name of every LocalQueue that feeds those ClusterQueues."""
-        self.run_uid = run_uid
+        self.run = run_prefix(run_uid)
         self._cluster_queues = cluster_queues
         self._local_queues = local_queues
         self._places = places
@@ -50,7 +50,7 @@ class NeighbourView:
         holding = 0
         waiting = 0
         for place, number in self._places.items():
-            if place.run == self.run_uid:
+            if place.run == self.run:
                 continue
             if place.holding in self._cluster_queues:
                 holding += number
@@ -97,7 +97,7 @@ class Neighbours:
         self._forget(metadata["uid"])
         preemptor = workloads.preemptor_uid(found) if objects.is_true(found, "Evicted") else None
         for view in self._views:
-            if preemptor and view.run_uid != run:
+            if preemptor and view.run != run:
                 view.preempted_by(preemptor)
         spec = obj.get("spec", {})
         if not gone and not objects.is_true(found, "Finished") and spec.get("active", True):

@@ -181,6 +181,7 @@ class Affinity(ScenarioType):
     fields = AffinityFields
     step_proof = PlacementProof
     needs_pods = True
+    needs_one_size = True
     scrapes_scheduler = True
     reports_pods = True
     reference_variant = PLAIN

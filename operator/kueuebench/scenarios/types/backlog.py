@@ -64,7 +64,7 @@ class Backlog(ScenarioType):
         fields = BacklogFields.of(context.scenario)
         queue = context.local_queue()
         shape = context.shape(queue)
-        slots = context.bounded_slots(queue, shape)
+        slots = context.bounded_slots(queue, shape.typical())
         counts = fields.counts or [math.ceil(slots * Fraction(str(fields.pressure or DEFAULT_PRESSURE)))]
         if min(counts) <= slots:
             context.note(

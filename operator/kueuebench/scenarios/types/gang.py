@@ -63,14 +63,17 @@ class Gang(ScenarioType):
     reports_pods = True
 
     def least_size(self, outline: Outline) -> Size:
-        return outline.uniform_size(_counts(outline), outline.stated.pods or DEFAULT_PODS)
+        is_known = not (outline.stated.from_ or outline.stated.vary)
+        return outline.uniform_size(_counts(outline), outline.stated.pods or (DEFAULT_PODS if is_known else 2))
 
     def steps(self, context: Context) -> list[Step]:
-        shape = context.shape(context.local_queue(), JobSpec(pods=context.stated.pods or DEFAULT_PODS))
+        stated = context.stated
+        has_size = stated.pods or stated.from_ or (stated.vary and stated.vary.pods)
+        shape = context.shape(context.local_queue(), None if has_size else JobSpec(pods=DEFAULT_PODS))
         if shape.pods < 2:
             raise context.refuse("InvalidSpec", "a gang needs at least two pods; raise job.pods")
         api = None
-        if shape.scheduler_name not in (None, "default-scheduler"):
+        if shape.has_own_scheduler:
             api = api_for(shape.scheduler_name or "", context.site.pod_group_apis)
             if api is None:
                 context.note(

@@ -1,4 +1,4 @@
-"""Several streams at once, each with its own size, priority, queue, count and arrivals."""
+"""Several streams, each with its own size, priority, namespace, queue, count, arrivals and start."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from kueuebench.api.answers import Answer, failed, passed
 from kueuebench.api.base import Rule
-from kueuebench.api.plan import Batch, Shape, Step
+from kueuebench.api.plan import Stage, Step
 from kueuebench.api.scenario_fields import Classes
 from kueuebench.api.scenario_type import ScenarioType
+from kueuebench.scenarios import classes
 from kueuebench.scenarios.outline import Outline, Size
 from kueuebench.scenarios.proofs import ArmsProof
 
@@ -26,6 +27,16 @@ class MixFields(Classes):
             lambda s: s.classes is not None,
             "a mix needs classes; list at least one, with a name and a count",
         ),
+        Rule(
+            "!has(self.classes) || self.classes.all(c, has(c.count))",
+            lambda s: all(entry.count for entry in s.classes or []),
+            "classes: count is missing; give each class of a mix the number of its Jobs",
+        ),
+        Rule(
+            "!has(self.classes) || self.classes.exists(c, !has(c.background) || !c.background)",
+            lambda s: not s.classes or not all(entry.background for entry in s.classes),
+            "every class is background, so nothing would be measured; remove background from one",
+        ),
     )
 
 
@@ -33,6 +44,12 @@ class RateProof(ArmsProof):
     """The offered rate was held. Bursts and closed loops promise no rate, so they only have to reach Kueue."""
 
     def answer(self, data: StepData) -> Answer:
+        absent = sorted(name for name in self.step.background if not data.totals.by_class[name].with_workload)
+        if absent:
+            return failed(
+                f"the other classes ended before the background class {absent[0]} had reached Kueue; "
+                f"give them waitFor: {absent[0]}"
+            )
         if not data.paced:
             return super().answer(data)
         if data.fell_behind:
@@ -49,33 +66,13 @@ class Mix(ScenarioType):
     reports_classes = True
 
     def least_size(self, outline: Outline) -> Size:
-        size = Size(steps=1)
-        for entry in MixFields.of(outline.scenario).classes or []:
-            streams = len(entry.queues) if entry.queues else 1
-            jobs = entry.count * streams
-            pods = outline.pods_of(jobs, entry.job.pods if entry.job else None)
-            size += Size(classes=1, streams=streams, jobs=jobs, pods=pods)
-        return size
+        return classes.least_size(outline)
 
     def steps(self, context: Context) -> list[Step]:
-        scenario = context.scenario
-        shapes: dict[str, Shape] = {}
-        batches: list[Batch] = []
-        for entry in MixFields.of(scenario).classes or []:
-            queues = [context.local_queue(name) for name in entry.queues or [entry.queue or ""]]
-            shape = context.shape(queues[0], entry.job)
-            if entry.priority is not None:
-                if scenario.has_pods:
-                    raise context.refuse(
-                        "InvalidSpec",
-                        f"class {entry.name} has a numeric priority, which a Job cannot carry; "
-                        "use job.priorityClassName",
-                    )
-                shape.priority_class_name = None
-                shape.priority = entry.priority
-            shapes[entry.name] = shape
-            arrivals = entry.arrivals or scenario.arrivals
-            batches += [
-                Batch(job_class=entry.name, count=entry.count, queue=queue, arrivals=arrivals) for queue in queues
-            ]
-        return [context.step(sum(batch.count for batch in batches), shapes, batches)]
+        resolved = [classes.resolve(context, entry) for entry in classes.entries(context)]
+        shapes = {each.entry.name: each.shape for each in resolved}
+        batches = [batch for each in resolved for batch in each.batches(context, each.entry.count or 1)]
+        stages = {each.entry.name: classes.stage_of(each.entry) for each in resolved}
+        classes.check_order(context, stages)
+        staged = {name: stage for name, stage in stages.items() if stage != Stage()}
+        return [context.step(sum(batch.count for batch in batches), shapes, batches, stages=staged or None)]

@@ -65,7 +65,9 @@ class EvictedProof(StepProof):
 
 def _cpu(context: Context, queue: str, jobs: int) -> str | None:
     """The size at which `jobs` fill the quota, within what a node and the platform allow. None if stated."""
-    if context.stated.cpu is not None or not context.cluster_queue(queue).covers("cpu"):
+    stated = context.stated
+    is_stated = stated.cpu is not None or stated.from_ or (stated.vary and stated.vary.cpu)
+    if is_stated or not context.cluster_queue(queue).covers("cpu"):
         return None
     pods = context.stated.pods or 1
     sizes = [context.most(context.queues.local_queues[queue], "cpu") // (jobs * pods)]
@@ -81,7 +83,7 @@ def _shapes(context: Context, queue: str, classes: list[str], cpu: str | None) -
     ranked = list(dict.fromkeys(classes))
     shapes = {}
     for rank, name in enumerate(ranked):
-        duration = context.stated.duration or units.spell_duration(SHORTEST_MS * (len(ranked) - rank))
+        duration = None if context.stated.has_duration else units.spell_duration(SHORTEST_MS * (len(ranked) - rank))
         shapes[name] = context.shape(queue, JobSpec(priority_class_name=name, cpu=cpu, duration=duration))
     return shapes
 
@@ -93,6 +95,7 @@ class Preemption(ScenarioType):
     fields = PreemptionFields
     step_proof = EvictedProof
     preempts = True
+    needs_one_size = True
 
     def least_size(self, outline: Outline) -> Size:
         """One Job may be enough to fill the quota."""

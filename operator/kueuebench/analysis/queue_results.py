@@ -1,0 +1,108 @@
+"""A result's utilisation, and its figures by ClusterQueue, flavor and resource."""
+
+from collections import Counter
+
+from kueuebench.analysis.distribution import Distribution
+from kueuebench.analysis.parts import MAX_QUEUES
+from kueuebench.analysis.quota_use import Key
+from kueuebench.analysis.step import StepData
+from kueuebench.api import units
+from kueuebench.api.names import without_run
+from kueuebench.api.results import Omission, QueueResult, ResourceUse, Result
+
+BASIS = 10_000
+
+
+def _mean(resource: str, value: float) -> str:
+    """As a quantity, to a thousandth of a CPU or device, or to the MiB."""
+    if resource in ("memory", "ephemeral-storage") and value >= 2**20:
+        return units.spell_amount(resource, round(value / 2**20) * 2**20)
+    return units.spell_amount("cpu", round(value if resource == "cpu" else value * 1000))
+
+
+def _flavor(name: str) -> str:
+    """The one flavor of temporary queues that list none has only the run's prefix for a name."""
+    return without_run(f"{name}-").removesuffix("-") or "default"
+
+
+def _use(key: Key, steps: list[StepData], *, is_alone: bool) -> ResourceUse:
+    queue, flavor, resource = key
+    accounts = [data.quota_use.accounts[key] for data in steps]
+    span = sum(data.quota_use.span for data in steps)
+    nominal = accounts[0].quota.nominal
+    peak = max(account.peak for account in accounts)
+    use = ResourceUse(
+        flavor=_flavor(flavor),
+        resource=resource,
+        nominal=units.spell_amount(resource, nominal),
+        used=_mean(resource, sum(account.used for account in accounts) / span),
+        peak_used=units.spell_amount(resource, peak),
+    )
+    if is_alone and steps[0].queues.cluster_queues[queue].cohort:
+        use.borrowed = _mean(resource, sum(account.borrowed for account in accounts) / span)
+        use.peak_borrowed = units.spell_amount(resource, max(0, peak - nominal))
+        use.lent = _mean(resource, sum(account.lent for account in accounts) / span)
+    return use
+
+
+def _add_utilisation(result: Result, steps: list[StepData]) -> None:
+    used: Counter[str] = Counter()
+    lost: Counter[str] = Counter()
+    offered: Counter[str] = Counter()
+    for use in (data.quota_use for data in steps):
+        for (_, _, resource), account in use.accounts.items():
+            used[resource] += account.used
+            lost[resource] += account.lost
+            offered[resource] += account.quota.nominal * use.span
+    # Unary plus drops a resource with no nominal quota, of which there is no share.
+    scarcest = max(+offered, key=lambda resource: used[resource] / offered[resource], default=None)
+    if scarcest:
+        result.scarcest_resource = scarcest
+        result.quota_utilisation_basis_points = round(BASIS * used[scarcest] / offered[scarcest])
+        result.net_quota_utilisation_basis_points = round(BASIS * (used[scarcest] - lost[scarcest]) / offered[scarcest])
+
+
+def _add_shares(found: dict[str, QueueResult], steps: list[StepData], scarcest: str | None) -> None:
+    """Weights divide only what is borrowed, and only among the members of one cohort."""
+    policy = steps[0].queues.cluster_queues
+    borrowed: Counter[str] = Counter()
+    for data in steps:
+        for (queue, _, resource), account in data.quota_use.accounts.items():
+            borrowed[queue] += account.borrowed if resource == scarcest else 0
+    weights = {name: 1 if (weight := policy[name].weight) is None else weight for name in found}
+    for name, entry in found.items():
+        siblings = [other for other in found if policy[name].cohort and policy[other].cohort == policy[name].cohort]
+        all_borrowed = sum(borrowed[other] for other in siblings)
+        all_weights = sum(weights[other] for other in siblings)
+        if len(siblings) > 1 and all_borrowed and all_weights:
+            entry.borrowed_share_basis_points = round(BASIS * borrowed[name] / all_borrowed)
+            entry.weight_share_basis_points = round(BASIS * weights[name] / all_weights)
+
+
+def _reclaims(steps: list[StepData], queue: str | None = None) -> Distribution:
+    found = (item for data in steps for item in data.quota_use.times_to_reclaim.items())
+    return Distribution.pooled(times for name, times in found if queue in (None, name))
+
+
+def add_to(result: Result, steps: list[StepData]) -> list[Omission]:
+    """For steps that went through Kueue. Gives what it left out."""
+    result.time_to_reclaim = _reclaims(steps).percentiles()
+    if result.partial or not all(data.quota_use.span for data in steps):
+        return []
+    _add_utilisation(result, steps)
+    names = steps[0].own_queues
+    if len(names) > MAX_QUEUES:
+        return [Omission(figures="queues", reason=f"the step has more than {MAX_QUEUES} ClusterQueues")]
+    is_alone = not any(data.others for data in steps)
+    found = {
+        name: QueueResult(name=without_run(name), resources=[], time_to_reclaim=_reclaims(steps, name).percentiles())
+        for name in names
+    }
+    for key in steps[0].quota_use.accounts:
+        found[key[0]].resources.append(_use(key, steps, is_alone=is_alone))
+    result.queues = list(found.values())
+    if is_alone:
+        _add_shares(found, steps, steps[0].step.shares.resource if steps[0].step.shares else result.scarcest_resource)
+    elif any(queue.cohort for queue in names.values()):
+        return [Omission(figures="queues: borrowed, lent and shares", reason="other people's Workloads used the quota")]
+    return []
