@@ -211,6 +211,7 @@ spec:
                         type: integer
                         description: The same seed gives the same Jobs; 0 by default.
                       duration:
+                        description: How long each pod runs.
                         properties:
                           values:
                             items:
@@ -249,53 +250,8 @@ spec:
                             type: string
                             description: The most.
                         type: object
-                        description: How long each pod runs.
                       cpu:
-                        properties:
-                          values:
-                            items:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            maxItems: 32
-                            minItems: 1
-                            type: array
-                            description: The values to choose from.
-                          weights:
-                            items:
-                              minimum: 1
-                              type: integer
-                            maxItems: 32
-                            type: array
-                            description: How often each is chosen; equally by default.
-                          min:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The least.
-                          median:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: Half are less.
-                          p95:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: One in twenty is more.
-                          max:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The most.
-                        type: object
                         description: CPU per pod.
-                      memory:
                         properties:
                           values:
                             items:
@@ -339,9 +295,54 @@ spec:
                             x-kubernetes-int-or-string: true
                             description: The most.
                         type: object
+                      memory:
                         description: Memory per pod.
+                        properties:
+                          values:
+                            items:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: The values to choose from.
+                          weights:
+                            items:
+                              minimum: 1
+                              type: integer
+                            maxItems: 32
+                            type: array
+                            description: How often each is chosen; equally by default.
+                          min:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The least.
+                          median:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: Half are less.
+                          p95:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: One in twenty is more.
+                          max:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The most.
+                        type: object
                       extendedResources:
                         additionalProperties:
+                          description: Quantities, in one of the same three forms as durations.
                           properties:
                             values:
                               items:
@@ -389,6 +390,7 @@ spec:
                         type: object
                         description: Other resources per pod.
                       pods:
+                        description: Pods per Job.
                         properties:
                           values:
                             items:
@@ -427,7 +429,6 @@ spec:
                             type: integer
                             description: The most.
                         type: object
-                        description: Pods per Job.
                     type: object
                 type: object
                 x-kubernetes-validations:
@@ -607,6 +608,7 @@ spec:
                               type: integer
                               description: The same seed gives the same Jobs; 0 by default.
                             duration:
+                              description: How long each pod runs.
                               properties:
                                 values:
                                   items:
@@ -645,53 +647,8 @@ spec:
                                   type: string
                                   description: The most.
                               type: object
-                              description: How long each pod runs.
                             cpu:
-                              properties:
-                                values:
-                                  items:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                  maxItems: 32
-                                  minItems: 1
-                                  type: array
-                                  description: The values to choose from.
-                                weights:
-                                  items:
-                                    minimum: 1
-                                    type: integer
-                                  maxItems: 32
-                                  type: array
-                                  description: How often each is chosen; equally by default.
-                                min:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The least.
-                                median:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: Half are less.
-                                p95:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: One in twenty is more.
-                                max:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The most.
-                              type: object
                               description: CPU per pod.
-                            memory:
                               properties:
                                 values:
                                   items:
@@ -735,9 +692,54 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   description: The most.
                               type: object
+                            memory:
                               description: Memory per pod.
+                              properties:
+                                values:
+                                  items:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 32
+                                  minItems: 1
+                                  type: array
+                                  description: The values to choose from.
+                                weights:
+                                  items:
+                                    minimum: 1
+                                    type: integer
+                                  maxItems: 32
+                                  type: array
+                                  description: How often each is chosen; equally by default.
+                                min:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The least.
+                                median:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: Half are less.
+                                p95:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: One in twenty is more.
+                                max:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The most.
+                              type: object
                             extendedResources:
                               additionalProperties:
+                                description: Quantities, in one of the same three forms as durations.
                                 properties:
                                   values:
                                     items:
@@ -785,6 +787,7 @@ spec:
                               type: object
                               description: Other resources per pod.
                             pods:
+                              description: Pods per Job.
                               properties:
                                 values:
                                   items:
@@ -823,7 +826,6 @@ spec:
                                   type: integer
                                   description: The most.
                               type: object
-                              description: Pods per Job.
                           type: object
                       type: object
                       x-kubernetes-validations:
@@ -1531,6 +1533,7 @@ spec:
                                     type: integer
                                     description: The same seed gives the same Jobs; 0 by default.
                                   duration:
+                                    description: How long each pod runs.
                                     properties:
                                       values:
                                         items:
@@ -1569,53 +1572,8 @@ spec:
                                         type: string
                                         description: The most.
                                     type: object
-                                    description: How long each pod runs.
                                   cpu:
-                                    properties:
-                                      values:
-                                        items:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                        maxItems: 32
-                                        minItems: 1
-                                        type: array
-                                        description: The values to choose from.
-                                      weights:
-                                        items:
-                                          minimum: 1
-                                          type: integer
-                                        maxItems: 32
-                                        type: array
-                                        description: How often each is chosen; equally by default.
-                                      min:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The least.
-                                      median:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: Half are less.
-                                      p95:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: One in twenty is more.
-                                      max:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The most.
-                                    type: object
                                     description: CPU per pod.
-                                  memory:
                                     properties:
                                       values:
                                         items:
@@ -1659,9 +1617,54 @@ spec:
                                         x-kubernetes-int-or-string: true
                                         description: The most.
                                     type: object
+                                  memory:
                                     description: Memory per pod.
+                                    properties:
+                                      values:
+                                        items:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                        maxItems: 32
+                                        minItems: 1
+                                        type: array
+                                        description: The values to choose from.
+                                      weights:
+                                        items:
+                                          minimum: 1
+                                          type: integer
+                                        maxItems: 32
+                                        type: array
+                                        description: How often each is chosen; equally by default.
+                                      min:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The least.
+                                      median:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: Half are less.
+                                      p95:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: One in twenty is more.
+                                      max:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The most.
+                                    type: object
                                   extendedResources:
                                     additionalProperties:
+                                      description: Quantities, in one of the same three forms as durations.
                                       properties:
                                         values:
                                           items:
@@ -1709,6 +1712,7 @@ spec:
                                     type: object
                                     description: Other resources per pod.
                                   pods:
+                                    description: Pods per Job.
                                     properties:
                                       values:
                                         items:
@@ -1747,7 +1751,6 @@ spec:
                                         type: integer
                                         description: The most.
                                     type: object
-                                    description: Pods per Job.
                                 type: object
                             type: object
                             x-kubernetes-validations:
@@ -2122,6 +2125,7 @@ spec:
                       - controlPlane.kueueWrites
                       - controlPlane.kueueWritesPerAdmission
                       - controlPlane.kueueWritesPerAdmissionThousandths
+                      - controlPlane.eventWrites
                       - controlPlane.apiserverP95
                       - controlPlane.apiserverP95Milliseconds
                       - controlPlane.apiserverP99
@@ -2985,10 +2989,14 @@ spec:
                           description: Scheduling cycles that Kueue ran.
                         kueueWrites:
                           type: integer
-                          description: POST, PUT, PATCH and DELETE requests that Kueue's leader sent.
+                          description: Writes to Workloads and queues, and patches of the run's kind of job, that the run
+                            did not send itself.
                         kueueWritesPerAdmissionThousandths:
                           type: integer
                           description: Those writes over the run's admissions. 1,000 is one write each.
+                        eventWrites:
+                          type: integer
+                          description: Writes of Events, by Kueue and by everyone else.
                         apiserverP95Milliseconds:
                           type: integer
                           description: p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's

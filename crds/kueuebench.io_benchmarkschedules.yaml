@@ -262,6 +262,7 @@ spec:
                                 type: integer
                                 description: The same seed gives the same Jobs; 0 by default.
                               duration:
+                                description: How long each pod runs.
                                 properties:
                                   values:
                                     items:
@@ -300,53 +301,8 @@ spec:
                                     type: string
                                     description: The most.
                                 type: object
-                                description: How long each pod runs.
                               cpu:
-                                properties:
-                                  values:
-                                    items:
-                                      maxLength: 32
-                                      minimum: 0
-                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                      x-kubernetes-int-or-string: true
-                                    maxItems: 32
-                                    minItems: 1
-                                    type: array
-                                    description: The values to choose from.
-                                  weights:
-                                    items:
-                                      minimum: 1
-                                      type: integer
-                                    maxItems: 32
-                                    type: array
-                                    description: How often each is chosen; equally by default.
-                                  min:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The least.
-                                  median:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: Half are less.
-                                  p95:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
-                                  max:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The most.
-                                type: object
                                 description: CPU per pod.
-                              memory:
                                 properties:
                                   values:
                                     items:
@@ -390,9 +346,54 @@ spec:
                                     x-kubernetes-int-or-string: true
                                     description: The most.
                                 type: object
+                              memory:
                                 description: Memory per pod.
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The most.
+                                type: object
                               extendedResources:
                                 additionalProperties:
+                                  description: Quantities, in one of the same three forms as durations.
                                   properties:
                                     values:
                                       items:
@@ -440,6 +441,7 @@ spec:
                                 type: object
                                 description: Other resources per pod.
                               pods:
+                                description: Pods per Job.
                                 properties:
                                   values:
                                     items:
@@ -478,7 +480,6 @@ spec:
                                     type: integer
                                     description: The most.
                                 type: object
-                                description: Pods per Job.
                             type: object
                         type: object
                         x-kubernetes-validations:
@@ -659,6 +660,7 @@ spec:
                                       type: integer
                                       description: The same seed gives the same Jobs; 0 by default.
                                     duration:
+                                      description: How long each pod runs.
                                       properties:
                                         values:
                                           items:
@@ -697,53 +699,8 @@ spec:
                                           type: string
                                           description: The most.
                                       type: object
-                                      description: How long each pod runs.
                                     cpu:
-                                      properties:
-                                        values:
-                                          items:
-                                            maxLength: 32
-                                            minimum: 0
-                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                            x-kubernetes-int-or-string: true
-                                          maxItems: 32
-                                          minItems: 1
-                                          type: array
-                                          description: The values to choose from.
-                                        weights:
-                                          items:
-                                            minimum: 1
-                                            type: integer
-                                          maxItems: 32
-                                          type: array
-                                          description: How often each is chosen; equally by default.
-                                        min:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The least.
-                                        median:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: Half are less.
-                                        p95:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
-                                        max:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The most.
-                                      type: object
                                       description: CPU per pod.
-                                    memory:
                                       properties:
                                         values:
                                           items:
@@ -787,9 +744,54 @@ spec:
                                           x-kubernetes-int-or-string: true
                                           description: The most.
                                       type: object
+                                    memory:
                                       description: Memory per pod.
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The most.
+                                      type: object
                                     extendedResources:
                                       additionalProperties:
+                                        description: Quantities, in one of the same three forms as durations.
                                         properties:
                                           values:
                                             items:
@@ -837,6 +839,7 @@ spec:
                                       type: object
                                       description: Other resources per pod.
                                     pods:
+                                      description: Pods per Job.
                                       properties:
                                         values:
                                           items:
@@ -875,7 +878,6 @@ spec:
                                           type: integer
                                           description: The most.
                                       type: object
-                                      description: Pods per Job.
                                   type: object
                               type: object
                               x-kubernetes-validations:
@@ -1586,6 +1588,7 @@ spec:
                                             type: integer
                                             description: The same seed gives the same Jobs; 0 by default.
                                           duration:
+                                            description: How long each pod runs.
                                             properties:
                                               values:
                                                 items:
@@ -1624,53 +1627,8 @@ spec:
                                                 type: string
                                                 description: The most.
                                             type: object
-                                            description: How long each pod runs.
                                           cpu:
-                                            properties:
-                                              values:
-                                                items:
-                                                  maxLength: 32
-                                                  minimum: 0
-                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                  x-kubernetes-int-or-string: true
-                                                maxItems: 32
-                                                minItems: 1
-                                                type: array
-                                                description: The values to choose from.
-                                              weights:
-                                                items:
-                                                  minimum: 1
-                                                  type: integer
-                                                maxItems: 32
-                                                type: array
-                                                description: How often each is chosen; equally by default.
-                                              min:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The least.
-                                              median:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: Half are less.
-                                              p95:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: One in twenty is more.
-                                              max:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The most.
-                                            type: object
                                             description: CPU per pod.
-                                          memory:
                                             properties:
                                               values:
                                                 items:
@@ -1714,9 +1672,54 @@ spec:
                                                 x-kubernetes-int-or-string: true
                                                 description: The most.
                                             type: object
+                                          memory:
                                             description: Memory per pod.
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The most.
+                                            type: object
                                           extendedResources:
                                             additionalProperties:
+                                              description: Quantities, in one of the same three forms as durations.
                                               properties:
                                                 values:
                                                   items:
@@ -1764,6 +1767,7 @@ spec:
                                             type: object
                                             description: Other resources per pod.
                                           pods:
+                                            description: Pods per Job.
                                             properties:
                                               values:
                                                 items:
@@ -1802,7 +1806,6 @@ spec:
                                                 type: integer
                                                 description: The most.
                                             type: object
-                                            description: Pods per Job.
                                         type: object
                                     type: object
                                     x-kubernetes-validations:
@@ -2177,6 +2180,7 @@ spec:
                               - controlPlane.kueueWrites
                               - controlPlane.kueueWritesPerAdmission
                               - controlPlane.kueueWritesPerAdmissionThousandths
+                              - controlPlane.eventWrites
                               - controlPlane.apiserverP95
                               - controlPlane.apiserverP95Milliseconds
                               - controlPlane.apiserverP99

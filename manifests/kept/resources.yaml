@@ -236,6 +236,7 @@ spec:
                         type: integer
                         description: The same seed gives the same Jobs; 0 by default.
                       duration:
+                        description: How long each pod runs.
                         properties:
                           values:
                             items:
@@ -274,53 +275,8 @@ spec:
                             type: string
                             description: The most.
                         type: object
-                        description: How long each pod runs.
                       cpu:
-                        properties:
-                          values:
-                            items:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            maxItems: 32
-                            minItems: 1
-                            type: array
-                            description: The values to choose from.
-                          weights:
-                            items:
-                              minimum: 1
-                              type: integer
-                            maxItems: 32
-                            type: array
-                            description: How often each is chosen; equally by default.
-                          min:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The least.
-                          median:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: Half are less.
-                          p95:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: One in twenty is more.
-                          max:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The most.
-                        type: object
                         description: CPU per pod.
-                      memory:
                         properties:
                           values:
                             items:
@@ -364,9 +320,54 @@ spec:
                             x-kubernetes-int-or-string: true
                             description: The most.
                         type: object
+                      memory:
                         description: Memory per pod.
+                        properties:
+                          values:
+                            items:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: The values to choose from.
+                          weights:
+                            items:
+                              minimum: 1
+                              type: integer
+                            maxItems: 32
+                            type: array
+                            description: How often each is chosen; equally by default.
+                          min:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The least.
+                          median:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: Half are less.
+                          p95:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: One in twenty is more.
+                          max:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The most.
+                        type: object
                       extendedResources:
                         additionalProperties:
+                          description: Quantities, in one of the same three forms as durations.
                           properties:
                             values:
                               items:
@@ -414,6 +415,7 @@ spec:
                         type: object
                         description: Other resources per pod.
                       pods:
+                        description: Pods per Job.
                         properties:
                           values:
                             items:
@@ -452,7 +454,6 @@ spec:
                             type: integer
                             description: The most.
                         type: object
-                        description: Pods per Job.
                     type: object
                 type: object
                 x-kubernetes-validations:
@@ -632,6 +633,7 @@ spec:
                               type: integer
                               description: The same seed gives the same Jobs; 0 by default.
                             duration:
+                              description: How long each pod runs.
                               properties:
                                 values:
                                   items:
@@ -670,53 +672,8 @@ spec:
                                   type: string
                                   description: The most.
                               type: object
-                              description: How long each pod runs.
                             cpu:
-                              properties:
-                                values:
-                                  items:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                  maxItems: 32
-                                  minItems: 1
-                                  type: array
-                                  description: The values to choose from.
-                                weights:
-                                  items:
-                                    minimum: 1
-                                    type: integer
-                                  maxItems: 32
-                                  type: array
-                                  description: How often each is chosen; equally by default.
-                                min:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The least.
-                                median:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: Half are less.
-                                p95:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: One in twenty is more.
-                                max:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The most.
-                              type: object
                               description: CPU per pod.
-                            memory:
                               properties:
                                 values:
                                   items:
@@ -760,9 +717,54 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   description: The most.
                               type: object
+                            memory:
                               description: Memory per pod.
+                              properties:
+                                values:
+                                  items:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 32
+                                  minItems: 1
+                                  type: array
+                                  description: The values to choose from.
+                                weights:
+                                  items:
+                                    minimum: 1
+                                    type: integer
+                                  maxItems: 32
+                                  type: array
+                                  description: How often each is chosen; equally by default.
+                                min:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The least.
+                                median:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: Half are less.
+                                p95:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: One in twenty is more.
+                                max:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The most.
+                              type: object
                             extendedResources:
                               additionalProperties:
+                                description: Quantities, in one of the same three forms as durations.
                                 properties:
                                   values:
                                     items:
@@ -810,6 +812,7 @@ spec:
                               type: object
                               description: Other resources per pod.
                             pods:
+                              description: Pods per Job.
                               properties:
                                 values:
                                   items:
@@ -848,7 +851,6 @@ spec:
                                   type: integer
                                   description: The most.
                               type: object
-                              description: Pods per Job.
                           type: object
                       type: object
                       x-kubernetes-validations:
@@ -1556,6 +1558,7 @@ spec:
                                     type: integer
                                     description: The same seed gives the same Jobs; 0 by default.
                                   duration:
+                                    description: How long each pod runs.
                                     properties:
                                       values:
                                         items:
@@ -1594,53 +1597,8 @@ spec:
                                         type: string
                                         description: The most.
                                     type: object
-                                    description: How long each pod runs.
                                   cpu:
-                                    properties:
-                                      values:
-                                        items:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                        maxItems: 32
-                                        minItems: 1
-                                        type: array
-                                        description: The values to choose from.
-                                      weights:
-                                        items:
-                                          minimum: 1
-                                          type: integer
-                                        maxItems: 32
-                                        type: array
-                                        description: How often each is chosen; equally by default.
-                                      min:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The least.
-                                      median:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: Half are less.
-                                      p95:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: One in twenty is more.
-                                      max:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The most.
-                                    type: object
                                     description: CPU per pod.
-                                  memory:
                                     properties:
                                       values:
                                         items:
@@ -1684,9 +1642,54 @@ spec:
                                         x-kubernetes-int-or-string: true
                                         description: The most.
                                     type: object
+                                  memory:
                                     description: Memory per pod.
+                                    properties:
+                                      values:
+                                        items:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                        maxItems: 32
+                                        minItems: 1
+                                        type: array
+                                        description: The values to choose from.
+                                      weights:
+                                        items:
+                                          minimum: 1
+                                          type: integer
+                                        maxItems: 32
+                                        type: array
+                                        description: How often each is chosen; equally by default.
+                                      min:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The least.
+                                      median:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: Half are less.
+                                      p95:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: One in twenty is more.
+                                      max:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The most.
+                                    type: object
                                   extendedResources:
                                     additionalProperties:
+                                      description: Quantities, in one of the same three forms as durations.
                                       properties:
                                         values:
                                           items:
@@ -1734,6 +1737,7 @@ spec:
                                     type: object
                                     description: Other resources per pod.
                                   pods:
+                                    description: Pods per Job.
                                     properties:
                                       values:
                                         items:
@@ -1772,7 +1776,6 @@ spec:
                                         type: integer
                                         description: The most.
                                     type: object
-                                    description: Pods per Job.
                                 type: object
                             type: object
                             x-kubernetes-validations:
@@ -2147,6 +2150,7 @@ spec:
                       - controlPlane.kueueWrites
                       - controlPlane.kueueWritesPerAdmission
                       - controlPlane.kueueWritesPerAdmissionThousandths
+                      - controlPlane.eventWrites
                       - controlPlane.apiserverP95
                       - controlPlane.apiserverP95Milliseconds
                       - controlPlane.apiserverP99
@@ -3010,10 +3014,14 @@ spec:
                           description: Scheduling cycles that Kueue ran.
                         kueueWrites:
                           type: integer
-                          description: POST, PUT, PATCH and DELETE requests that Kueue's leader sent.
+                          description: Writes to Workloads and queues, and patches of the run's kind of job, that the run
+                            did not send itself.
                         kueueWritesPerAdmissionThousandths:
                           type: integer
                           description: Those writes over the run's admissions. 1,000 is one write each.
+                        eventWrites:
+                          type: integer
+                          description: Writes of Events, by Kueue and by everyone else.
                         apiserverP95Milliseconds:
                           type: integer
                           description: p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's
@@ -3663,6 +3671,7 @@ spec:
                                 type: integer
                                 description: The same seed gives the same Jobs; 0 by default.
                               duration:
+                                description: How long each pod runs.
                                 properties:
                                   values:
                                     items:
@@ -3701,53 +3710,8 @@ spec:
                                     type: string
                                     description: The most.
                                 type: object
-                                description: How long each pod runs.
                               cpu:
-                                properties:
-                                  values:
-                                    items:
-                                      maxLength: 32
-                                      minimum: 0
-                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                      x-kubernetes-int-or-string: true
-                                    maxItems: 32
-                                    minItems: 1
-                                    type: array
-                                    description: The values to choose from.
-                                  weights:
-                                    items:
-                                      minimum: 1
-                                      type: integer
-                                    maxItems: 32
-                                    type: array
-                                    description: How often each is chosen; equally by default.
-                                  min:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The least.
-                                  median:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: Half are less.
-                                  p95:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
-                                  max:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The most.
-                                type: object
                                 description: CPU per pod.
-                              memory:
                                 properties:
                                   values:
                                     items:
@@ -3791,9 +3755,54 @@ spec:
                                     x-kubernetes-int-or-string: true
                                     description: The most.
                                 type: object
+                              memory:
                                 description: Memory per pod.
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The most.
+                                type: object
                               extendedResources:
                                 additionalProperties:
+                                  description: Quantities, in one of the same three forms as durations.
                                   properties:
                                     values:
                                       items:
@@ -3841,6 +3850,7 @@ spec:
                                 type: object
                                 description: Other resources per pod.
                               pods:
+                                description: Pods per Job.
                                 properties:
                                   values:
                                     items:
@@ -3879,7 +3889,6 @@ spec:
                                     type: integer
                                     description: The most.
                                 type: object
-                                description: Pods per Job.
                             type: object
                         type: object
                         x-kubernetes-validations:
@@ -4060,6 +4069,7 @@ spec:
                                       type: integer
                                       description: The same seed gives the same Jobs; 0 by default.
                                     duration:
+                                      description: How long each pod runs.
                                       properties:
                                         values:
                                           items:
@@ -4098,53 +4108,8 @@ spec:
                                           type: string
                                           description: The most.
                                       type: object
-                                      description: How long each pod runs.
                                     cpu:
-                                      properties:
-                                        values:
-                                          items:
-                                            maxLength: 32
-                                            minimum: 0
-                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                            x-kubernetes-int-or-string: true
-                                          maxItems: 32
-                                          minItems: 1
-                                          type: array
-                                          description: The values to choose from.
-                                        weights:
-                                          items:
-                                            minimum: 1
-                                            type: integer
-                                          maxItems: 32
-                                          type: array
-                                          description: How often each is chosen; equally by default.
-                                        min:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The least.
-                                        median:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: Half are less.
-                                        p95:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
-                                        max:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The most.
-                                      type: object
                                       description: CPU per pod.
-                                    memory:
                                       properties:
                                         values:
                                           items:
@@ -4188,9 +4153,54 @@ spec:
                                           x-kubernetes-int-or-string: true
                                           description: The most.
                                       type: object
+                                    memory:
                                       description: Memory per pod.
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The most.
+                                      type: object
                                     extendedResources:
                                       additionalProperties:
+                                        description: Quantities, in one of the same three forms as durations.
                                         properties:
                                           values:
                                             items:
@@ -4238,6 +4248,7 @@ spec:
                                       type: object
                                       description: Other resources per pod.
                                     pods:
+                                      description: Pods per Job.
                                       properties:
                                         values:
                                           items:
@@ -4276,7 +4287,6 @@ spec:
                                           type: integer
                                           description: The most.
                                       type: object
-                                      description: Pods per Job.
                                   type: object
                               type: object
                               x-kubernetes-validations:
@@ -4987,6 +4997,7 @@ spec:
                                             type: integer
                                             description: The same seed gives the same Jobs; 0 by default.
                                           duration:
+                                            description: How long each pod runs.
                                             properties:
                                               values:
                                                 items:
@@ -5025,53 +5036,8 @@ spec:
                                                 type: string
                                                 description: The most.
                                             type: object
-                                            description: How long each pod runs.
                                           cpu:
-                                            properties:
-                                              values:
-                                                items:
-                                                  maxLength: 32
-                                                  minimum: 0
-                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                  x-kubernetes-int-or-string: true
-                                                maxItems: 32
-                                                minItems: 1
-                                                type: array
-                                                description: The values to choose from.
-                                              weights:
-                                                items:
-                                                  minimum: 1
-                                                  type: integer
-                                                maxItems: 32
-                                                type: array
-                                                description: How often each is chosen; equally by default.
-                                              min:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The least.
-                                              median:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: Half are less.
-                                              p95:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: One in twenty is more.
-                                              max:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The most.
-                                            type: object
                                             description: CPU per pod.
-                                          memory:
                                             properties:
                                               values:
                                                 items:
@@ -5115,9 +5081,54 @@ spec:
                                                 x-kubernetes-int-or-string: true
                                                 description: The most.
                                             type: object
+                                          memory:
                                             description: Memory per pod.
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The most.
+                                            type: object
                                           extendedResources:
                                             additionalProperties:
+                                              description: Quantities, in one of the same three forms as durations.
                                               properties:
                                                 values:
                                                   items:
@@ -5165,6 +5176,7 @@ spec:
                                             type: object
                                             description: Other resources per pod.
                                           pods:
+                                            description: Pods per Job.
                                             properties:
                                               values:
                                                 items:
@@ -5203,7 +5215,6 @@ spec:
                                                 type: integer
                                                 description: The most.
                                             type: object
-                                            description: Pods per Job.
                                         type: object
                                     type: object
                                     x-kubernetes-validations:
@@ -5578,6 +5589,7 @@ spec:
                               - controlPlane.kueueWrites
                               - controlPlane.kueueWritesPerAdmission
                               - controlPlane.kueueWritesPerAdmissionThousandths
+                              - controlPlane.eventWrites
                               - controlPlane.apiserverP95
                               - controlPlane.apiserverP95Milliseconds
                               - controlPlane.apiserverP99

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def cases(teams):
     return {name: start_file(teams, CASES / name) for name in files if CASES.exists()}
 
 
-def test_a_team_gets_its_quota_back(teams, cases):
+def test_a_team_gets_its_quota_back(teams, cases, tmp_path):
     vision, speech = in_namespace(teams, "vision"), in_namespace(teams, "speech")
     with Witness(speech) as witness:
         name = start_file(teams, ROOT / "manifests/examples/reclaim.yaml")
@@ -86,8 +87,10 @@ def test_a_team_gets_its_quota_back(teams, cases):
         (team, team, "default", ("cpu", 2000)) for team in ("speech", "vision")
     }
     assert all(job["started_at"] > job["submitted_at"] for job in jobs)
-    shown = cli("report", teams.platform.folder(run), "--format", "markdown")
-    assert "speech (background)" in shown.stdout and "Mean lent" in shown.stdout, shown.stderr
+    folder = shutil.copytree(teams.platform.folder(run), tmp_path / "run")
+    assert "are those in run.json" in cli("report", folder, "--recompute").stdout
+    page = (folder / "report.html").read_text()
+    assert "speech (background)" in page and "Mean lent" in page and "cpu=2000" in (folder / "jobs.csv").read_text()
 
 
 def test_shares_follow_the_weights(teams):
@@ -296,11 +299,17 @@ def test_slow_victims_keep_their_quota_for_their_stop_delay(teams, cases):
 
 @needs_shared
 def test_stuck_neighbours_run_and_give_kueues_writes(teams, cases):
-    run = teams.platform.wait(start_file(teams, CASES / "stuck-neighbours.yaml"))
+    for name in cases.values():
+        teams.platform.wait(name)
+    with Witness(teams.platform) as witness:
+        run = teams.platform.wait(start_file(teams, CASES / "stuck-neighbours.yaml"))
     assert_passed(run)
     classes, plane = by_name(result(run)["classes"]), result(run)["controlPlane"]
     assert (classes["quick"]["completed"], classes["stuck"]["submitted"], classes["stuck"]["admitted"]) == (100, 50, 0)
-    assert plane["kueueWritesPerAdmissionThousandths"] == 10 * plane["kueueWrites"] > 1000
+    assert plane["kueueWritesPerAdmissionThousandths"] == 10 * plane["kueueWrites"]
+    # Each version of a Workload is its creation, our finishing of it, its removal, or a write of Kueue's.
+    versions = len(list(witness.objects("workloads")))
+    assert plane["kueueWrites"] >= versions - 150 - 100 - 150 >= 150 and plane["eventWrites"] >= 100
 
 
 @needs_shared

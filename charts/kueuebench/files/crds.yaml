@@ -214,6 +214,7 @@ spec:
                         type: integer
                         description: The same seed gives the same Jobs; 0 by default.
                       duration:
+                        description: How long each pod runs.
                         properties:
                           values:
                             items:
@@ -252,53 +253,8 @@ spec:
                             type: string
                             description: The most.
                         type: object
-                        description: How long each pod runs.
                       cpu:
-                        properties:
-                          values:
-                            items:
-                              maxLength: 32
-                              minimum: 0
-                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                              x-kubernetes-int-or-string: true
-                            maxItems: 32
-                            minItems: 1
-                            type: array
-                            description: The values to choose from.
-                          weights:
-                            items:
-                              minimum: 1
-                              type: integer
-                            maxItems: 32
-                            type: array
-                            description: How often each is chosen; equally by default.
-                          min:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The least.
-                          median:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: Half are less.
-                          p95:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: One in twenty is more.
-                          max:
-                            maxLength: 32
-                            minimum: 0
-                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                            x-kubernetes-int-or-string: true
-                            description: The most.
-                        type: object
                         description: CPU per pod.
-                      memory:
                         properties:
                           values:
                             items:
@@ -342,9 +298,54 @@ spec:
                             x-kubernetes-int-or-string: true
                             description: The most.
                         type: object
+                      memory:
                         description: Memory per pod.
+                        properties:
+                          values:
+                            items:
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                              x-kubernetes-int-or-string: true
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: The values to choose from.
+                          weights:
+                            items:
+                              minimum: 1
+                              type: integer
+                            maxItems: 32
+                            type: array
+                            description: How often each is chosen; equally by default.
+                          min:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The least.
+                          median:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: Half are less.
+                          p95:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: One in twenty is more.
+                          max:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                            x-kubernetes-int-or-string: true
+                            description: The most.
+                        type: object
                       extendedResources:
                         additionalProperties:
+                          description: Quantities, in one of the same three forms as durations.
                           properties:
                             values:
                               items:
@@ -392,6 +393,7 @@ spec:
                         type: object
                         description: Other resources per pod.
                       pods:
+                        description: Pods per Job.
                         properties:
                           values:
                             items:
@@ -430,7 +432,6 @@ spec:
                             type: integer
                             description: The most.
                         type: object
-                        description: Pods per Job.
                     type: object
                 type: object
                 x-kubernetes-validations:
@@ -610,6 +611,7 @@ spec:
                               type: integer
                               description: The same seed gives the same Jobs; 0 by default.
                             duration:
+                              description: How long each pod runs.
                               properties:
                                 values:
                                   items:
@@ -648,53 +650,8 @@ spec:
                                   type: string
                                   description: The most.
                               type: object
-                              description: How long each pod runs.
                             cpu:
-                              properties:
-                                values:
-                                  items:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                  maxItems: 32
-                                  minItems: 1
-                                  type: array
-                                  description: The values to choose from.
-                                weights:
-                                  items:
-                                    minimum: 1
-                                    type: integer
-                                  maxItems: 32
-                                  type: array
-                                  description: How often each is chosen; equally by default.
-                                min:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The least.
-                                median:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: Half are less.
-                                p95:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: One in twenty is more.
-                                max:
-                                  maxLength: 32
-                                  minimum: 0
-                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                  x-kubernetes-int-or-string: true
-                                  description: The most.
-                              type: object
                               description: CPU per pod.
-                            memory:
                               properties:
                                 values:
                                   items:
@@ -738,9 +695,54 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   description: The most.
                               type: object
+                            memory:
                               description: Memory per pod.
+                              properties:
+                                values:
+                                  items:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 32
+                                  minItems: 1
+                                  type: array
+                                  description: The values to choose from.
+                                weights:
+                                  items:
+                                    minimum: 1
+                                    type: integer
+                                  maxItems: 32
+                                  type: array
+                                  description: How often each is chosen; equally by default.
+                                min:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The least.
+                                median:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: Half are less.
+                                p95:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: One in twenty is more.
+                                max:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                  x-kubernetes-int-or-string: true
+                                  description: The most.
+                              type: object
                             extendedResources:
                               additionalProperties:
+                                description: Quantities, in one of the same three forms as durations.
                                 properties:
                                   values:
                                     items:
@@ -788,6 +790,7 @@ spec:
                               type: object
                               description: Other resources per pod.
                             pods:
+                              description: Pods per Job.
                               properties:
                                 values:
                                   items:
@@ -826,7 +829,6 @@ spec:
                                   type: integer
                                   description: The most.
                               type: object
-                              description: Pods per Job.
                           type: object
                       type: object
                       x-kubernetes-validations:
@@ -1534,6 +1536,7 @@ spec:
                                     type: integer
                                     description: The same seed gives the same Jobs; 0 by default.
                                   duration:
+                                    description: How long each pod runs.
                                     properties:
                                       values:
                                         items:
@@ -1572,53 +1575,8 @@ spec:
                                         type: string
                                         description: The most.
                                     type: object
-                                    description: How long each pod runs.
                                   cpu:
-                                    properties:
-                                      values:
-                                        items:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                        maxItems: 32
-                                        minItems: 1
-                                        type: array
-                                        description: The values to choose from.
-                                      weights:
-                                        items:
-                                          minimum: 1
-                                          type: integer
-                                        maxItems: 32
-                                        type: array
-                                        description: How often each is chosen; equally by default.
-                                      min:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The least.
-                                      median:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: Half are less.
-                                      p95:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: One in twenty is more.
-                                      max:
-                                        maxLength: 32
-                                        minimum: 0
-                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                        x-kubernetes-int-or-string: true
-                                        description: The most.
-                                    type: object
                                     description: CPU per pod.
-                                  memory:
                                     properties:
                                       values:
                                         items:
@@ -1662,9 +1620,54 @@ spec:
                                         x-kubernetes-int-or-string: true
                                         description: The most.
                                     type: object
+                                  memory:
                                     description: Memory per pod.
+                                    properties:
+                                      values:
+                                        items:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                        maxItems: 32
+                                        minItems: 1
+                                        type: array
+                                        description: The values to choose from.
+                                      weights:
+                                        items:
+                                          minimum: 1
+                                          type: integer
+                                        maxItems: 32
+                                        type: array
+                                        description: How often each is chosen; equally by default.
+                                      min:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The least.
+                                      median:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: Half are less.
+                                      p95:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: One in twenty is more.
+                                      max:
+                                        maxLength: 32
+                                        minimum: 0
+                                        pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                        x-kubernetes-int-or-string: true
+                                        description: The most.
+                                    type: object
                                   extendedResources:
                                     additionalProperties:
+                                      description: Quantities, in one of the same three forms as durations.
                                       properties:
                                         values:
                                           items:
@@ -1712,6 +1715,7 @@ spec:
                                     type: object
                                     description: Other resources per pod.
                                   pods:
+                                    description: Pods per Job.
                                     properties:
                                       values:
                                         items:
@@ -1750,7 +1754,6 @@ spec:
                                         type: integer
                                         description: The most.
                                     type: object
-                                    description: Pods per Job.
                                 type: object
                             type: object
                             x-kubernetes-validations:
@@ -2125,6 +2128,7 @@ spec:
                       - controlPlane.kueueWrites
                       - controlPlane.kueueWritesPerAdmission
                       - controlPlane.kueueWritesPerAdmissionThousandths
+                      - controlPlane.eventWrites
                       - controlPlane.apiserverP95
                       - controlPlane.apiserverP95Milliseconds
                       - controlPlane.apiserverP99
@@ -2988,10 +2992,14 @@ spec:
                           description: Scheduling cycles that Kueue ran.
                         kueueWrites:
                           type: integer
-                          description: POST, PUT, PATCH and DELETE requests that Kueue's leader sent.
+                          description: Writes to Workloads and queues, and patches of the run's kind of job, that the run
+                            did not send itself.
                         kueueWritesPerAdmissionThousandths:
                           type: integer
                           description: Those writes over the run's admissions. 1,000 is one write each.
+                        eventWrites:
+                          type: integer
+                          description: Writes of Events, by Kueue and by everyone else.
                         apiserverP95Milliseconds:
                           type: integer
                           description: p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's
@@ -3642,6 +3650,7 @@ spec:
                                 type: integer
                                 description: The same seed gives the same Jobs; 0 by default.
                               duration:
+                                description: How long each pod runs.
                                 properties:
                                   values:
                                     items:
@@ -3680,53 +3689,8 @@ spec:
                                     type: string
                                     description: The most.
                                 type: object
-                                description: How long each pod runs.
                               cpu:
-                                properties:
-                                  values:
-                                    items:
-                                      maxLength: 32
-                                      minimum: 0
-                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                      x-kubernetes-int-or-string: true
-                                    maxItems: 32
-                                    minItems: 1
-                                    type: array
-                                    description: The values to choose from.
-                                  weights:
-                                    items:
-                                      minimum: 1
-                                      type: integer
-                                    maxItems: 32
-                                    type: array
-                                    description: How often each is chosen; equally by default.
-                                  min:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The least.
-                                  median:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: Half are less.
-                                  p95:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
-                                  max:
-                                    maxLength: 32
-                                    minimum: 0
-                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                    x-kubernetes-int-or-string: true
-                                    description: The most.
-                                type: object
                                 description: CPU per pod.
-                              memory:
                                 properties:
                                   values:
                                     items:
@@ -3770,9 +3734,54 @@ spec:
                                     x-kubernetes-int-or-string: true
                                     description: The most.
                                 type: object
+                              memory:
                                 description: Memory per pod.
+                                properties:
+                                  values:
+                                    items:
+                                      maxLength: 32
+                                      minimum: 0
+                                      pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                      x-kubernetes-int-or-string: true
+                                    maxItems: 32
+                                    minItems: 1
+                                    type: array
+                                    description: The values to choose from.
+                                  weights:
+                                    items:
+                                      minimum: 1
+                                      type: integer
+                                    maxItems: 32
+                                    type: array
+                                    description: How often each is chosen; equally by default.
+                                  min:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The least.
+                                  median:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: Half are less.
+                                  p95:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: One in twenty is more.
+                                  max:
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                    x-kubernetes-int-or-string: true
+                                    description: The most.
+                                type: object
                               extendedResources:
                                 additionalProperties:
+                                  description: Quantities, in one of the same three forms as durations.
                                   properties:
                                     values:
                                       items:
@@ -3820,6 +3829,7 @@ spec:
                                 type: object
                                 description: Other resources per pod.
                               pods:
+                                description: Pods per Job.
                                 properties:
                                   values:
                                     items:
@@ -3858,7 +3868,6 @@ spec:
                                     type: integer
                                     description: The most.
                                 type: object
-                                description: Pods per Job.
                             type: object
                         type: object
                         x-kubernetes-validations:
@@ -4039,6 +4048,7 @@ spec:
                                       type: integer
                                       description: The same seed gives the same Jobs; 0 by default.
                                     duration:
+                                      description: How long each pod runs.
                                       properties:
                                         values:
                                           items:
@@ -4077,53 +4087,8 @@ spec:
                                           type: string
                                           description: The most.
                                       type: object
-                                      description: How long each pod runs.
                                     cpu:
-                                      properties:
-                                        values:
-                                          items:
-                                            maxLength: 32
-                                            minimum: 0
-                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                            x-kubernetes-int-or-string: true
-                                          maxItems: 32
-                                          minItems: 1
-                                          type: array
-                                          description: The values to choose from.
-                                        weights:
-                                          items:
-                                            minimum: 1
-                                            type: integer
-                                          maxItems: 32
-                                          type: array
-                                          description: How often each is chosen; equally by default.
-                                        min:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The least.
-                                        median:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: Half are less.
-                                        p95:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
-                                        max:
-                                          maxLength: 32
-                                          minimum: 0
-                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                          x-kubernetes-int-or-string: true
-                                          description: The most.
-                                      type: object
                                       description: CPU per pod.
-                                    memory:
                                       properties:
                                         values:
                                           items:
@@ -4167,9 +4132,54 @@ spec:
                                           x-kubernetes-int-or-string: true
                                           description: The most.
                                       type: object
+                                    memory:
                                       description: Memory per pod.
+                                      properties:
+                                        values:
+                                          items:
+                                            maxLength: 32
+                                            minimum: 0
+                                            pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                            x-kubernetes-int-or-string: true
+                                          maxItems: 32
+                                          minItems: 1
+                                          type: array
+                                          description: The values to choose from.
+                                        weights:
+                                          items:
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 32
+                                          type: array
+                                          description: How often each is chosen; equally by default.
+                                        min:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The least.
+                                        median:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: Half are less.
+                                        p95:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: One in twenty is more.
+                                        max:
+                                          maxLength: 32
+                                          minimum: 0
+                                          pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                          x-kubernetes-int-or-string: true
+                                          description: The most.
+                                      type: object
                                     extendedResources:
                                       additionalProperties:
+                                        description: Quantities, in one of the same three forms as durations.
                                         properties:
                                           values:
                                             items:
@@ -4217,6 +4227,7 @@ spec:
                                       type: object
                                       description: Other resources per pod.
                                     pods:
+                                      description: Pods per Job.
                                       properties:
                                         values:
                                           items:
@@ -4255,7 +4266,6 @@ spec:
                                           type: integer
                                           description: The most.
                                       type: object
-                                      description: Pods per Job.
                                   type: object
                               type: object
                               x-kubernetes-validations:
@@ -4966,6 +4976,7 @@ spec:
                                             type: integer
                                             description: The same seed gives the same Jobs; 0 by default.
                                           duration:
+                                            description: How long each pod runs.
                                             properties:
                                               values:
                                                 items:
@@ -5004,53 +5015,8 @@ spec:
                                                 type: string
                                                 description: The most.
                                             type: object
-                                            description: How long each pod runs.
                                           cpu:
-                                            properties:
-                                              values:
-                                                items:
-                                                  maxLength: 32
-                                                  minimum: 0
-                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                  x-kubernetes-int-or-string: true
-                                                maxItems: 32
-                                                minItems: 1
-                                                type: array
-                                                description: The values to choose from.
-                                              weights:
-                                                items:
-                                                  minimum: 1
-                                                  type: integer
-                                                maxItems: 32
-                                                type: array
-                                                description: How often each is chosen; equally by default.
-                                              min:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The least.
-                                              median:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: Half are less.
-                                              p95:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: One in twenty is more.
-                                              max:
-                                                maxLength: 32
-                                                minimum: 0
-                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
-                                                x-kubernetes-int-or-string: true
-                                                description: The most.
-                                            type: object
                                             description: CPU per pod.
-                                          memory:
                                             properties:
                                               values:
                                                 items:
@@ -5094,9 +5060,54 @@ spec:
                                                 x-kubernetes-int-or-string: true
                                                 description: The most.
                                             type: object
+                                          memory:
                                             description: Memory per pod.
+                                            properties:
+                                              values:
+                                                items:
+                                                  maxLength: 32
+                                                  minimum: 0
+                                                  pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                  x-kubernetes-int-or-string: true
+                                                maxItems: 32
+                                                minItems: 1
+                                                type: array
+                                                description: The values to choose from.
+                                              weights:
+                                                items:
+                                                  minimum: 1
+                                                  type: integer
+                                                maxItems: 32
+                                                type: array
+                                                description: How often each is chosen; equally by default.
+                                              min:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The least.
+                                              median:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: Half are less.
+                                              p95:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: One in twenty is more.
+                                              max:
+                                                maxLength: 32
+                                                minimum: 0
+                                                pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
+                                                x-kubernetes-int-or-string: true
+                                                description: The most.
+                                            type: object
                                           extendedResources:
                                             additionalProperties:
+                                              description: Quantities, in one of the same three forms as durations.
                                               properties:
                                                 values:
                                                   items:
@@ -5144,6 +5155,7 @@ spec:
                                             type: object
                                             description: Other resources per pod.
                                           pods:
+                                            description: Pods per Job.
                                             properties:
                                               values:
                                                 items:
@@ -5182,7 +5194,6 @@ spec:
                                                 type: integer
                                                 description: The most.
                                             type: object
-                                            description: Pods per Job.
                                         type: object
                                     type: object
                                     x-kubernetes-validations:
@@ -5557,6 +5568,7 @@ spec:
                               - controlPlane.kueueWrites
                               - controlPlane.kueueWritesPerAdmission
                               - controlPlane.kueueWritesPerAdmissionThousandths
+                              - controlPlane.eventWrites
                               - controlPlane.apiserverP95
                               - controlPlane.apiserverP95Milliseconds
                               - controlPlane.apiserverP99

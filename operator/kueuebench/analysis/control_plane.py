@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.histogram import Histogram
 from kueuebench.analysis.step import StepData
+from kueuebench.api.names import KUEUE_GROUP
+from kueuebench.api.resources import EVENTS
 from kueuebench.api.results import ControlPlane, Omission
 
 MIN_REFERENCE_REQUESTS = 20
@@ -34,9 +36,33 @@ def reference(steps: list[StepData], direct: list[StepData]) -> Histogram | None
     return found if found.count >= MIN_REFERENCE_REQUESTS else None
 
 
+def _kueue_writes(data: StepData) -> int | None:
+    """Less what the run itself wrote, which is the creation of its objects and its driver's patches."""
+    if not data.telemetry.writes:
+        return None
+    total = -data.attempt.patches
+    for labels, count in data.telemetry.writes.items():
+        series = dict(labels)
+        if series["resource"] == data.step.kind.resource.plural:
+            total += 0 if series["verb"] == "POST" else count
+        elif series["group"] == KUEUE_GROUP:
+            total += count
+    return max(0, total)
+
+
+def _event_writes(data: StepData) -> int | None:
+    writes = data.telemetry.writes
+    return sum(count for labels, count in writes.items() if ("resource", EVENTS.plural) in labels) if writes else None
+
+
 def _add_writes(result: ControlPlane, steps: list[StepData]) -> list[Omission]:
-    """Kueue counts its writes for everyone, so they are held against the run's admissions only if those are all."""
-    result.kueue_writes = _of_all(sum, (data.telemetry.kueue_writes for data in steps))
+    """The apiserver counts for everyone, so the writes are held against the run's admissions only if those are all."""
+    if steps[0].step.direct:
+        return []
+    if result.apiserver_sampled:
+        return [Omission(figures="controlPlane.*Writes*", reason="several apiservers answer at one address")]
+    result.event_writes = _of_all(sum, map(_event_writes, steps))
+    result.kueue_writes = _of_all(sum, map(_kueue_writes, steps))
     admissions = sum(data.counts.admissions for data in steps)
     if result.kueue_writes is None or not admissions or any(data.doubt(Need.ORDER) for data in steps):
         return []

@@ -208,13 +208,13 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
         recorder_lag_milliseconds=round(max(lags) * 1000) if lags else None,
         retries=sum(data.attempt.retries for data in steps),
     )
+    if len(step.shapes) > 1 or step.scenario_type.reports_classes:
+        result.classes = [_class_result(name, steps) for name in step.shapes]
     result.control_plane, omitted = control_plane.figures(steps, direct)
     doubt = _doubt(steps, Need.TIMES)
     if doubt:
         omitted.append(Omission(figures="times, rates and preemptions", reason=doubt))
     else:
         omitted += _add_times(result, steps, direct, plain)
-    if len(step.shapes) > 1 or step.scenario_type.reports_classes:
-        result.classes = [_class_result(name, steps) for name in step.shapes]
     result.omitted = omitted or None
     return result

@@ -1,6 +1,6 @@
 """One step's scrapes, reduced to what happened inside its window. Counters are subtracted only within one process."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -17,7 +17,7 @@ ATTEMPTS = "scheduler_scheduling_attempt_duration_seconds"
 CPU = "process_cpu_seconds_total"
 MEMORY = "process_resident_memory_bytes"
 CYCLES = "kueue_admission_attempts_total"
-CLIENT_REQUESTS = "rest_client_requests_total"
+WRITES = "apiserver_request_total"
 PENDING = "kueue_pending_workloads"
 INFLIGHT = "apiserver_current_inflight_requests"
 
@@ -152,12 +152,13 @@ class StepMetrics:
     kueue_attempts: int | None = None
     kueue_admitting_cycles: int | None = None
     """Those of its attempts that admitted something, in anybody's queue."""
-    kueue_writes: int | None = None
     requests: Histogram | None = None
     quiet_requests: Histogram = field(default_factory=Histogram)
     quiet_seconds: float = 0
     lists: Histogram | None = None
     webhooks: Histogram | None = None
+    writes: Counter[Labels] = field(default_factory=Counter)
+    """Those that may be Kueue's, by API group, resource and verb."""
     is_sample: bool = False
     rejections: int | None = None
     peak_inflight: int | None = None
@@ -191,10 +192,6 @@ def _kueue(result: StepMetrics, scrapes: _Scrapes, instance_before: str | None) 
         result.kueue_wall_seconds = (last.at - first.at) / SECOND
         result.kueue_attempts = round(_increase(found, CYCLES))
         result.kueue_admitting_cycles = round(_increase(found, CYCLES, lambda labels: ("result", "success") in labels))
-        if last.value(CLIENT_REQUESTS) is not None:
-            result.kueue_writes = round(
-                _increase(found, CLIENT_REQUESTS, lambda labels: ("method", "GET") not in labels)
-            )
 
 
 def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:
@@ -209,6 +206,9 @@ def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:
     result.requests = _growth(found, REQUESTS, is_single_object)
     result.lists = _growth(found, REQUESTS, lambda labels: ("verb", "LIST") in labels)
     result.webhooks = _growth(found, WEBHOOKS)
+    for first, last in found:
+        result.writes.update({labels: round(value) for name, labels, value in last.series if name == WRITES})
+        result.writes.subtract({labels: round(value) for name, labels, value in first.series if name == WRITES})
     result.rejections = round(_increase(found, "apiserver_flowcontrol_rejected_requests_total"))
     result.peak_inflight = scrapes.peaks.get(INFLIGHT)
 

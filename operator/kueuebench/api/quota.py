@@ -146,9 +146,11 @@ class Ledger:
         account = self._of(queue, flavor, resource)
         return account.quota - account.usage
 
-    def borrowed_shares(self, queue: str) -> list[float]:
-        """Kueue's dominant resource share, before weights: of the queue, then of each cohort above it but the root."""
-        pairs = {(flavor, resource) for _, flavor, resource in self._accounts}
+    def borrowed_shares(self, queue: str, pairs: list[tuple[str, str]]) -> list[float]:
+        """Kueue's dominant resource share, before weights: of the queue, then of each cohort above it but the root.
+
+        `pairs` are the flavors and resources to go by.
+        """
         accounts = [self._of(queue, *pair) for pair in pairs]
         shares = []
         while accounts and accounts[0].parent:

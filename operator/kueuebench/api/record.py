@@ -40,6 +40,8 @@ class Attempt(Model):
     retries: int = 0
     throttled: int = 0
     """429 answers to the run's own requests."""
+    patches: int = 0
+    """Those that the run sent to its own objects, in the place of a controller."""
 
     @property
     def counts(self) -> bool:

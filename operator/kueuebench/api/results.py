@@ -39,9 +39,11 @@ class ControlPlane(Model):
     kueue_admission_attempts: int | None = None
     """Scheduling cycles that Kueue ran."""
     kueue_writes: int | None = None
-    """POST, PUT, PATCH and DELETE requests that Kueue's leader sent."""
+    """Writes to Workloads and queues, and patches of the run's kind of job, that the run did not send itself."""
     kueue_writes_per_admission_thousandths: int | None = None
     """Those writes over the run's admissions. 1,000 is one write each."""
+    event_writes: int | None = None
+    """Writes of Events, by Kueue and by everyone else."""
     apiserver_p95_milliseconds: int | None = None
     """p95 of single-object requests (no LIST, WATCH or CONNECT), interpolated in the apiserver's histogram."""
     apiserver_p99_milliseconds: int | None = None

@@ -79,6 +79,19 @@ class Distribution(Input, Generic[Value]):
         return sum(self.at((point + 0.5) / _POINTS, read) for point in range(_POINTS)) / _POINTS
 
 
+# A plan is pickled for the recorder, and pickle finds a class only by a plain name.
+class Durations(Distribution[Duration]):
+    """Durations, in one of three forms: values; min and max (uniform); or median, p95 and max (log-normal)."""
+
+
+class Quantities(Distribution[Quantity]):
+    """Quantities, in one of the same three forms as durations."""
+
+
+class PodCounts(Distribution[PodCount]):
+    """Pod counts, in one of the same three forms as durations."""
+
+
 def _reader(resource: str) -> Read:
     return lambda text: units.amount(resource, text)
 
@@ -88,15 +101,15 @@ class Variation(Input):
 
     seed: int | None = None
     """The same seed gives the same Jobs; 0 by default."""
-    duration: Distribution[Duration] | None = None
+    duration: Durations | None = None
     """How long each pod runs."""
-    cpu: Distribution[Quantity] | None = None
+    cpu: Quantities | None = None
     """CPU per pod."""
-    memory: Distribution[Quantity] | None = None
+    memory: Quantities | None = None
     """Memory per pod."""
-    extended_resources: Annotated[dict[ResourceName, Distribution[Quantity]], Field(max_length=8)] | None = None
+    extended_resources: Annotated[dict[ResourceName, Quantities], Field(max_length=8)] | None = None
     """Other resources per pod."""
-    pods: Distribution[PodCount] | None = None
+    pods: PodCounts | None = None
     """Pods per Job."""
 
     @model_validator(mode="after")
@@ -117,8 +130,8 @@ class Variation(Input):
 
     @property
     def resources(self) -> dict[str, Distribution[Any]]:
-        named = {"cpu": self.cpu, "memory": self.memory}
-        return {name: each for name, each in named.items() if each} | (self.extended_resources or {})
+        named = {"cpu": self.cpu, "memory": self.memory, **(self.extended_resources or {})}
+        return {name: each for name, each in named.items() if each}
 
     @property
     def changes_size(self) -> bool:

@@ -150,7 +150,9 @@ def show(name: str, status: RunStatus) -> None:
         if not stalled or finding.message != stalled.message:
             terminal.show(f"{finding.scenario + ': ' if finding.scenario else ''}{finding.cause}. {finding.message}")
     answered = {found.scenario for found in status.capacity or []}
-    answered |= {result.scenario for result in results or [] if any(entry.background for entry in result.classes or [])}
+    for result in results or []:
+        if result.time_to_reclaim or any(entry.share_basis_points for entry in result.classes or []):
+            answered.add(result.scenario)
     for check in status.checks or []:
         if check.name == "ScenarioHappened" and check.scenario in answered:
             terminal.show(f"{check.scenario}: {check.message}")

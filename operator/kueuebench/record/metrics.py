@@ -4,6 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from kueuebench.api.log import Sample, Source, Window
+from kueuebench.api.names import KUEUE_GROUP
+from kueuebench.api.resources import EVENTS
+from kueuebench.api.workload_kind import kinds
 from kueuebench.record.exposition import Family, Series, select
 
 _START = "process_start_time_seconds"
@@ -16,6 +19,17 @@ def _is_short_request(labels: dict[str, str]) -> bool:
     return bool(labels.get("resource")) and labels.get("verb") not in ("WATCH", "WATCHLIST", "CONNECT")
 
 
+def _may_be_kueues_write(labels: dict[str, str]) -> bool:
+    """Kueue counts none itself. It writes its own objects and Events, and patches those that it holds back."""
+    verb = labels.get("verb")
+    if labels.get("dry_run"):
+        return False
+    if labels.get("group") == KUEUE_GROUP or labels.get("resource") == EVENTS.plural:
+        return verb in ("POST", "PUT", "PATCH", "APPLY")
+    is_sent = any(labels.get("resource") == kind.resource.plural for kind in kinds().values())
+    return is_sent and verb == "PATCH" and not labels.get("subresource")
+
+
 FAMILIES: dict[Source, list[Family]] = {
     "kueue": [
         Family(_START),
@@ -24,7 +38,6 @@ FAMILIES: dict[Source, list[Family]] = {
         Family("go_memstats_heap_idle_bytes"),
         Family("go_memstats_heap_released_bytes"),
         Family("leader_election_master_status"),
-        Family("rest_client_requests_total", ("method",)),
         Family("kueue_build_info", ("git_version",)),
         Family("kueue_admission_attempts_total", ("result",)),
         Family("kueue_admission_attempt_duration_seconds", histogram=True),
@@ -39,6 +52,7 @@ FAMILIES: dict[Source, list[Family]] = {
     "apiserver": [
         Family(_START),
         Family("apiserver_request_duration_seconds", ("verb",), histogram=True, accept=_is_short_request),
+        Family("apiserver_request_total", ("group", "resource", "verb"), accept=_may_be_kueues_write),
         Family("apiserver_current_inflight_requests", ("request_kind",)),
         Family("apiserver_flowcontrol_rejected_requests_total", ("reason",)),
         Family("apiserver_admission_webhook_admission_duration_seconds", ("name",), histogram=True),

@@ -67,6 +67,7 @@ _CONTROL_PLANE = {
     "controlPlane.kueueCpu": "Kueue CPU",
     "controlPlane.kueuePeakMemory": "Kueue memory",
     "controlPlane.kueueWritesPerAdmission": "Writes per admission",
+    "controlPlane.eventWrites": "Events written",
     "controlPlane.kueueRestarts": "Restarts",
     "controlPlane.apiserverP95": "apiserver p95",
     "controlPlane.apiserverReferenceP95": "Reference p95",

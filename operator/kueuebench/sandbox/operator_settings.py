@@ -28,7 +28,7 @@ _PLATFORM_LIMITS: Json = {
     "profiles": True,
     "allowedImages": [f"*{MISSING_IMAGE}*"],
 }
-_ALONE: Json = _PLATFORM_LIMITS | {"sharedQuotaShare": "100%", "preemptOthers": True}
+_ALONE: Json = _PLATFORM_LIMITS | {"sharedQuotaShare": "100%", "preemptOthers": True, "allowedImages": ["*"]}
 """In a set-up's queues there is nobody else to protect."""
 _FIRST: Json = {"simulatedNodes": True, "quietPeriod": "1s", "namespaces": {PLATFORM: _PLATFORM_LIMITS}}
 

@@ -138,14 +138,11 @@ class ShapeMaker:
                 "InvalidSpec", f"job.{beside[0]} cannot go with job.from, whose pod template decides that; remove it"
             )
         source = self._site.jobs.get(name)
-        where = f"job.from: Job {name} in namespace {self._site.namespace}"
-        if source is None:
-            raise self._refuse("JobMissing", f"{where} does not exist; create it with spec.suspend: true")
-        if not source["spec"].get("suspend"):
+        if source is None or not source["spec"].get("suspend"):
             raise self._refuse(
                 "JobMissing",
-                f"{where} is not suspended; create it with spec.suspend: true, and without the label "
-                f"{names.QUEUE_LABEL}, so that Kueue does not start it",
+                f"job.from: namespace {self._site.namespace} has no suspended Job {name} to copy; create it with "
+                f"spec.suspend: true, and without the label {names.QUEUE_LABEL}, so that Kueue does not start it",
             )
         return source
 

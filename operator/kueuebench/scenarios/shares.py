@@ -4,10 +4,12 @@ It fills an empty ledger in small portions, each to the class that Kueue's fair 
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kueuebench.api.plan import Shape, Shares
-from kueuebench.api.queues import Queues, Quota
+from kueuebench.api.queues import Cohort, Queues, Quota
 from kueuebench.api.quota import Ledger
 
 BASIS = 10_000
@@ -17,7 +19,7 @@ SCALE = 1000
 LEAST_WEIGHT = 1e-12
 
 
-@dataclass
+@dataclass(eq=False)
 class Claimant:
     """A backlogged class."""
 
@@ -27,6 +29,15 @@ class Claimant:
     local_weight: float = 1
     """Of its LocalQueue. It counts among the classes of one ClusterQueue."""
     held: Counter[str] = field(default_factory=Counter)
+    weighted_usage: float = 0
+
+
+class _Member(NamedTuple):
+    """A queue or cohort, as a member of the cohort above it."""
+
+    name: str
+    is_cohort: bool
+    weight: float | None
 
 
 def _scaled(queues: Queues) -> Queues:
@@ -49,8 +60,24 @@ class _Filling:
         self._claimants = claimants
         self._empty = Ledger(self._queues)
         self._slots = {each.name: self._empty.room(each.cluster_queue, each.shape).slots() for each in claimants}
+        owners = [queue.quotas for queue in queues.cluster_queues.values()]
+        owners += [cohort.quotas for cohort in queues.cohorts.values()]
+        asked = {resource for each in claimants for resource in each.shape.demand}
+        self._pairs = sorted({(q.flavor, q.resource) for quotas in owners for q in quotas if q.resource in asked})
+        self._most: Counter[str] = Counter()
+        for quota in (quota for quotas in owners for quota in quotas):
+            self._most[quota.resource] += quota.nominal
+        self._lines = {each.cluster_queue: self._line_of(each.cluster_queue) for each in claimants}
+        self._weighted_shares: dict[_Member, float] = {}
 
-    def _portion(self, claimant: Claimant) -> list[tuple[str, str, int]] | None:
+    def _line_of(self, name: str) -> list[_Member]:
+        """The queue, and each cohort above it but the root."""
+        line = [_Member(name, False, self._queues.cluster_queues[name].weight)]
+        for cohort in self._queues.ancestors(name)[:-1]:
+            line.append(_Member(cohort, True, self._queues.cohorts.get(cohort, Cohort()).weight))
+        return line
+
+    def _portion(self, claimant: Claimant, room: Callable[[str, str, str], int]) -> list[tuple[str, str, int]] | None:
         """From the first flavor of each group that has room for it."""
         size = max(1, self._slots[claimant.name] // PORTIONS)
         demand = {resource: amount * size for resource, amount in claimant.shape.demand.items()}
@@ -61,7 +88,7 @@ class _Filling:
             fitting = [
                 flavor
                 for flavor in usable
-                if all(self._ledger.available(claimant.cluster_queue, flavor, name) >= demand[name] for name in wanted)
+                if all(room(claimant.cluster_queue, flavor, name) >= demand[name] for name in wanted)
             ]
             if wanted and not fitting:
                 return None
@@ -70,33 +97,32 @@ class _Filling:
 
     def _standing(self, claimant: Claimant) -> list[tuple[float, str]]:
         """The weighted shares of its cohorts from the top down, of its queue, and of itself. The least is next."""
-        queue = self._queues.cluster_queues[claimant.cluster_queue]
-        cohorts = self._queues.ancestors(claimant.cluster_queue)
-        weights = [
-            queue.weight,
-            *(self._queues.cohorts[c].weight if c in self._queues.cohorts else None for c in cohorts),
-        ]
-        shares = self._ledger.borrowed_shares(claimant.cluster_queue)
-        names = [claimant.cluster_queue, *cohorts]
-        levels = [
-            (share / max(1 if weight is None else weight, LEAST_WEIGHT), name)
-            for share, weight, name in zip(shares, weights, names, strict=False)
-        ]
-        own = max(claimant.held[name] / max(1, queue.nominal(name)) for name in claimant.shape.demand)
-        return [*reversed(levels), (own / max(claimant.local_weight, LEAST_WEIGHT), claimant.name)]
+        line = self._lines[claimant.cluster_queue]
+        levels = [(self._weighted_shares.get(member, 0), member.name) for member in reversed(line)]
+        return [*levels, (claimant.weighted_usage, claimant.name)]
 
-    def _borrows(self, claimant: Claimant, portion: list[tuple[str, str, int]]) -> bool:
-        return any(self._ledger.unused(claimant.cluster_queue, *where) < amount for *where, amount in portion)
+    def _give(self, claimant: Claimant, portion: list[tuple[str, str, int]]) -> None:
+        name = claimant.cluster_queue
+        self._ledger.add(name, portion)
+        claimant.held.update({resource: amount for _, resource, amount in portion})
+        usage = max(claimant.held[resource] / max(1, self._most[resource]) for _, resource, _ in portion)
+        claimant.weighted_usage = usage / max(claimant.local_weight, LEAST_WEIGHT)
+        for member, share in zip(self._lines[name], self._ledger.borrowed_shares(name, self._pairs), strict=False):
+            weight = 1 if member.weight is None else member.weight
+            self._weighted_shares[member] = share / max(weight, LEAST_WEIGHT)
 
-    def fill(self) -> None:
-        """Whoever still fits in its own quota goes first, as it could reclaim that."""
-        while True:
-            portions = [(each, portion) for each in self._claimants if (portion := self._portion(each))]
-            if not portions:
-                return
-            claimant, portion = min(portions, key=lambda pair: (self._borrows(*pair), self._standing(pair[0])))
-            self._ledger.add(claimant.cluster_queue, portion)
-            claimant.held.update({resource: amount for _, resource, amount in portion})
+    def fill(self, *, may_borrow: bool) -> None:
+        served = list(self._claimants)
+        while served:
+            claimant = min(served, key=self._standing)
+            portion = self._portion(claimant, self._ledger.available if may_borrow else self._own_room)
+            if portion:
+                self._give(claimant, portion)
+            else:
+                served.remove(claimant)
+
+    def _own_room(self, queue: str, flavor: str, resource: str) -> int:
+        return min(self._ledger.unused(queue, flavor, resource), self._ledger.available(queue, flavor, resource))
 
     def fullest_resource(self) -> str:
         """The one of which the classes have left the least of what they could reach."""
@@ -114,7 +140,9 @@ class _Filling:
 def due(queues: Queues, claimants: list[Claimant]) -> Shares:
     """Every other queue is taken to be idle."""
     filling = _Filling(queues, claimants)
-    filling.fill()
+    # Each gets its own quota first, as it could reclaim that.
+    filling.fill(may_borrow=False)
+    filling.fill(may_borrow=True)
     resource = filling.fullest_resource()
     total = sum(claimant.held[resource] for claimant in claimants)
     parts = {claimant.name: round(BASIS * claimant.held[resource] / total) for claimant in claimants}

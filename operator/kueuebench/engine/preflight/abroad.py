@@ -51,6 +51,10 @@ def _jobs_sent(spec: RunSpec, own: str) -> Iterator[tuple[str, JobSpec]]:
             yield entry.namespace or own, of_scenario.overridden_by(entry.job)
 
 
+def _is_queued(job: Json) -> bool:
+    return names.QUEUE_LABEL in job["metadata"].get("labels", {})
+
+
 async def _read_job(runner: Client, namespace: str, name: str) -> Json | None:
     return await runner.get(f"{JOBS.path(namespace, '')}/{name}")
 
@@ -59,7 +63,8 @@ async def named_jobs(runner: Client, spec: RunSpec, namespace: str, own: str) ->
     """Those of one namespace that `job.from` names, where they exist."""
     wanted = {job.from_ for where, job in _jobs_sent(spec, own) if where == namespace and job.from_}
     found = {name: await _read_job(runner, namespace, name) for name in sorted(wanted)}
-    return {name: job for name, job in found.items() if job}
+    # A Job that waits in a queue is suspended too, but it is somebody's work, and not for a guest to see or copy.
+    return {name: job for name, job in found.items() if job and (namespace == own or not _is_queued(job))}
 
 
 def templates_of(step: Step, job: Callable[[str | None, str], Json]) -> dict[str, Json]:

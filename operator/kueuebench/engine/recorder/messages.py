@@ -84,6 +84,7 @@ class Counts(NamedTuple):
     finished: int = 0
     retries: int = 0
     throttled: int = 0
+    patches: int = 0
 
 
 @dataclass(frozen=True)

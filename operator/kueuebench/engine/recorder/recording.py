@@ -55,6 +55,7 @@ class Recording:
         self._observer = Observer(readers, clock, order, self._tracker, on_change=self._changed, on_gap=self._gap)
         self._submitter = Submitter(self._runners, clock, order, self._tracker, self._changes)
         self._begin: asyncio.Future[messages.Begin] = asyncio.get_running_loop().create_future()
+        self._patches = 0
         self._preemptors: set[str] = set()
         self._started_at: int | None = None
         self._driver: Driver | None = None
@@ -87,7 +88,9 @@ class Recording:
     def _counts(self) -> messages.Counts:
         tracker = self._tracker
         requests = self._requests
-        return messages.Counts(tracker.sent, tracker.admitted, tracker.ended, requests.retries, requests.throttled)
+        return messages.Counts(
+            tracker.sent, tracker.admitted, tracker.ended, requests.retries, requests.throttled, self._patches
+        )
 
     def _changed(self, plural: str, change: Change | None) -> None:
         if change:
@@ -202,6 +205,7 @@ class Recording:
 
     async def _patch(self, subresource: str, namespace: str, name: str, patch: Json) -> bool:
         collection = self._kind.resource.path(namespace, self._order.kueue_api_version)
+        self._patches += 1
         try:
             await self._runners[namespace].raw(
                 "PATCH", f"{collection}/{name}{subresource}", patch, content_type=MERGE_PATCH

@@ -92,6 +92,7 @@ class Attempts:
             queues_changed=measurement.queues_changed,
             retries=measurement.counts.retries,
             throttled=measurement.counts.throttled,
+            patches=measurement.counts.patches,
         )
 
     async def _tear_down(self, step: Step, measurement: Measurement, log: AttemptLog) -> None:

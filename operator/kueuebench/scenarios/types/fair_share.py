@@ -112,7 +112,8 @@ def _batches(context: Context, each: Resolved, window_ms: int) -> list[Batch]:
         )
     lead_in = min(shape.duration_milliseconds, window_ms)
     turns = math.ceil((lead_in + window_ms) / max(lasts or 0, SHORTEST_MS)) + 1
-    return each.batches(context, each.entry.count or backlog + slots * turns, backlog)
+    count = each.entry.count or backlog + slots * turns
+    return each.batches(context, count, min(count, backlog))
 
 
 def _shares(context: Context, resolved: list[Resolved]) -> Shares:
