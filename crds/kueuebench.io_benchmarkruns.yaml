@@ -2559,7 +2559,7 @@ spec:
                       description: The same, less what was held by Jobs that were then preempted.
                     scarcestResource:
                       type: string
-                      description: The resource of which the run held the largest share.
+                      description: The resource of which the run held the largest share of what its queues have or may borrow.
                     admissionLatency:
                       description: From sending a Job to its first admission.
                       properties:

@@ -3,7 +3,7 @@ apiVersion: kueuebench.io/v1alpha1
 kind: BenchmarkRun
 metadata: {name: fair-share, namespace: platform}
 spec:
-  job: {cpu: 1, duration: 8s}
+  job: {cpu: 1, vary: {duration: {min: 5s, max: 10s}}}
   scenarios:
   - name: shares
     type: fairShare

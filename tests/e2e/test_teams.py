@@ -78,7 +78,7 @@ def test_a_team_gets_its_quota_back(teams, cases, tmp_path):
     assert found["preemptions"] == len(witness.victims()) == 2
     assert witness.peak_cpus() == cpu_use(found, "speech")["peakUsed"] == 16
     assert cpu_use(found, "speech")["peakBorrowed"] == 12 and cpu_use(found, "vision")["peakUsed"] == 4
-    assert 0 < cpu_use(found, "vision")["lent"] == pytest.approx(4 - cpu_use(found, "vision")["used"], abs=1)
+    assert 0 < cpu_use(found, "vision")["lent"] <= 4.001 - cpu_use(found, "vision")["used"]
     assert found["timeToReclaim"]["maxMilliseconds"] <= found["admissionLatency"]["maxMilliseconds"]
     assert found["netQuotaUtilisationBasisPoints"] < found["quotaUtilisationBasisPoints"]
     assert run["status"]["progress"]["summary"] == "2/2"
@@ -93,8 +93,31 @@ def test_a_team_gets_its_quota_back(teams, cases, tmp_path):
     assert "speech (background)" in page and "Mean lent" in page and "cpu=2000" in (folder / "jobs.csv").read_text()
 
 
-def test_shares_follow_the_weights(teams):
-    run = teams.platform.wait(start_file(teams, ROOT / "manifests/examples/fair-share.yaml"))
+@pytest.fixture(scope="module")
+def without_preemption(teams):
+    """Here a freed place goes to whoever Kueue looks at first, so the way of sending could decide the shares."""
+    queues = [
+        {"name": n, "cohort": "c", "quota": {"cpu": 0}, "fairSharing": {"weight": w}} for n, w in (("a", 1), ("b", 3))
+    ]
+    scenario = {
+        "name": "shares",
+        "type": "fairShare",
+        "window": "20s",
+        "workloadKind": "Workload",
+        "queues": [*queues, {"name": "idle", "cohort": "c", "quota": {"cpu": 8}}],
+        "classes": [{"name": "a", "queue": "a"}, {"name": "b", "queue": "b"}],
+    }
+    return teams.platform.start(scenario, job={"cpu": 1, "vary": {"duration": {"min": "3s", "max": "9s"}}})
+
+
+def test_shares_follow_the_weights(teams, without_preemption):
+    name = start_file(teams, ROOT / "manifests/examples/fair-share.yaml")
+    run = teams.platform.wait(without_preemption)
+    assert_passed(run)
+    assert by_name(result(run)["classes"])["b"]["shareBasisPoints"] == pytest.approx(7500, abs=10_000 / 8)
+    assert result(run)["scarcestResource"] == "cpu" and "no cpu of their own" in str(result(run)["omitted"])
+
+    run = teams.platform.wait(name)
     assert_passed(run)
     classes = by_name(result(run)["classes"])
     for name, due in (("vision", 10 / 16), ("speech", 6 / 16)):

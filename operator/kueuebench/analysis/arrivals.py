@@ -1,5 +1,9 @@
 """Whether the generator held the rate that it was asked for."""
 
+from collections import defaultdict
+from itertools import groupby, pairwise
+from operator import attrgetter
+
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.spans import Extent
@@ -17,11 +21,19 @@ class Pacing(Reducer):
         self._classes = {batch.job_class for batch in context.step.batches if batch.arrivals and not batch.closed_loop}
         self._lateness = Distribution()
         self._due = Extent()
+        self.gaps: dict[str | None, Distribution] = defaultdict(Distribution)
+        """The times from one send to the next, by namespace."""
+        self._last_sent: dict[str | None, int] = {}
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         paced = [job for job in jobs if job.job_class in self._classes]
         self._lateness.extend(job.submitted_at - job.due_at for job in paced)
         self._due.include([job.due_at for job in paced])
+        for namespace, members in groupby(jobs, attrgetter("namespace")):
+            earlier = [self._last_sent[namespace]] if namespace in self._last_sent else []
+            times = earlier + [job.submitted_at for job in members]
+            self.gaps[namespace].extend(later - sooner for sooner, later in pairwise(times))
+            self._last_sent[namespace] = times[-1]
 
     @property
     def paced(self) -> bool:

@@ -5,11 +5,14 @@ from collections import Counter
 from kueuebench.analysis import split
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.scenario import Group, ScenarioData
+from kueuebench.analysis.victims import VictimWait
 from kueuebench.api import units
+from kueuebench.api.log import SECOND
 from kueuebench.api.results import Finding
 
 # The Job controller's own batching delays every completion by up to a second, so less than this limits nothing.
 NOTICEABLE_MILLISECONDS = 1000
+NEAR_THE_LIMIT = 0.8
 
 _CAUSE_OF_PART = {
     "submit": "ApiServer",
@@ -36,6 +39,10 @@ _ADVICE = {
         "Raise Kueue's clientConnection.qps and burst, its groupKindConcurrency, or its CPU",
     ),
     "Quota": ("waiting for quota", "Raise the ClusterQueue's quota or let it borrow; a faster Kueue would not help"),
+    "Preemption": (
+        "waiting for the Workloads that they preempted to give up their quota",
+        "That takes as long as the victims need to stop, and up to a second more; a lendingLimit keeps quota at hand",
+    ),
     "JobController": (
         "waiting for their pods to be created",
         "Raise kube-controller-manager's --kube-api-qps and --concurrent-job-syncs",
@@ -81,6 +88,8 @@ def _times(group: Group) -> tuple[dict[str, float], dict[str, float]]:
             if part in _ON_NODES:
                 on_nodes[part] += time
         totals["Sending"] += spent.unsent
+    for_victims = min(totals["Quota"], sum(data.reduced(VictimWait).total for data in group.steps))
+    totals.update({"Quota": -for_victims, "Preemption": for_victims})
     # Quota that stays taken because Kueue is slow to start or release its holders is Kueue's doing.
     held = sum(spent.held for spent in steps)
     held_by_kueue = sum(spent.held_by_kueue for spent in steps)
@@ -95,11 +104,26 @@ def _times(group: Group) -> tuple[dict[str, float], dict[str, float]]:
     return means(totals), means(on_nodes)
 
 
+def _limits_reached(scenario: ScenarioData, group: Group) -> dict[str, float]:
+    """The limit jobsPerSecond of each namespace in which Jobs mostly left as close together as that allows."""
+    record = scenario.record
+    limits = {record.namespace: record.jobs_per_second or 0} | (record.jobs_per_second_abroad or {})
+    reached = {}
+    for data in group.steps:
+        for namespace, gaps in data.pacing.gaps.items():
+            limit = limits.get(namespace or record.namespace, 0)
+            if limit and gaps and gaps.percentile(50) * NEAR_THE_LIMIT <= SECOND / limit:
+                reached[namespace or record.namespace] = limit
+    return reached
+
+
 def _sender(scenario: ScenarioData, group: Group) -> str:
     """A burst or a closed loop waits only for the apiserver's answers, unless the platform's limit holds it back."""
-    limit, rate = scenario.record.jobs_per_second, (group.result.sent_per_minute or 0) / 60
-    paced = any(batch.arrivals and not batch.closed_loop for batch in group.steps[0].step.batches)
-    return "Generator" if paced or (limit and rate >= 0.8 * limit) else "ApiServer"
+    step = group.steps[0].step
+    paced = any(
+        batch.arrivals and not batch.closed_loop for batch in step.batches if batch.job_class not in step.unmeasured
+    )
+    return "Generator" if paced or _limits_reached(scenario, group) else "ApiServer"
 
 
 def _is_usable(group: Group) -> bool:
@@ -126,10 +150,11 @@ def finding(scenario: ScenarioData) -> Finding | None:
         ways = [part for part, spent in on_nodes.items() if spent >= 0.1 * time]
         doing += f" ({'; '.join(f'{units.show_ms(on_nodes[part])} {_ON_NODES[part][0]}' for part in ways)})"
         advice = _ON_NODES[ways[0]][1]
-    qps, limit = scenario.record.environment.kueue_client_qps, scenario.record.jobs_per_second
+    qps = scenario.record.environment.kueue_client_qps
     if cause == "KueueThroughput" and qps:
         evidence.append(f"Kueue's client QPS is {qps}")
-    if cause == "Generator" and limit:
-        evidence.append(f"the namespace's limit jobsPerSecond is {limit:g}")
+    for namespace, limit in _limits_reached(scenario, group).items() if cause == "Generator" else ():
+        whose = "the namespace's" if namespace == scenario.record.namespace else f"namespace {namespace}'s"
+        evidence.append(f"{whose} limit jobsPerSecond is {limit:g}")
     message = f"Jobs spent {units.show_ms(time)} {doing}, {time / total:.0%} of their delay. {advice}."
     return Finding(cause=cause, scenario=scenario.name, message=message, evidence=evidence)

@@ -35,11 +35,13 @@ class QueueLatencies(Reducer):
         if not self._by_queue:
             return
         members: dict[str | None, list[JobTimes]] = defaultdict(list)
+        unmeasured = self.context.step.unmeasured
         for job in jobs:
-            members[job.cluster_queue].append(job)
+            if job.job_class not in unmeasured:
+                members[job.cluster_queue].append(job)
         for queue, (admission, turnaround) in self._by_queue.items():
             admission.extend(LATENCIES["admissionLatency"](members[queue]))
             turnaround.extend(LATENCIES["turnaround"](members[queue]))
 
     def figures(self) -> dict[str, dict[str, int]]:
-        return {queue: figures(*latencies) for queue, latencies in self._by_queue.items()}
+        return {queue: figures(*latencies) for queue, latencies in self._by_queue.items() if any(latencies)}

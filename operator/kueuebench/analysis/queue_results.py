@@ -45,21 +45,26 @@ def _use(key: Key, steps: list[StepData], *, is_alone: bool) -> ResourceUse:
     return use
 
 
-def _add_utilisation(result: Result, steps: list[StepData]) -> None:
+def _add_utilisation(result: Result, steps: list[StepData]) -> list[Omission]:
     used: Counter[str] = Counter()
     lost: Counter[str] = Counter()
     offered: Counter[str] = Counter()
+    reached: Counter[str] = Counter()
     for use in (data.quota_use for data in steps):
         for (_, _, resource), account in use.accounts.items():
             used[resource] += account.used
             lost[resource] += account.lost
             offered[resource] += account.quota.nominal * use.span
-    # Unary plus drops a resource with no nominal quota, of which there is no share.
-    scarcest = max(+offered, key=lambda resource: used[resource] / offered[resource], default=None)
-    if scarcest:
-        result.scarcest_resource = scarcest
-        result.quota_utilisation_basis_points = round(BASIS * used[scarcest] / offered[scarcest])
-        result.net_quota_utilisation_basis_points = round(BASIS * (used[scarcest] - lost[scarcest]) / offered[scarcest])
+            reached[resource] += account.reach * use.span
+    scarcest = max(used, key=lambda resource: used[resource] / max(1, reached[resource]), default=None)
+    result.scarcest_resource = scarcest
+    if scarcest is None:
+        return []
+    if not offered[scarcest]:
+        return [Omission(figures="quotaUtilisation", reason=f"the run's queues have no {scarcest} of their own")]
+    result.quota_utilisation_basis_points = round(BASIS * used[scarcest] / offered[scarcest])
+    result.net_quota_utilisation_basis_points = round(BASIS * (used[scarcest] - lost[scarcest]) / offered[scarcest])
+    return []
 
 
 def _add_shares(found: dict[str, QueueResult], steps: list[StepData], scarcest: str | None) -> None:
@@ -89,7 +94,10 @@ def add_to(result: Result, steps: list[StepData]) -> list[Omission]:
     result.time_to_reclaim = _reclaims(steps).percentiles()
     if result.partial or not all(data.quota_use.span for data in steps):
         return []
-    _add_utilisation(result, steps)
+    return _add_utilisation(result, steps) + _add_queues(result, steps)
+
+
+def _add_queues(result: Result, steps: list[StepData]) -> list[Omission]:
     names = steps[0].own_queues
     if len(names) > MAX_QUEUES:
         return [Omission(figures="queues", reason=f"the step has more than {MAX_QUEUES} ClusterQueues")]

@@ -10,6 +10,7 @@ from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.timeline import ENDINGS, JobTimes
 from kueuebench.api.log import Event, Usage
 from kueuebench.api.queues import Quota
+from kueuebench.api.quota import Ledger
 
 Key = tuple[str, str, str]
 """ClusterQueue, flavor and resource."""
@@ -20,6 +21,8 @@ class Account:
     """One quota of one queue. Its sums are amounts times microseconds."""
 
     quota: Quota
+    reach: int
+    """The most that the queue could hold, with all that it may borrow."""
     lending: Lending | None = None
     market: Market | None = None
     amount: int = 0
@@ -67,7 +70,7 @@ class _Hold:
 
 
 class QuotaUse(Reducer):
-    """Its span is the step's window, or else from the first measured Job's send to the last one's ending.
+    """Its span is the step's window, or else from its first send to the last ending of a Job that is not background.
 
     Which ending is the last shows only in the end, so changes are booked once an ending has followed them.
     """
@@ -95,11 +98,13 @@ class QuotaUse(Reducer):
     def _open_accounts(self) -> dict[Key, Account]:
         step, queues = self.context.step, self.context.queues
         accounts: dict[Key, Account] = {}
+        idle = Ledger(queues)
         for batch in (batch for batch in step.batches if batch.queue):
             name, shape = queues.local_queues[batch.queue or ""], step.shapes[batch.job_class]
             for quota in queues.cluster_queues[name].quotas:
                 if quota.resource in shape.demand and quota.flavor not in shape.unusable_flavors:
-                    accounts.setdefault((name, quota.flavor, quota.resource), Account(quota))
+                    key = (name, quota.flavor, quota.resource)
+                    accounts[key] = Account(quota, idle.available(*key))
         if len({name for name, _, _ in accounts}) > MAX_QUEUES:
             return accounts
         trees: dict[Key, Lending] = {}
@@ -118,14 +123,12 @@ class QuotaUse(Reducer):
     def take(self, event: Event, job: JobTimes | None) -> None:
         if job is None:
             return
-        is_measured = job.job_class not in self._unmeasured
         if event.event == "submitted":
-            if self._start is None and is_measured:
-                self._start = event.observed_at
+            self._start = self._start or event.observed_at
         elif event.event not in ENDINGS:
             self._note_reclaim(event, job)
             self._unbooked.append(event)
-        elif is_measured and job.finished_at == event.observed_at:
+        elif job.job_class not in self._unmeasured and job.finished_at == event.observed_at:
             self._book_until(event.observed_at)
 
     def _note_reclaim(self, event: Event, job: JobTimes) -> None:

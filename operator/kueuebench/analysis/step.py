@@ -16,6 +16,7 @@ from kueuebench.analysis.quota_use import QuotaUse
 from kueuebench.analysis.reducer import Reducer
 from kueuebench.analysis.split import TimeSpent
 from kueuebench.analysis.totals import Counts, Totals
+from kueuebench.analysis.victims import VictimWait
 from kueuebench.api import gauges
 from kueuebench.api.log import Event, Sample
 from kueuebench.api.plan import Step
@@ -23,7 +24,18 @@ from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
 
 AnyReducer = TypeVar("AnyReducer", bound=Reducer)
-_FOR_RESULTS = (QueueLatencies, QuotaUse, Totals, Latencies, TimeSpent, PreemptionTotals, Pacing, Order, Gaps)
+_FOR_RESULTS = (
+    QueueLatencies,
+    QuotaUse,
+    Totals,
+    Latencies,
+    TimeSpent,
+    PreemptionTotals,
+    Pacing,
+    Order,
+    Gaps,
+    VictimWait,
+)
 
 
 class Tables(Protocol):

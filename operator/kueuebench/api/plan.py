@@ -135,8 +135,6 @@ class Batch(Model):
     arrivals: Arrivals | None = None
     wave: int = 0
     """A wave is sent once the wave before it holds the quota."""
-    backlog: int | None = None
-    """Keeps this many Jobs unfinished, by sending one when one ends. `count` is then the most that are sent."""
 
     @property
     def namespace(self) -> str | None:
@@ -214,7 +212,7 @@ class Step(Model):
     stages: dict[str, Stage] | None = None
     """Of the classes that have one."""
     window_milliseconds: int | None = None
-    """The step ends this long after every class has come to hold all the quota that it can get."""
+    """How long the step measures, once every class is sent and holds all that it can get, and after a lead-in."""
     shares: Shares | None = None
 
     @field_validator("type")
@@ -260,6 +258,11 @@ class Step(Model):
     def unmeasured(self) -> set[str]:
         """The classes that the step's overall figures leave out: the background, unless that is all there is."""
         return set() if self.window_milliseconds else self.background
+
+    @property
+    def lead_in_milliseconds(self) -> int:
+        """Before the window, for the first Jobs to end. They got their quota in a race, and not by any policy."""
+        return min(max(shape.duration_milliseconds for shape in self.shapes.values()), self.window_milliseconds or 0)
 
     @property
     def awaited_jobs(self) -> int:

@@ -276,7 +276,7 @@ class Result(Model):
     net_quota_utilisation_basis_points: int | None = None
     """The same, less what was held by Jobs that were then preempted."""
     scarcest_resource: str | None = None
-    """The resource of which the run held the largest share."""
+    """The resource of which the run held the largest share of what its queues have or may borrow."""
     admission_latency: Percentiles | None = None
     """From sending a Job to its first admission."""
     start_latency: Percentiles | None = None

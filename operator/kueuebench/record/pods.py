@@ -33,11 +33,14 @@ def _kueue_gates(pod: Json) -> list[str]:
     return [gate["name"] for gate in gates if gate["name"].startswith(f"{names.KUEUE_GROUP}/")]
 
 
-def _was_evicted(change: Change, state: PodState) -> bool:
-    """Kueue deletes a plain pod itself, and says why on it first."""
-    if names.MANAGED in change.obj["metadata"].get("labels", ABSENT):
-        return change.conditions.get("TerminationTarget", ABSENT).get("reason") not in (None, "WorkloadDeleted")
-    return state.evicted or change.job.is_evicted
+def _why_deleted(change: Change, state: PodState) -> str:
+    """Kueue deletes a plain pod itself, and says why on it first. One that it deactivated must not come again."""
+    if names.MANAGED not in change.obj["metadata"].get("labels", ABSENT):
+        return "Evicted" if state.evicted or change.job.is_evicted else "Deleted"
+    reason = change.conditions.get("TerminationTarget", ABSENT).get("reason") or "WorkloadDeleted"
+    if "Deactivated" in reason:
+        return "Deactivated"
+    return "Deleted" if reason == "WorkloadDeleted" else "Evicted"
 
 
 def _ending(change: Change, state: PodState, terminated: Json) -> str | None:
@@ -51,7 +54,7 @@ def _ending(change: Change, state: PodState, terminated: Json) -> str | None:
     # Kueue counts a group's pod that exits with 0 as done, and would delete one that was sent in its place.
     is_done = phase == "Succeeded" and names.POD_GROUP_LABEL in change.obj["metadata"].get("labels", ABSENT)
     if is_deleted and not is_done:
-        return "Evicted" if _was_evicted(change, state) else "Deleted"
+        return _why_deleted(change, state)
     return "Succeeded" if phase == "Succeeded" else str(status.get("reason") or terminated.get("reason") or "Failed")
 
 

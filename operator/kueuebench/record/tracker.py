@@ -36,12 +36,12 @@ class Tracker:
         self.admitted = 0
         self.ended = 0
         self.ended_by_wave: Counter[int] = Counter()
-        self.ended_by_stream: Counter[int] = Counter()
         self.awaited_sent = 0
         self.awaited_ended = 0
         """These two leave out the background."""
         self.has_failures = False
         self.last_progress = 0
+        self.last_awaited_progress = 0
         self._run_uid = run_uid
         self._sink = sink
         self._settled: deque[JobState] = deque()
@@ -65,8 +65,6 @@ class Tracker:
             job.completed = kind == "completed"
             self.ended += 1
             self.ended_by_wave[job.wave] += 1
-            if job.request:
-                self.ended_by_stream[job.request.stream] += 1
             self.awaited_ended += not job.is_background
             self.has_failures = self.has_failures or not job.completed
         elif kind == "pod_blocked" and event.node:
@@ -76,6 +74,8 @@ class Tracker:
                 pod.evicted = True
         if kind not in _NO_PROGRESS:
             self.last_progress = event.observed_at
+            if not job.is_background:
+                self.last_awaited_progress = event.observed_at
         self._sink(event)
 
     def requested(self, request: JobRequest, at: int) -> None:

@@ -8,6 +8,7 @@ from kueuebench.api import units
 from kueuebench.api.job import JobSpec
 from kueuebench.api.plan import Batch, Shape, Stage
 from kueuebench.api.scenario_fields import Classes, JobClass
+from kueuebench.api.variation import Durations, Variation
 from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
@@ -21,12 +22,9 @@ class Resolved(NamedTuple):
     queues: list[str]
     shape: Shape
 
-    def batches(self, context: Context, count: int, backlog: int | None = None) -> list[Batch]:
+    def batches(self, context: Context, count: int) -> list[Batch]:
         arrivals = self.entry.arrivals or context.scenario.arrivals
-        return [
-            Batch(job_class=self.entry.name, count=count, queue=queue, arrivals=arrivals, backlog=backlog)
-            for queue in self.queues
-        ]
+        return [Batch(job_class=self.entry.name, count=count, queue=queue, arrivals=arrivals) for queue in self.queues]
 
 
 def entries(outline: Outline) -> list[JobClass]:
@@ -44,13 +42,18 @@ def least_size(outline: Outline) -> Size:
     return size
 
 
-def resolve(context: Context, entry: JobClass, duration_ms: int | None = None) -> Resolved:
-    """`duration_ms` is the type's own default, for a class to which the spec gives no duration."""
+def resolve(context: Context, entry: JobClass, duration_ms: int | None = None, *, spread: float = 0) -> Resolved:
+    """`duration_ms` is the type's default for a class with no duration, and `spread` the share that it varies by."""
     queues = [context.local_queue(name, entry.namespace) for name in entry.queues or [entry.queue or ""]]
     job = entry.job or JobSpec()
     if duration_ms and not context.stated.overridden_by(job).has_duration:
-        most = units.milliseconds(context.site_of(queues[0]).limits.job_duration)
-        job = job.model_copy(update={"duration": units.spell_duration(min(duration_ms, most))})
+        most_ms = units.milliseconds(context.site_of(queues[0]).limits.job_duration)
+        least, most = (
+            units.spell_duration(min(round(duration_ms * (1 + side)), most_ms)) for side in (-spread, spread)
+        )
+        stated = context.stated.overridden_by(job).vary or Variation()
+        varied = stated.model_copy(update={"duration": Durations(min=least, max=most)})
+        job = job.model_copy(update={"vary": varied} if spread else {"duration": most})
     shape = context.shape(queues[0], job)
     if entry.priority is not None:
         if context.scenario.has_pods:

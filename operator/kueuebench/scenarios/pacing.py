@@ -48,7 +48,10 @@ def _delay_seconds(step: Step, job_class: str | None) -> float:
 def _step_seconds(step: Step, rates: Mapping[str | None, float], *, drawn: bool) -> float:
     """The background is cut off when the rest has ended, so its length does not count."""
     if step.window_milliseconds:
-        return max(_delay_seconds(step, name) for name in step.shapes) + step.window_milliseconds / 1000
+        return (
+            max(_delay_seconds(step, name) for name in step.shapes)
+            + (step.lead_in_milliseconds + step.window_milliseconds) / 1000
+        )
     waves: dict[int, dict[float, list[Batch]]] = {}
     sent: Counter[str | None] = Counter()
     for batch in step.batches:

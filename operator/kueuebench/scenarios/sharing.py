@@ -73,7 +73,7 @@ def most_at_once(context: Context, step: Step) -> int | None:
 
 def _held(step: Step, batch: Batch) -> int:
     if batch.arrivals is None or step.stage(batch.job_class).background:
-        return min(batch.count, batch.backlog or batch.count)
+        return batch.count
     seconds = step.shapes[batch.job_class].duration_milliseconds / 1000 + SLACK_SECONDS
     return min(batch.count, math.ceil(batch.arrivals.per_second * seconds))
 

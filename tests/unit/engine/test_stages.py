@@ -155,3 +155,75 @@ async def test_a_scheduler_that_ignores_the_pods_is_named(operator, cluster):
     run = await operator.run({"type": "control", "counts": [2], "job": {"schedulerName": "volcano"}})
     (finding,) = run.status["findings"]
     assert finding["cause"] == "SchedulerSilent" and "PodGroup" in finding["message"]
+
+
+async def test_background_does_not_hide_a_scheduler_that_ignores_the_pods(operator, cluster):
+    cluster.nodes.stop()
+    noise = {"name": "noise", "count": 999, "background": True, "arrivals": {"perSecond": 0.2}}
+    run = await operator.run(mix(noise, {"name": "ours", "count": 1, "job": {"schedulerName": "absent"}}))
+    assert run.reason == "SchedulerSilent" and run.record["measuredMilliseconds"] < 90_000
+
+
+async def test_background_that_was_over_proves_nothing(operator):
+    early = {"name": "early", "count": 1, "background": True}
+    run = await operator.run(mix(early, {"name": "quick", "count": 1, "startAfter": "30s"}))
+    assert run.status["verdict"] == "Inconclusive" and "lengthen its job.duration" in run.message
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [{"name": "a", "count": 20, "namespace": "host"}],
+        [{"name": "a", "count": 1}, {"name": "b", "count": 20, "startAfter": "5m"}],
+        [{"name": "a", "count": 99, "background": True, "job": {"cpu": 9}}, {"name": "b", "count": 20, "waitFor": "a"}],
+    ],
+    ids=["abroad", "late", "behind-background"],
+)
+async def test_a_wait_for_the_rate_limit_is_not_laid_to_the_apiserver(operator, cluster, classes):
+    cluster.add_tenant("host")
+    allow(cluster, "host", "team")
+    operator.configure(namespaces={classes[0].get("namespace", "team"): {"jobsPerSecond": 1}})
+    (finding,) = (await operator.run(mix(*classes))).status["findings"]
+    assert finding["cause"] == "Generator" and finding["evidence"][-1].endswith("limit jobsPerSecond is 1")
+
+
+async def test_slow_victims_are_named_and_the_backgrounds_lost_work_counts(operator):
+    job = {"cpu": 4, "duration": "20m", "stopDelay": "30s"}
+    victim = {"name": "victim", "count": 1, "priority": 1, "background": True, "job": job}
+    urgent = {"name": "urgent", "count": 1, "priority": 9, "waitFor": "victim", "startAfter": "4m"}
+    run = await operator.run(mix(victim, urgent | {"job": {"cpu": 4, "duration": "30s"}}, workloadKind="Workload"))
+    assert run.status["findings"][0]["cause"] == "Preemption"
+    assert run.result["quotaUtilisationBasisPoints"] == pytest.approx(10_000, abs=50)
+    assert run.result["netQuotaUtilisationBasisPoints"] == pytest.approx(1000, abs=50)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+async def test_wait_for_goes_on_while_smaller_jobs_still_fit(operator, seed):
+    job = {"duration": "20m", "vary": {"seed": seed, "cpu": {"values": [1, 3]}}}
+    first = {"name": "first", "count": 99, "background": True, "job": job, "arrivals": {"perSecond": 1}}
+    run = await operator.run(mix(first, {"name": "second", "count": 1, "waitFor": "first", "job": {"cpu": 0}}))
+    held = [job for job in run.rows("jobs", **{"class": "first"}) if job["admitted_at"]]
+    assert sum(job["cpu_millicores"] for job in held) == 4000
+    assert max(times(run, "admitted", "first")) < times(run, "submitted", "second")[0]
+
+
+@pytest.mark.parametrize(
+    ("job", "late", "said"),
+    [
+        ({}, "1m", "every class stayed backlogged"),
+        ({"duration": "5m"}, "0s", "those of the race to arrive"),
+    ],
+)
+async def test_fair_share_sends_nothing_in_its_window_and_needs_more_than_the_opening_race(operator, job, late, said):
+    classes = [{"name": "a"}, {"name": "b", "startAfter": late}]
+    run = await operator.run(
+        {"name": "s", "type": "fairShare", "window": "30s", "classes": classes}, job={"cpu": 1} | job
+    )
+    assert said in run.check("ScenarioHappened")["message"]
+    assert max(run.times("submitted")) < run.record["attempts"][0]["endedAt"] / 1e6 - 30
+
+
+async def test_fair_share_is_not_proven_by_a_class_that_ran_dry(operator):
+    classes = [{"name": "a"}, {"name": "b", "count": 2}]
+    run = await operator.run({"name": "s", "type": "fairShare", "classes": classes}, job={"cpu": 1})
+    assert run.status["verdict"] == "Inconclusive" and "class b had nothing waiting" in run.message

@@ -41,6 +41,8 @@ class Order:
     watch_idle_seconds: float
     clock_offset: int
     jobs_per_second_abroad: dict[str, float] = field(default_factory=dict)
+    strict_queues: frozenset[str] = frozenset()
+    """The LocalQueues that lead to a StrictFIFO queue."""
     templates: dict[str, Json] = field(default_factory=dict)
     """The pod template of each class with `job.from`."""
 

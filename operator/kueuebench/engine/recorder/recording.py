@@ -191,6 +191,9 @@ class Recording:
             self._check_preemptors()
             now = self._clock.now()
             watchdog.check_containers(self._step, self._tracker, now)
+            tracker = self._tracker
+            last = tracker.last_progress if self._step.window_milliseconds else tracker.last_awaited_progress
+            watchdog.check_scheduler(self._step, tracker, self._order.stall_timeout, now - max(started_at, last))
             quiet_since = max(started_at, self._tracker.last_progress, self._submitter.latest_due)
             watchdog.check_progress(self._step, self._tracker, self._order.stall_timeout, now - quiet_since)
 

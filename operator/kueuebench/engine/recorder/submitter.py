@@ -37,7 +37,7 @@ class Submitter:
         self, runners: Mapping[str, Client], clock: Clock, order: Order, tracker: Tracker, changes: Changes
     ) -> None:
         """`runners` are by namespace. `changes` tells of changes to the tracker."""
-        self.holdings = Holdings(order.step, tracker, changes)
+        self.holdings = Holdings(order.step, order.strict_queues, tracker, changes)
         self.latest_due = 0
         """The latest time that any stream has waited for. Until then, a quiet step has not stalled."""
         self.batch_of_job = array("I")
@@ -55,7 +55,6 @@ class Submitter:
         rates.update(order.jobs_per_second_abroad.items())
         self._limits = {namespace: RateLimit(clock, rate) for namespace, rate in rates.items()}
         self._background = order.step.background
-        self._sent_by_stream = [0] * len(order.step.batches)
         self._awaited = 0
         self._dice = {
             position: vary.dice(f"{order.step.repeat}/{position}")
@@ -105,11 +104,11 @@ class Submitter:
         await sleep_until(self._clock, until)
 
     async def _wait_out_window(self, window: int) -> None:
-        """It opens once the first jobs have ended, since those got their quota in a race and not by any policy."""
+        """Nothing may arrive in it: a new Workload takes freed quota before Kueue looks again at those that wait."""
+        await self._changes.until(lambda: self._tracker.sent >= self._step.jobs)
         for name in self._step.shapes:
             await self.holdings.until_held(name)
-        longest = max(shape.duration_milliseconds for shape in self._step.shapes.values())
-        await self._sleep(min(longest, window) + window)
+        await self._sleep(self._step.lead_in_milliseconds + window)
 
     async def _send_stages(self, batches: list[Batch]) -> None:
         """Those that start together in one namespace take turns, so that their bursts are interleaved."""
@@ -129,12 +128,10 @@ class Submitter:
         limit = self._limits[batches[0].namespace]
         async with asyncio.TaskGroup() as streams:
             streams.create_task(self._send_paced([b for b in batches if b.arrivals and not b.closed_loop], limit))
-            streams.create_task(self._send_burst([b for b in batches if not (b.arrivals or b.backlog)], limit))
+            streams.create_task(self._send_burst([b for b in batches if not b.arrivals], limit))
             for batch in batches:
                 if batch.closed_loop:
                     streams.create_task(self._send_closed_loop(batch, limit))
-                elif batch.backlog:
-                    streams.create_task(self._keep_backlog(batch, batch.backlog, limit))
 
     async def _send_paced(self, batches: list[Batch], limit: RateLimit) -> None:
         """It reserves ahead, so that a burst knows which slots to leave free."""
@@ -160,16 +157,6 @@ class Submitter:
         for _, batch in schedule(self._step, batches):
             await limit.spare_slot()
             await self._start(batch, start, self._burst_slots)
-
-    async def _keep_backlog(self, batch: Batch, backlog: int, limit: RateLimit) -> None:
-        stream = self._positions[id(batch)]
-        for _ in range(batch.count):
-            await self._changes.until(
-                lambda: self._sent_by_stream[stream] - self._tracker.ended_by_stream[stream] < backlog
-            )
-            due = self._clock.now()
-            await limit.spare_slot()
-            await self._start(batch, due, self._burst_slots)
 
     async def _send_closed_loop(self, batch: Batch, limit: RateLimit) -> None:
         """Kueue's baseline has 90 of these. All in flight at once, they starve a small apiserver's watches."""
@@ -203,7 +190,6 @@ class Submitter:
             is_abroad=batch.namespace is not None,
         )
         self.batch_of_job.append(stream)
-        self._sent_by_stream[stream] += 1
         self._awaited += not request.is_background
         self.holdings.requested(request)
         return request

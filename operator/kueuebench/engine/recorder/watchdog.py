@@ -36,9 +36,17 @@ def _is_ignored(job: JobState) -> bool:
     return any(not (pod.is_gated or pod.scheduled or pod.blocked or pod.finished) for pod in pods)
 
 
-def _check_scheduler(step: Step, tracker: Tracker, quiet: int) -> None:
-    names = {name: shape.scheduler_name or "" for name, shape in step.shapes.items() if shape.has_own_scheduler}
-    ignored = [job for job in tracker.unsettled.values() if job.job_class in names and _is_ignored(job)]
+def check_scheduler(step: Step, tracker: Tracker, stall_timeout: str, quiet: int) -> None:
+    """`quiet` is the microseconds since anything happened to a job that is not background."""
+    if quiet < min(units.milliseconds(stall_timeout) * 1000, SCHEDULER_PATIENCE):
+        return
+    names = {
+        name: shape.scheduler_name or ""
+        for name, shape in step.shapes.items()
+        if shape.has_own_scheduler and name not in step.unmeasured
+    }
+    jobs = tracker.unsettled.values() if names else ()
+    ignored = [job for job in jobs if job.job_class in names and _is_ignored(job)]
     if not ignored:
         return
     scheduler = names[ignored[0].job_class]
@@ -57,8 +65,6 @@ def _check_scheduler(step: Step, tracker: Tracker, quiet: int) -> None:
 def check_progress(step: Step, tracker: Tracker, stall_timeout: str, quiet: int) -> None:
     """`quiet` is the microseconds since anything happened or was due. A job at work is given its duration on top."""
     allowed = units.milliseconds(stall_timeout) * 1000
-    if quiet >= min(allowed, SCHEDULER_PATIENCE):
-        _check_scheduler(step, tracker, quiet)
     if quiet < allowed:
         return
     working = [job for job in tracker.unsettled.values() if job.is_at_work(has_pods=step.has_pods)]

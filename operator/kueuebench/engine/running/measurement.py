@@ -101,6 +101,7 @@ class Measurement:
 
     def _order(self, templates: dict[str, Json]) -> messages.Order:
         record = self._record
+        policy = record.queues.cluster_queues
         return messages.Order(
             owner=Owner(record.name, record.uid),
             namespace=record.namespace,
@@ -115,6 +116,9 @@ class Measurement:
             watch_idle_seconds=units.seconds(self._settings.watch_idle_timeout),
             clock_offset=self._clock.offset,
             jobs_per_second_abroad=record.jobs_per_second_abroad or {},
+            strict_queues=frozenset(
+                name for name, target in self._cluster_queues.items() if policy[target].strategy == "StrictFIFO"
+            ),
             templates=templates,
         )
 

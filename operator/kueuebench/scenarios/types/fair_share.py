@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 DEFAULT_WINDOW = "1m"
 LEAST_BACKLOGGED = 0.95
 """Of the window."""
+JOBS_PER_WINDOW = 6
+SPREAD = 0.5
+"""Jobs that all end at once free the whole quota, which Kueue then hands out by turns, whatever the weights."""
+CLOSE_BASIS_POINTS = 500
 SHORTEST_MS = 100
 """What a Job of no duration is reckoned to hold its quota for."""
 
@@ -77,12 +81,19 @@ class BackloggedProof(StepProof):
             if time > (1 - LEAST_BACKLOGGED) * window:
                 return failed(
                     f"class {name} had nothing waiting for {time / window:.0%} of the window; "
-                    "raise its count or leave that out, or lengthen job.duration"
+                    "give it a higher count, or lengthen job.duration"
                 )
         held = _shares_held([data])
         if not held:
             return failed("no class held any quota in the window")
         due = self.step.shares.due_basis_points if self.step.shares else {}
+        is_as_due = bool(due) and all(abs(share - due[name]) <= CLOSE_BASIS_POINTS for name, share in held.items())
+        outlast = max(shape.duration_milliseconds for shape in self.step.shapes.values()) * 1000 > window
+        if outlast and not (data.counts.preemptions or is_as_due):
+            return failed(
+                "the first Jobs outlasted the wait for the window and none was preempted, so the shares are those of "
+                "the race to arrive; make job.duration shorter than window"
+            )
         parts = [
             f"{name} held {share / 100:.0f}%" + (f" of a due {due[name] / 100:.0f}%" if due else "")
             for name, share in held.items()
@@ -98,11 +109,10 @@ def _shares_held(steps: list[StepData]) -> dict[str, int]:
     return {name: round(shares.BASIS * amount / total) for name, amount in held.items()} if total else {}
 
 
-def _batches(context: Context, each: Resolved, window_ms: int) -> list[Batch]:
-    """As many Jobs stay unfinished as could ever run at once, and half as many again to cover those that are ending."""
+def _batches(context: Context, each: Resolved, window_ms: int, before_ms: int) -> list[Batch]:
+    """Enough to stay backlogged even if the class got all the quota throughout. `before_ms` passes until the window."""
     shape = each.shape
     slots = context.bounded_slots(each.queues[0], shape)
-    backlog = slots + max(2, math.ceil(slots / 2))
     duration = shape.vary.duration.mean(units.milliseconds) if shape.vary and shape.vary.duration else None
     lasts = duration or shape.known_duration
     if lasts is None and each.entry.count is None:
@@ -110,10 +120,8 @@ def _batches(context: Context, each: Resolved, window_ms: int) -> list[Batch]:
             "InvalidSpec",
             f"class {each.entry.name} has no known duration, so its Jobs cannot be reckoned; set its count",
         )
-    lead_in = min(shape.duration_milliseconds, window_ms)
-    turns = math.ceil((lead_in + window_ms) / max(lasts or 0, SHORTEST_MS)) + 1
-    count = each.entry.count or backlog + slots * turns
-    return each.batches(context, count, min(count, backlog))
+    turns = math.ceil((before_ms + window_ms) / max(lasts or 0, SHORTEST_MS)) + 2
+    return each.batches(context, each.entry.count or slots * turns)
 
 
 def _shares(context: Context, resolved: list[Resolved]) -> Shares:
@@ -155,14 +163,21 @@ class FairShare(ScenarioType):
             raise context.refuse("InvalidSpec", "arrivals does not apply to type fairShare; remove it")
         for entry in classes.entries(context):
             classes.refuse_fields(context, entry, "queues", "arrivals", "background")
-        resolved = [classes.resolve(context, entry) for entry in classes.entries(context)]
+        usual = max(window // JOBS_PER_WINDOW, 1000)
+        resolved = [classes.resolve(context, entry, usual, spread=SPREAD) for entry in classes.entries(context)]
         stages: dict[str, Stage] = {
             each.entry.name: classes.stage_of(each.entry).model_copy(update={"background": True}) for each in resolved
         }
         classes.check_order(context, stages)
-        batches = [batch for each in resolved for batch in _batches(context, each, window)]
         shapes = {each.entry.name: each.shape for each in resolved}
-        count = sum(batch.backlog or 0 for batch in batches)
+        lead_in = min(max(shape.duration_milliseconds for shape in shapes.values()), window)
+        before = lead_in + sum(stage.start_after_milliseconds for stage in stages.values())
+        batches = [batch for each in resolved for batch in _batches(context, each, window, before)]
+        count = sum(batch.count for batch in batches)
+        if any(
+            shape.known_duration is not None and not (shape.vary and shape.vary.duration) for shape in shapes.values()
+        ):
+            context.note("Jobs of one duration end together, which evens the shares out; job.vary.duration avoids that")
         due = _shares(context, resolved)
         if context.site.has_fair_sharing is False and len({each.queues[0] for each in resolved}) > 1:
             context.note("Kueue's Configuration has no fairSharing, so it ignores the weights by which shares are due")

@@ -43,12 +43,20 @@ class MixFields(Classes):
 class RateProof(ArmsProof):
     """The offered rate was held. Bursts and closed loops promise no rate, so they only have to reach Kueue."""
 
+    def _unmet_background(self, data: StepData) -> str | None:
+        unmet = self.step.background
+        began = data.totals.sends.first or 0
+        for job in data.jobs.values() if unmet else ():
+            if job.workload_created_at and (job.finished_at is None or job.finished_at > began):
+                unmet.discard(job.job_class)
+        return min(unmet, default=None)
+
     def answer(self, data: StepData) -> Answer:
-        absent = sorted(name for name in self.step.background if not data.totals.by_class[name].with_workload)
-        if absent:
+        unmet = self._unmet_background(data)
+        if unmet:
             return failed(
-                f"the other classes ended before the background class {absent[0]} had reached Kueue; "
-                f"give them waitFor: {absent[0]}"
+                f"the background class {unmet} had no Workload while the other classes ran; "
+                f"give them waitFor: {unmet}, or lengthen its job.duration"
             )
         if not data.paced:
             return super().answer(data)
