@@ -239,3 +239,13 @@ def test_every_scenario_gives_volcanos_pods_a_pod_group():
     steps = plan({"type": "affinity", "counts": [2], "job": {"schedulerName": "volcano"}}, at=at).steps
     pods = [Manifests(Owner("run", UID), step, 1, 0).job("job", step.batches[0])["spec"]["template"] for step in steps]
     assert [pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] for pod in pods] == ["job"] * 6
+
+
+@pytest.mark.parametrize(
+    ("kind", "hard", "is_refused"),
+    [("Job", {"cpu": 4}, False), ("Pod", {"cpu": 4}, True), ("JobSet", {"count/jobs.batch": 4}, True)],
+)
+def test_a_resource_quota_counts_what_each_kind_makes(kind, hard, is_refused):
+    at = site(resource_quotas=[{"metadata": {"name": "q"}, "spec": {"hard": hard}}])
+    planned = plan({"type": "backlog", "workloadKind": kind, "job": {"cpu": 1}}, at=at)
+    assert [problem.reason for problem in planned.problems] == ["ResourceQuotaExceeded"] * is_refused

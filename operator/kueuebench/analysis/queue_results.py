@@ -45,35 +45,40 @@ def _use(key: Key, steps: list[StepData], *, is_alone: bool) -> ResourceUse:
     return use
 
 
-def _add_utilisation(result: Result, steps: list[StepData]) -> list[Omission]:
+def scarcest(steps: list[StepData]) -> str | None:
+    """The resource of which they held the largest share of what their queues have or may borrow."""
     used: Counter[str] = Counter()
-    lost: Counter[str] = Counter()
-    offered: Counter[str] = Counter()
     reached: Counter[str] = Counter()
     for use in (data.quota_use for data in steps):
         for (_, _, resource), account in use.accounts.items():
             used[resource] += account.used
-            lost[resource] += account.lost
-            offered[resource] += account.quota.nominal * use.span
             reached[resource] += account.reach * use.span
-    scarcest = max(used, key=lambda resource: used[resource] / max(1, reached[resource]), default=None)
-    result.scarcest_resource = scarcest
-    if scarcest is None:
-        return []
-    if not offered[scarcest]:
-        return [Omission(figures="quotaUtilisation", reason=f"the run's queues have no {scarcest} of their own")]
-    result.quota_utilisation_basis_points = round(BASIS * used[scarcest] / offered[scarcest])
-    result.net_quota_utilisation_basis_points = round(BASIS * (used[scarcest] - lost[scarcest]) / offered[scarcest])
+    return max(+used, key=lambda resource: used[resource] / max(1, reached[resource]), default=None)
+
+
+def _add_utilisation(result: Result, steps: list[StepData]) -> list[Omission]:
+    resource = result.scarcest_resource = scarcest(steps)
+    used = lost = offered = 0
+    for use in (data.quota_use for data in steps):
+        for account in (each for each in use.accounts.values() if each.quota.resource == resource):
+            used += account.used
+            lost += account.lost
+            offered += account.quota.nominal * use.span
+    if not offered:
+        reason = f"the run's queues have no {resource} of their own" if resource else "the run held no quota"
+        return [Omission(figures="quotaUtilisation", reason=reason)]
+    result.quota_utilisation_basis_points = round(BASIS * used / offered)
+    result.net_quota_utilisation_basis_points = round(BASIS * (used - lost) / offered)
     return []
 
 
-def _add_shares(found: dict[str, QueueResult], steps: list[StepData], scarcest: str | None) -> None:
+def _add_shares(found: dict[str, QueueResult], steps: list[StepData], contended: str | None) -> None:
     """Weights divide only what is borrowed, and only among the members of one cohort."""
     policy = steps[0].queues.cluster_queues
     borrowed: Counter[str] = Counter()
     for data in steps:
         for (queue, _, resource), account in data.quota_use.accounts.items():
-            borrowed[queue] += account.borrowed if resource == scarcest else 0
+            borrowed[queue] += account.borrowed if resource == contended else 0
     weights = {name: 1 if (weight := policy[name].weight) is None else weight for name in found}
     for name, entry in found.items():
         siblings = [other for other in found if policy[name].cohort and policy[other].cohort == policy[name].cohort]

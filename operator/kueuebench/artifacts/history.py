@@ -76,9 +76,9 @@ SCHEMA = pa.schema(_COLUMNS.items(), {_VERSION_KEY: str(FORMAT_VERSION).encode()
 
 
 def _queues_digest(queues: Queues) -> str:
-    """Of the rules and quotas, without the queues' names, which temporary queues change with every run."""
+    """Of the rules and quotas, as release 0.1.0 had it: without weights, or names, which temporary queues change."""
     policies = [
-        model.model_dump_json(exclude={"cohort", "parent"}, exclude_defaults=True)
+        model.model_dump_json(exclude={"cohort", "parent", "weight"}, exclude_defaults=True)
         for model in (*queues.cluster_queues.values(), *queues.cohorts.values())
     ]
     return schedule.spec_digest({"policies": sorted(policies)})

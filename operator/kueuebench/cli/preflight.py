@@ -52,7 +52,13 @@ def _show(name: str, answer: "Json") -> None:
             size = " ".join(
                 f"{resource}={units.spell_amount(resource, amount)}" for resource, amount in shape.requests.items()
             )
-            each = f"{shape.pods} x {size}, {units.spell_duration(shape.duration_milliseconds)}"
+            each = f"{shape.pods} x {size}"
+            if shape.known_duration is not None:
+                each += f", {units.spell_duration(shape.known_duration)}"
+            if shape.vary:
+                each = f"up to {each}"
+            if shape.template:
+                each += f", from Job {shape.template.job}"
             repeats = sum(other.group == step.group for other in steps)
             rows.append(
                 [step.scenario, step.variant, job_class, each, str(sum(batch.count for batch in batches)), str(repeats)]

@@ -19,7 +19,8 @@ def _needs(context: Context, step: Step) -> Counter[str]:
     needs: Counter[str] = Counter()
     if not step.direct:
         needs[WORKLOADS.quota_key] = step.jobs
-    needs[step.kind.resource.quota_key] = step.jobs
+    for counted in (step.kind.resource, *step.kind.children):
+        needs[counted.quota_key] = step.jobs
     if not step.has_pods:
         return needs
     needs[PODS.quota_key] = step.pods
@@ -27,10 +28,15 @@ def _needs(context: Context, step: Step) -> Counter[str]:
     most: dict[str, Counter[str]] = {}
     for batch in step.batches:
         shape = step.shapes[batch.job_class].smallest()
-        slots = min(batch.count, context.room(batch.queue, shape)) if batch.queue else batch.count
+        # A plain pod counts against a ResourceQuota while it waits for Kueue, too.
+        is_limited = batch.queue and step.kind.resource != PODS
+        slots = min(batch.count, context.room(batch.queue or "", shape)) if is_limited else batch.count
         demand = Counter({resource: amount * slots for resource, amount in shape.demand.items()})
-        # Batches of one queue compete for one quota, so the largest of them is what surely runs at once.
-        most[batch.queue or ""] = most.get(batch.queue or "", Counter()) | demand
+        if is_limited:
+            # Batches of one queue compete for one quota, so the largest of them is what surely runs at once.
+            most[batch.queue or ""] = most.get(batch.queue or "", Counter()) | demand
+        else:
+            running += demand
     for demand in most.values():
         running += demand
     for resource, amount in running.items():

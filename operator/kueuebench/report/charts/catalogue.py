@@ -15,7 +15,7 @@ def draw(source: Source, latencies: Latencies) -> list[Chart]:
         latency.time_split(record),
         *performance.charts(record),
         latency.distributions(record, latencies),
-        quota.chart(record.queues, featured),
+        quota.chart(featured),
         *evictions.charts(featured),
         *observe.charts(source, steps),
     ]

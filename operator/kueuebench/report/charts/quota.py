@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from kueuebench.analysis.queue_results import scarcest
 from kueuebench.api import units
-from kueuebench.api.queues import Queues
 from kueuebench.report.charts import canvas, steps
 from kueuebench.report.pictures import Chart
 from kueuebench.report.queueing import Queueing
@@ -14,19 +14,10 @@ from kueuebench.report.queueing import Queueing
 MAX_POINTS = 2000
 
 
-def _nominal(queues: Queues, one: Queueing, resource: str) -> int:
-    names = {queues.local_queues[name] for name in one.counted.step.local_queues}
-    return sum(queues.cluster_queues[name].nominal(resource) for name in names)
-
-
-def scarcest(queues: Queues, one: Queueing) -> str:
-    """The resource whose peak came closest to its quota."""
-
-    def share(resource: str) -> float:
-        peak = int(np.cumsum([change for _, _, change in one.held[resource]]).max())
-        return peak / max(1, _nominal(queues, one, resource))
-
-    return max(one.held, key=share)
+def _nominal(one: Queueing, resource: str) -> int:
+    """In the flavors that the step's Jobs can get."""
+    accounts = one.counted.data.quota_use.accounts.values()
+    return sum(account.quota.nominal for account in accounts if account.quota.resource == resource)
 
 
 def _unit(resource: str) -> tuple[int, str]:
@@ -35,7 +26,7 @@ def _unit(resource: str) -> tuple[int, str]:
     return (1000, "cores") if resource == "cpu" else (1, "")
 
 
-def _draw(queues: Queues, one: Queueing, resource: str, axes: Axes) -> None:
+def _draw(one: Queueing, resource: str, axes: Axes) -> None:
     times, classes, changes = map(np.array, zip(*one.held[resource], strict=True))
     moments = np.unique(times)
     moments = np.append(moments[:: 1 + len(moments) // MAX_POINTS], [moments[-1], one.counted.end])
@@ -52,7 +43,7 @@ def _draw(queues: Queues, one: Queueing, resource: str, axes: Axes) -> None:
         alpha=0.8,
         linewidth=0,
     )
-    nominal, peak = _nominal(queues, one, resource), axes.dataLim.y1
+    nominal, peak = _nominal(one, resource), axes.dataLim.y1
     # A quota far above the use would flatten it, so the legend gives the quota and the axis does not reach it.
     reached = nominal / divisor <= 10 * peak
     label = f"quota, {units.spell_amount(resource, nominal)}" + ("" if reached else " (off the scale)")
@@ -62,14 +53,14 @@ def _draw(queues: Queues, one: Queueing, resource: str, axes: Axes) -> None:
     steps.time_axis(axes, one)
 
 
-def chart(queues: Queues, featured: list[Queueing]) -> Chart:
+def chart(featured: list[Queueing]) -> Chart:
     caption = (
         "The scarcest resource in each scenario's largest step, summed over its ClusterQueues. "
         "A dip while Jobs wait is idle quota; use above the line is borrowed."
     )
     found = Chart("quota_use", "Quota use", caption)
     for one in (one for one in featured if one.held):
-        resource = scarcest(queues, one)
+        resource = scarcest([one.counted.data]) or next(iter(one.held))
         title = ", ".join(filter(None, [f"Reserved {resource}", _unit(resource)[1]]))
-        found.panels.append(canvas.panel(title, steps.subtitle(one), partial(_draw, queues, one, resource)))
+        found.panels.append(canvas.panel(title, steps.subtitle(one), partial(_draw, one, resource)))
     return found
