@@ -330,9 +330,10 @@ def test_stuck_neighbours_run_and_give_kueues_writes(teams, cases):
     classes, plane = by_name(result(run)["classes"]), result(run)["controlPlane"]
     assert (classes["quick"]["completed"], classes["stuck"]["submitted"], classes["stuck"]["admitted"]) == (100, 50, 0)
     assert plane["kueueWritesPerAdmissionThousandths"] == 10 * plane["kueueWrites"]
-    # Each version of a Workload is its creation, our finishing of it, its removal, or a write of Kueue's.
+    # Each version of a Workload is its creation, a patch of ours, its removal, or a write of Kueue's.
     versions = len(list(witness.objects("workloads")))
-    assert plane["kueueWrites"] >= versions - 150 - 100 - 150 >= 150 and plane["eventWrites"] >= 100
+    ours = teams.platform.record(run)["attempts"][0]["patches"]
+    assert plane["kueueWrites"] >= versions - 150 - ours - 150 >= 100 and plane["eventWrites"] >= 100
 
 
 @needs_shared

@@ -70,6 +70,8 @@ class JobState:
     completed: bool = False
     oom_killed: bool = False
     workload: WorkloadState | None = None
+    past_workloads: tuple[str, ...] = ()
+    """The UIDs of those that had ended when another took their place. One may still be on its way out."""
     pods: dict[str, PodState] | None = None
     request: JobRequest | None = None
 

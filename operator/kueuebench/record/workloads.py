@@ -106,8 +106,12 @@ def track(change: Change, names: Mapping[str, str]) -> None:
     """`names` gives the Job of each of our Workloads, by UID."""
     job, workload = change.job, change.obj
     uid = workload["metadata"]["uid"]
+    if uid in job.past_workloads:
+        return
     job.priority = workload["spec"].get("priority", 0)
     if job.workload is None or job.workload.uid != uid:
+        if job.workload and job.workload.over:
+            job.past_workloads += (job.workload.uid,)
         job.workload = WorkloadState(uid)
         change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
     state = job.workload

@@ -58,20 +58,20 @@ class CohortSet(Input):
 
 
 class Level(Input):
-    name: str
+    name: str | None = None
     count: Annotated[int, Field(ge=1)]
     node_label: str
     capacity: dict[str, Quantity] = Field(default_factory=dict)
 
 
 class Topology(Input):
-    name: str
+    name: str | None = None
     levels: Annotated[list[Level], Field(min_length=1)]
 
 
 class Flavor(Input):
-    name: str
-    node_label: str
+    name: str | None = None
+    node_label: str | None = None
     topology_name: str | None = None
 
 
@@ -81,8 +81,8 @@ class Generator(Input):
     resource_flavor: Flavor | None = None
 
     def _node_labels(self) -> dict[str, str]:
-        if self.resource_flavor is None:
-            raise UserError("resourceFlavor is missing, and a topology needs it; add it, or pass --ignore-topology")
+        if self.resource_flavor is None or not self.resource_flavor.node_label:
+            raise UserError("resourceFlavor.nodeLabel is missing; add it for the topology, or pass --ignore-topology")
         return {self.resource_flavor.node_label: "tas"}
 
     def placement(self) -> Json:

@@ -1,5 +1,6 @@
 """When a class holds all the quota that it can get, which is what `waitFor` and a window wait for."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from kueuebench.api.plan import Step
@@ -10,20 +11,49 @@ from kueuebench.record.state import JobState
 from kueuebench.record.tracker import Tracker
 
 REFUSALS_IF_SIZES_VARY = 20
-"""Where one job has no room, a smaller one may yet have, unless the queue is strict."""
+"""Where one job has no room, a smaller one that comes later may yet have."""
+
+Demand = dict[str, int]
+
+
+def _is_at_least(demand: Demand, other: Demand) -> bool:
+    return all(demand.get(resource, 0) >= amount for resource, amount in other.items())
 
 
 @dataclass(slots=True)
 class _Stream:
-    """One queue of an awaited class."""
+    """One queue of an awaited class. Kueue may say nothing of a job that is like one it has turned away."""
 
     unsent: int
-    enough_refusals: int
+    may_overtake: bool
+    """Whether a smaller job can get past one that does not fit."""
+    undecided: dict[str, Demand] = field(default_factory=dict)
+    refused: list[Demand] = field(default_factory=list)
     refusals: int = 0
-    """The jobs that Kueue has turned away since it last took one."""
-    waiting: set[str] = field(default_factory=set)
-    """Those of which Kueue has yet to say anything."""
-    is_full: bool = False
+    """The jobs that have found no room since one last did."""
+
+    @property
+    def is_full(self) -> bool:
+        enough = REFUSALS_IF_SIZES_VARY if self.may_overtake else 1
+        return not self.undecided and (not self.unsent or self.refusals >= enough)
+
+    def add(self, name: str, demand: Demand) -> None:
+        self.unsent -= 1
+        if any(_is_at_least(demand, refused) for refused in self.refused):
+            self.refusals += 1
+        else:
+            self.undecided[name] = demand
+
+    def take(self, name: str) -> None:
+        del self.undecided[name]
+        self.refusals = 0
+
+    def refuse(self, name: str) -> None:
+        refused = self.undecided[name] if self.may_overtake else {}
+        self.refused.append(refused)
+        smaller = {other: demand for other, demand in self.undecided.items() if not _is_at_least(demand, refused)}
+        self.refusals += len(self.undecided) - len(smaller)
+        self.undecided = smaller
 
 
 class Holdings:
@@ -34,38 +64,32 @@ class Holdings:
         self._tracker = tracker
         self._changes = changes
         awaited = set(step.shapes) if step.window_milliseconds else {step.stage(name).wait_for for name in step.shapes}
-        self._streams: dict[int, _Stream] = {}
+        self._filling: dict[int, _Stream] = {}
+        """By the position of their batch, until they are full."""
+        self._unfilled: Counter[str] = Counter()
         for position, batch in enumerate(step.batches):
             if batch.job_class in awaited:
                 vary = step.shapes[batch.job_class].vary
-                may_pass = vary and vary.changes_size and batch.queue not in strict_queues
-                self._streams[position] = _Stream(batch.count, REFUSALS_IF_SIZES_VARY if may_pass else 1)
-        self._unfilled = {name: 0 for name in awaited if name}
-        for position in self._streams:
-            self._unfilled[step.batches[position].job_class] += 1
+                may_overtake = bool(vary and vary.changes_size) and batch.queue not in strict_queues
+                self._filling[position] = _Stream(batch.count, may_overtake)
+                self._unfilled[batch.job_class] += 1
 
     def requested(self, request: JobRequest) -> None:
-        stream = self._streams.get(request.stream)
-        if stream and not stream.is_full:
-            stream.unsent -= 1
-            stream.waiting.add(request.name)
+        if request.stream in self._filling:
+            self._filling[request.stream].add(request.name, request.shape.demand)
 
     def changed(self, job: JobState) -> None:
-        stream = self._streams.get(job.request.stream) if job.request else None
-        if stream is None or stream.is_full:
+        if job.request is None or job.request.stream not in self._filling:
             return
+        stream = self._filling[job.request.stream]
         workload = job.workload
-        if job.name not in stream.waiting:
-            return
-        if workload and workload.is_turned_away:
-            stream.waiting.remove(job.name)
-            stream.refusals += 1
-        elif job.ended or (workload and workload.reserved):
-            stream.waiting.remove(job.name)
-            stream.refusals = 0
-        if stream.refusals >= stream.enough_refusals or not (stream.unsent or stream.waiting):
-            stream.is_full = True
-            stream.waiting.clear()
+        if job.name in stream.undecided:
+            if workload and workload.is_turned_away:
+                stream.refuse(job.name)
+            elif job.ended or (workload and workload.reserved):
+                stream.take(job.name)
+        if stream.is_full:
+            del self._filling[job.request.stream]
             self._unfilled[job.job_class] -= 1
 
     async def until_held(self, job_class: str) -> None:
