@@ -62,11 +62,13 @@ def _add_writes(result: ControlPlane, steps: list[StepData]) -> list[Omission]:
     if result.apiserver_sampled:
         return [Omission(figures="controlPlane.*Writes*", reason="several apiservers answer at one address")]
     result.event_writes = _of_all(sum, map(_event_writes, steps))
+    cycles = _of_all(sum, (data.telemetry.kueue_admitting_cycles for data in steps))
+    if cycles is None:  # Kueue's figures are omitted, and it may not have been running
+        return []
     result.kueue_writes = _of_all(sum, map(_kueue_writes, steps))
     admissions = sum(data.counts.admissions for data in steps)
     if result.kueue_writes is None or not admissions or any(data.doubt(Need.ORDER) for data in steps):
         return []
-    cycles = sum(data.telemetry.kueue_admitting_cycles or 0 for data in steps)
     if result.overlapped or cycles > admissions * MOST_CYCLES_PER_ADMISSION:
         reason = "Kueue was also admitting Workloads that are not the run's"
         return [Omission(figures="controlPlane.kueueWritesPerAdmission", reason=reason)]

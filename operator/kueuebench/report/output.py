@@ -66,19 +66,26 @@ def _contents(source: Source, jobs: pa.Table | None, notes: list[str]) -> dict[s
     }
 
 
+def _derived_jobs(source: Source) -> pa.Table:
+    groups = tables.job_tables(source.analysis, source.record)
+    return pa.concat_tables([tables.SCHEMAS[tables.JOBS].empty_table(), *groups])
+
+
 def write(folder: Path) -> list[Path]:
     with reading(folder):
         run = StoredRun(folder)
         source = Source(run)
         jobs = pq.read_table(folder / tables.JOBS) if source.has(tables.JOBS) else None
+        # An older file lacks columns that its events can give.
+        if jobs is not None and jobs.num_columns < len(tables.SCHEMAS[tables.JOBS]) and source.steps:
+            jobs = _derived_jobs(source)
         contents = _contents(source, jobs, [])
     return store(folder, contents)
 
 
 def write_recomputed(run: StoredRun, recomputed: Recomputed) -> list[Path]:
     """The same files, with nothing in them from the stored conclusion or jobs.parquet."""
-    groups = tables.job_tables(recomputed.analysis, recomputed.record)
-    jobs = pa.concat_tables([tables.SCHEMAS[tables.JOBS].empty_table(), *groups])
     with reading(run.folder):
-        contents = _contents(Source(run, recomputed.record, recomputed.analysis), jobs, [recomputed.summary()])
+        source = Source(run, recomputed.record, recomputed.analysis)
+        contents = _contents(source, _derived_jobs(source), [recomputed.summary()])
     return store(run.folder, contents)

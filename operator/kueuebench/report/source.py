@@ -50,10 +50,10 @@ class Source:
         self.folder = run.folder
         self.record = record or run.record
         has_tables = self.has(tables.EVENTS) and self.has(tables.METRICS)
-        analysis = analysis or analysis_of(run)
+        self.analysis = analysis or analysis_of(run)
         self.steps = [
             Counted(data, data.attempt.started_at, data.attempt.ended_at)
-            for data in (analysis.steps(self.record) if has_tables else [])
+            for data in (self.analysis.steps(self.record) if has_tables else [])
             if data.attempt.started_at and data.attempt.ended_at
         ]
         timed = {result.key for result in self.record.results if has_times(result)}
