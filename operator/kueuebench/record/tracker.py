@@ -33,6 +33,7 @@ class Tracker:
         """The jobs of which a pod has met an obstacle on its node."""
         self.job_of_workload: dict[str, str] = {}
         self.sent = 0
+        self.workloads = 0
         self.admitted = 0
         self.ended = 0
         self.ended_by_wave: Counter[int] = Counter()
@@ -60,6 +61,8 @@ class Tracker:
         if kind == "admitted" and not job.ever_admitted:
             job.ever_admitted = True
             self.admitted += 1
+        elif kind == "workload_created" and not job.past_workloads:
+            self.workloads += 1
         elif kind in _ENDINGS and not job.ended:
             job.ended = True
             job.completed = kind == "completed"

@@ -160,24 +160,23 @@ class Recording:
         await self._submitter.run()
         await self._changes.until(lambda: self._tracker.awaited_ended >= self._tracker.awaited_sent)
 
+    async def _until_settled(self) -> None:
+        tracker = self._tracker
+        if self._step.background:
+            # It goes on meanwhile, so neither its jobs nor its progress count.
+            awaited = {name for name, job in tracker.unsettled.items() if not job.is_background}
+            await self._changes.until(lambda: tracker.unsettled.keys().isdisjoint(awaited), SETTLE_SECONDS)
+            return
+        while tracker.unsettled:
+            left = SETTLE_SECONDS - (self._clock.now() - tracker.last_progress) / SECOND
+            if left <= 0:
+                break
+            await self._changes.until(lambda: not tracker.unsettled, left + 0.001)
+
     async def _send_and_settle(self) -> None:
         tracker = self._tracker
         await unless(self._send_and_wait(), self._submitter.send_background())
-        # The background goes on, and so does not count as progress here. A window ends at once.
-        has_background = bool(self._step.background)
-        ended = {name for name, job in tracker.unsettled.items() if job.ended and not job.is_background}
-        ended_at = self._clock.now()
-
-        def is_settled() -> bool:
-            return tracker.unsettled.keys().isdisjoint(ended) if has_background else not tracker.unsettled
-
-        while not is_settled():
-            left = (
-                SETTLE_SECONDS - (self._clock.now() - (ended_at if has_background else tracker.last_progress)) / SECOND
-            )
-            if left <= 0:
-                break
-            await self._changes.until(is_settled, left + 0.001)
+        await self._until_settled()
         awaited = (job for job in tracker.unsettled.values() if not job.is_background)
         unheard = {job.unheard(has_pods=self._step.has_pods) for job in awaited}
         for plural in sorted(filter(None, unheard)):
@@ -190,12 +189,12 @@ class Recording:
             self._outbox.flush()
             self._check_preemptors()
             now = self._clock.now()
-            watchdog.check_containers(self._step, self._tracker, now)
             tracker = self._tracker
+            watchdog.check_containers(self._step, tracker, now)
             last = tracker.last_progress if self._step.window_milliseconds else tracker.last_awaited_progress
             watchdog.check_scheduler(self._step, tracker, self._order.stall_timeout, now - max(started_at, last))
-            quiet_since = max(started_at, self._tracker.last_progress, self._submitter.latest_due)
-            watchdog.check_progress(self._step, self._tracker, self._order.stall_timeout, now - quiet_since)
+            quiet_since = max(started_at, tracker.last_progress, self._submitter.latest_due)
+            watchdog.check_progress(self._step, tracker, self._order.stall_timeout, now - quiet_since)
 
     def _note_gauges(self, lag: LagProbe) -> None:
         now = self._clock.now()

@@ -105,7 +105,7 @@ class Submitter:
 
     async def _wait_out_window(self, window: int) -> None:
         """Nothing may arrive in it: a new Workload takes freed quota before Kueue looks again at those that wait."""
-        await self._changes.until(lambda: self._tracker.sent >= self._step.jobs)
+        await self._changes.until(lambda: self._tracker.workloads >= self._step.jobs)
         for name in self._step.shapes:
             await self.holdings.until_held(name)
         await self._sleep(self._step.lead_in_milliseconds + window)

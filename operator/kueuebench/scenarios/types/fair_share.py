@@ -10,7 +10,7 @@ from kueuebench.api import units
 from kueuebench.api.answers import Answer, failed, passed
 from kueuebench.api.base import PositiveDuration, Rule
 from kueuebench.api.log import Event
-from kueuebench.api.plan import Batch, Shares, Stage, Step
+from kueuebench.api.plan import Batch, Shape, Shares, Stage, Step
 from kueuebench.api.queue_specs import read_weight
 from kueuebench.api.results import Omission, Result
 from kueuebench.api.scenario_fields import Classes
@@ -109,6 +109,10 @@ def _shares_held(steps: list[StepData]) -> dict[str, int]:
     return {name: round(shares.BASIS * amount / total) for name, amount in held.items()} if total else {}
 
 
+def _has_one_duration(shape: Shape) -> bool:
+    return shape.known_duration is not None and not (shape.vary and shape.vary.duration)
+
+
 def _batches(context: Context, each: Resolved, window_ms: int, before_ms: int) -> list[Batch]:
     """Enough to stay backlogged even if the class got all the quota throughout. `before_ms` passes until the window."""
     shape = each.shape
@@ -174,9 +178,7 @@ class FairShare(ScenarioType):
         before = lead_in + sum(stage.start_after_milliseconds for stage in stages.values())
         batches = [batch for each in resolved for batch in _batches(context, each, window, before)]
         count = sum(batch.count for batch in batches)
-        if any(
-            shape.known_duration is not None and not (shape.vary and shape.vary.duration) for shape in shapes.values()
-        ):
+        if any(map(_has_one_duration, shapes.values())):
             context.note("Jobs of one duration end together, which evens the shares out; job.vary.duration avoids that")
         due = _shares(context, resolved)
         if context.site.has_fair_sharing is False and len({each.queues[0] for each in resolved}) > 1:
