@@ -30,13 +30,16 @@ def use_of(queues, holds):
             events.append(
                 Event(kind, START + second * SECOND, f"j{number}", "x", queue, usage=(("default", "gpu", gpus),))
             )
+    return {queue: account for (queue, _, _), account in folded(queues, events).accounts.items()}
+
+
+def folded(queues, events):
     shape = Shape(requests={"gpu": 1}, duration_milliseconds=0, image="")
     batches = [Batch(job_class="x", count=1, queue=name) for name in queues.local_queues]
     step = Step(scenario="s", type="mix", count=1, shapes={"x": shape}, batches=batches, bare=True)
     events.sort(key=lambda event: (event.observed_at, event.event != "submitted"))
     options = {"end": START + 99 * SECOND, "cut_short": False, "simulated": True, "shares_quota": False}
-    accounts = fold(step, queues, events, [QuotaUse], **options).reducers[QuotaUse].accounts
-    return {queue: account for (queue, _, _), account in accounts.items()}
+    return fold(step, queues, events, [QuotaUse], **options).reducers[QuotaUse]
 
 
 def tree(cohort_of, cohorts=None, limits=None):
@@ -86,3 +89,21 @@ def test_all_that_is_borrowed_is_lent_by_somebody_who_is_idle(holds, queues):
 def test_who_lends(queues, lent):
     accounts = use_of(queues, [("a", 7, 0, 1)])
     assert [accounts[name].lent / SECOND for name in NOMINAL] == pytest.approx(lent)
+
+
+@pytest.mark.parametrize(("own_job_ends", "seconds"), [(None, 12), (9, 3)])
+def test_the_time_to_reclaim_leaves_out_the_wait_behind_the_own_team(own_job_ends, seconds):
+    def event(kind, second, job, queue, gpus=2, **more):
+        return Event(kind, START + second * SECOND, job, "x", queue, usage=(("default", "gpu", gpus),), **more)
+
+    events = [event("submitted", 0, job, queue) for job, queue in (("earlier", "a"), ("owner", "a"), ("borrower", "b"))]
+    if own_job_ends:
+        events += [event("quota_reserved", 0, "earlier", "a"), event("quota_released", own_job_ends, "earlier", "a")]
+    events += [
+        event("quota_reserved", 9, "borrower", "b", 12),
+        event("preempted", 10, "borrower", "b", preemptor="owner"),
+        event("quota_released", 11, "borrower", "b", 12),
+        *(event(kind, 12, "owner", "a") for kind in ("quota_reserved", "admitted")),
+        event("completed", 20, "owner", "a"),
+    ]
+    assert list(folded(FLAT, events).times_to_reclaim["a"]) == [seconds * SECOND]

@@ -92,8 +92,10 @@ class QuotaUse(Reducer):
         self._unbooked: list[Event] = []
         self._holds: dict[str | None, _Hold] = {}
         self._preemptors: set[str] = set()
-        self._reclaimers: dict[str | None, bool] = {}
-        """Each preemptor of a borrower, and whether its first reservation was within its queue's own quota."""
+        self._full_until: dict[str, int] = {}
+        """When each queue last stopped filling its own quota. Till then a Job waits for its own team, not a borrower."""
+        self._reclaimers: dict[str | None, int | None] = {}
+        """For each preemptor of a borrower: since when its queue had room of its own, or None if it borrowed too."""
 
     def _open_accounts(self) -> dict[Key, Account]:
         step, queues = self.context.step, self.context.queues
@@ -153,6 +155,8 @@ class QuotaUse(Reducer):
             if event.job in self._holds:
                 self._holds[event.job].is_preempted = True
             return
+        if event.event == "quota_released" and self._is_full(event):
+            self._full_until[event.cluster_queue or ""] = event.observed_at
         before = self._release(event.job, at)
         if event.event == "quota_released" or (event.event == "quota_reclaimed" and before is None):
             return
@@ -164,7 +168,15 @@ class QuotaUse(Reducer):
                 account.add(amount, at)
                 is_within_own = is_within_own and not account.borrowing
         if event.job in self._preemptors:
-            self._reclaimers.setdefault(event.job, is_within_own)
+            self._reclaimers.setdefault(event.job, self._full_until.get(hold.queue, 0) if is_within_own else None)
+
+    def _is_full(self, event: Event) -> bool:
+        """Whether the queue's own quota has no room for one more Job of this one's size."""
+        for flavor, resource, amount in event.usage or ():
+            account = self.accounts.get((event.cluster_queue or "", flavor, resource))
+            if account and account.amount + amount > account.quota.nominal:
+                return True
+        return False
 
     def _release(self, job: str | None, at: int) -> _Hold | None:
         hold = self._holds.pop(job, None)
@@ -191,5 +203,6 @@ class QuotaUse(Reducer):
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         for job in jobs if self._reclaimers else ():
-            if self._reclaimers.get(job.name) and job.admission_latency is not None:
-                self.times_to_reclaim[job.cluster_queue or ""].extend([job.admission_latency])
+            since = self._reclaimers.get(job.name)
+            if since is not None and job.admitted_at:
+                self.times_to_reclaim[job.cluster_queue or ""].extend([job.admitted_at - max(since, job.submitted_at)])
