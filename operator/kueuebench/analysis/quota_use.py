@@ -93,7 +93,7 @@ class QuotaUse(Reducer):
         self._holds: dict[str | None, _Hold] = {}
         self._preemptors: set[str] = set()
         self._full_until: dict[str, int] = {}
-        """When each queue last stopped filling its own quota. Till then a Job waits for its own team, not a borrower."""
+        """When each queue last stopped filling its own quota. Till then a Job waits for its own team."""
         self._reclaimers: dict[str | None, int | None] = {}
         """For each preemptor of a borrower: since when its queue had room of its own, or None if it borrowed too."""
 
