@@ -121,6 +121,20 @@ def test_only_a_history_that_will_grow_enough_may_pass_unchecked(asked, verdict)
     assert conclusion.verdict == verdict
 
 
+def test_the_gate_names_the_counts_that_its_baseline_lacks():
+    run = StoredRun(FIXTURE)
+    run.record.spec.baseline = Baseline(run="before")
+
+    def gate(repeats):
+        run.record.baseline = Reference(description="before", repeats=repeats * 4)
+        return next(c for c in conclude(run.record, run).checks if (c.name, c.scenario) == ("NoRegression", "sweep"))
+
+    whole = gate(RECORD.repeats)
+    assert whole.outcome == "Passed" and "not compared" not in whole.message
+    partial = gate([repeat for repeat in RECORD.repeats if repeat.count != 4])
+    assert partial.outcome == "Passed" and partial.message.endswith("not compared: kueue, count 4")
+
+
 def test_only_a_controlling_owner_reference_names_the_maker():
     owner = {"apiVersion": "kueuebench.io/v1alpha1", "kind": "BenchmarkSchedule", "name": "n", "uid": "u"}
     assert maker({"ownerReferences": [owner | {"controller": True}]}) == ("n", "u")

@@ -19,6 +19,24 @@ def reasons(planned):
     return [problem.reason for problem in planned.problems]
 
 
+@pytest.mark.parametrize(
+    ("selector", "selects_a_rate"),
+    [
+        ({"variant": "kueue"}, False),
+        ({"count": 29}, False),
+        ({"className": "x"}, False),
+        ({"variant": "rate-4"}, True),
+        ({"count": 60}, True),
+    ],
+)
+def test_a_capacity_search_needs_a_threshold_for_every_rate_and_takes_none_that_is_idle(selector, selects_a_rate):
+    general = {"scenario": "capacity", "metric": "admissionLatency.p95", "max": "1s"}
+    (alone,) = plan({"type": "capacity"}, thresholds=[general | selector]).problems
+    assert ("no variant or count" if selects_a_rate else "thresholds[0] selects no result") in alone.message
+    beside = plan({"type": "capacity"}, thresholds=[general, general | selector])
+    assert reasons(beside) == ([] if selects_a_rate else ["InvalidSpec"])
+
+
 def test_job_settings_come_from_the_scenario_then_the_run_then_the_profile():
     (step,) = plan(CONTROL | {"job": {"cpu": 2}}, job={"cpu": 1, "memory": "2Gi"}, profile="cluster-scale").steps
     shape = step.shapes["default"]
@@ -117,7 +135,7 @@ def test_every_problem_is_told_at_once():
 def test_a_threshold_that_selects_nothing_is_refused():
     assert reasons(plan(CONTROL, thresholds=[{"metric": "failed", "max": 0, "count": 3}])) == ["InvalidSpec"]
     thresholds = [{"scenario": name, "metric": "failed", "max": 0, "count": 3} for name in ("capacity", "control")]
-    assert reasons(plan(CONTROL, {"type": "capacity"}, thresholds=thresholds)) == ["InvalidSpec"]
+    assert reasons(plan(CONTROL, {"type": "capacity"}, thresholds=thresholds)) == ["InvalidSpec"] * 2
 
 
 def test_a_resource_quota_limits_what_runs_at_once_and_what_exists():

@@ -39,7 +39,7 @@ class Figure:
         if text.startswith("-"):
             return -self.bound(text[1:])
         if self.unit in TIMES and re.fullmatch(units.DURATION, text):
-            return Fraction(units.milliseconds(text) * (1000 if self.unit == "Microseconds" else 1))
+            return units.exact_milliseconds(text) * (1000 if self.unit == "Microseconds" else 1)
         if self.unit == "BasisPoints" and text.endswith("%"):
             return units.share(text) * 10_000
         if self.needs_unit or not re.fullmatch(units.QUANTITY, text):

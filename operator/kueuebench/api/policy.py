@@ -3,7 +3,7 @@
 import difflib
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
@@ -21,6 +21,9 @@ from kueuebench.api.base import (
     number_or_text_schema,
 )
 from kueuebench.api.figures import BOUND, CLASS_FIGURES, FIGURES, RESULT_FIGURES, TIMES
+
+if TYPE_CHECKING:
+    from kueuebench.api.plan import Step
 
 
 def _known_metric(name: Any) -> str:
@@ -105,6 +108,9 @@ class Threshold(Input):
             if bound is not None:
                 FIGURES[self.metric].bound(bound)
         return self
+
+    def applies_to(self, step: "Step") -> bool:
+        return self.selects(*step.group) and self.class_name in (None, *step.shapes)
 
     def selects(self, scenario: str, variant: str, count: int) -> bool:
         if self.scenario not in (None, scenario) or self.count not in (None, count):

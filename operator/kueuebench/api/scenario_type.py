@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kueuebench.api.answers import Answer
     from kueuebench.api.log import Event, EventKind
     from kueuebench.api.plan import Step
+    from kueuebench.api.policy import Threshold
     from kueuebench.api.record import Conclusion
     from kueuebench.api.results import Omission, Result
     from kueuebench.scenarios.context import Context
@@ -99,6 +100,12 @@ class ScenarioType(ABC):
     def next_steps(self, scenario: ScenarioData) -> list[Step]:
         """One repeat of what follows from the results so far. Asked whenever all planned steps are done."""
         return []
+
+    def may_select(self, threshold: Threshold, step: Step) -> bool:
+        """Whether the threshold could apply to this planned step, or to one of those that follow from it."""
+        if self.has_next_steps:
+            return threshold.scenario in (None, step.scenario)
+        return threshold.applies_to(step)
 
     def prove_scenario(self, scenario: ScenarioData) -> Answer | None:
         """For a proof that needs the results of all steps."""

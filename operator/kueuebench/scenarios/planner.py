@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kueuebench.api import units
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
-from kueuebench.api.policy import Policy, Threshold
+from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
 from kueuebench.api.record import RunRecord
 from kueuebench.api.run import RunSpec
@@ -139,18 +139,21 @@ def _profile_scenarios(spec: RunSpec, site: ClusterSnapshot, run_uid: str, notes
 
 
 def _threshold_problems(spec: RunSpec, steps: list[Step]) -> list[Problem]:
-    def applies(threshold: Threshold, step: Step) -> bool:
-        if step.scenario_type.has_next_steps:  # its variants and counts are not known yet
-            return threshold.scenario in (None, step.scenario)
-        return threshold.selects(*step.group) and threshold.class_name in (None, *step.shapes)
-
-    return [
-        Problem(
-            "InvalidSpec", f"thresholds[{position}] selects no result; check its scenario, variant, count and className"
-        )
-        for position, threshold in enumerate(spec.thresholds or [])
-        if not any(applies(threshold, step) for step in steps if step.repeat == 1)
+    first_repeat = [step for step in steps if step.repeat == 1]
+    thresholds = spec.thresholds or []
+    mistakes = [
+        f"thresholds[{position}] selects no result; check its scenario, variant, count and className"
+        for position, threshold in enumerate(thresholds)
+        if not any(step.scenario_type.may_select(threshold, step) for step in first_repeat)
     ]
+    if not mistakes:
+        mistakes = [
+            f"thresholds: none holds for every step that {step.scenario} may try; add one with no variant or count"
+            for step in first_repeat
+            if step.scenario_type.judges_thresholds
+            and not any(each.applies_to(step) and not (each.variant or each.count) for each in thresholds)
+        ]
+    return [Problem("InvalidSpec", mistake) for mistake in dict.fromkeys(mistakes)]
 
 
 def _fewest(problems: list[Problem]) -> list[Problem]:

@@ -5,9 +5,28 @@ from collections.abc import Iterator
 from kueuebench.analysis import compare
 from kueuebench.analysis.checks.registry import Answer, not_checkable, scenario_check
 from kueuebench.analysis.scenario import ScenarioData
+from kueuebench.api.plan import DIRECT
+from kueuebench.api.record import Repeat
 
 MIN_REPEATS = 4
 """Of both sides together, for `compare` to know their noise."""
+MAX_NAMED = 8
+
+
+def _left_out(base: list[Repeat], new: list[Repeat]) -> str:
+    """So that "no regression" is not taken for a word on results that had nothing to be compared with."""
+    covered = {(repeat.scenario, repeat.variant, repeat.count) for repeat in base}
+    missing = dict.fromkeys(
+        f"{repeat.variant}, count {repeat.count}"
+        for repeat in new
+        if repeat.variant != DIRECT and (repeat.scenario, repeat.variant, repeat.count) not in covered
+    )
+    if not missing:
+        return ""
+    named = list(missing)[:MAX_NAMED]
+    if len(missing) > MAX_NAMED:
+        named.append(f"and {len(missing) - MAX_NAMED} more")
+    return f"; the baseline lacks these results, so they were not compared: {'; '.join(named)}"
 
 
 @scenario_check("NoRegression", "Policy")
@@ -15,13 +34,15 @@ def check(scenario: ScenarioData) -> Iterator[Answer]:
     baseline, asked = scenario.record.baseline, scenario.record.spec.baseline
     if baseline is None or asked is None or not scenario.scenario_type.comparable:
         return
-    differences = compare.compare(baseline.repeats, scenario.repeats())
+    measured = scenario.repeats()
+    differences = compare.compare(baseline.repeats, measured)
+    left_out = _left_out(baseline.repeats, measured)
     against = f"against {baseline.description}"
     if worse := compare.regressions(differences):
         more = f", and {len(worse) - 1} more figures regressed" if len(worse) > 1 else ""
-        yield Answer("Failed", f"{against}, {worse[0]}{more}", needs_validity=True)
+        yield Answer("Failed", f"{against}, {worse[0]}{more}{left_out}", needs_validity=True)
     elif compare.can_tell(differences):
-        yield Answer("Passed", f"no regression beyond the noise {against}", needs_validity=True)
+        yield Answer("Passed", f"no regression beyond the noise {against}{left_out}", needs_validity=True)
     else:
         # A schedule's own history has to start somewhere, so its first runs pass without this check. But a gate that
         # could never tell, even with all the runs that it asks for, must not pass for ever.

@@ -15,5 +15,5 @@ def check(scenario: ScenarioData) -> Iterator[Answer | None]:
         yield worst(
             Answer(*judge(threshold, group.result), required=True, needs_validity=True)
             for group in reversed(scenario.groups)
-            if threshold.selects(*group.result.key) and threshold.class_name in (None, *group.steps[0].step.shapes)
+            if threshold.applies_to(group.steps[0].step)
         )

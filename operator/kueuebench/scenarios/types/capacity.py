@@ -20,6 +20,7 @@ from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
     from kueuebench.analysis.scenario import ScenarioData
+    from kueuebench.api.policy import Threshold
     from kueuebench.api.record import Conclusion
     from kueuebench.api.scenario import Scenario
     from kueuebench.scenarios.context import Context
@@ -104,19 +105,20 @@ def next_rate(scenario: Scenario, limit: float | None, kept: dict[float, bool]) 
 
 
 def _probes(scenario: ScenarioData) -> dict[float, bool | None]:
-    """Whether each rate kept the thresholds, in the order tried. None if it was not held, or lacks a figure."""
-    thresholds = [t for t in scenario.record.spec.thresholds or [] if t.scenario in (None, scenario.name)]
+    """Whether each rate kept the thresholds, in the order tried. None if it was not held, or not judged."""
+    thresholds = scenario.record.spec.thresholds or []
     kept: dict[float, bool | None] = {}
     for group in sorted(scenario.groups, key=lambda group: group.steps[0].step.index):
-        outcomes = {judge(t, group.result)[0] for t in thresholds if t.selects(*group.result.key)}
-        arrivals = group.steps[0].step.batches[0].arrivals
+        step = group.steps[0].step
+        outcomes = {judge(threshold, group.result)[0] for threshold in thresholds if threshold.applies_to(step)}
+        arrivals = step.batches[0].arrivals
         rate = arrivals.per_second if arrivals else 0
         if any(data.fell_behind for data in group.steps):
             kept[rate] = None
         elif "Failed" in outcomes:
             kept[rate] = False
         else:
-            kept[rate] = None if "NotCheckable" in outcomes else True
+            kept[rate] = True if outcomes == {"Passed"} else None
     return kept
 
 
@@ -161,6 +163,13 @@ class CapacitySearch(ScenarioType):
                 f"search.maxPerSecond is {highest:g}, over the limit jobsPerSecond of {limit:g}; lower it",
             )
         return [probe(context.uniform_step(1, context.shape(context.local_queue())), context.scenario, lowest)]
+
+    def may_select(self, threshold: Threshold, step: Step) -> bool:
+        """The rates to come are not known, but none is lower than the first."""
+        names_a_rate = threshold.variant is None or threshold.variant.startswith("rate-")
+        is_in_reach = threshold.count is None or threshold.count >= step.count
+        at_every_rate = threshold.model_copy(update={"variant": None, "count": None})
+        return names_a_rate and is_in_reach and at_every_rate.applies_to(step)
 
     def next_steps(self, scenario: ScenarioData) -> list[Step]:
         probes = _probes(scenario)
