@@ -6,6 +6,7 @@ from kueuebench.api import loading
 from kueuebench.api.log import SECOND, Event
 from kueuebench.api.plan import Spread
 from kueuebench.api.policy import Policy, Threshold
+from kueuebench.api.queues import Cohort
 from tests.unit.builders import Trace, edit
 
 CORRECTNESS = ["QuotaRespected", "PreemptionLegal", "OrderRespected", "AllJobsAccounted", "NoStall"]
@@ -88,6 +89,58 @@ def test_a_victim_of_equal_priority_is_illegal_unless_it_is_newer_and_the_policy
 def test_reclaiming_from_a_higher_priority_needs_any(cohort, policy):
     queue(cohort, "-b").reclaim_within_cohort = policy
     assert_fails(cohort, "PreemptionLegal", "mix", f"reclaimWithinCohort is {policy}")
+
+
+def test_a_victim_whose_queue_was_not_borrowing_is_illegal(cohort):
+    queue(cohort, "-a").quotas[0].nominal = 5999
+    assert cohort.check("PreemptionLegal", "mix").outcome == "Passed"
+    queue(cohort, "-a").quotas[0].nominal = 6000
+    assert_fails(cohort, "PreemptionLegal", "mix", "-a was not borrowing")
+    edit(cohort.log("mix"), lambda e: e.event == "preempted", reason="InCohortFairSharing")
+    assert_fails(cohort, "PreemptionLegal", "mix", "-a was not borrowing")
+
+
+def test_other_peoples_workloads_may_be_what_made_a_victims_queue_borrow(cohort):
+    queue(cohort, "-a").quotas[0].nominal = 6000
+    edit(cohort.metrics("mix"), lambda s: s.name == "other_workloads_holding", value=1)
+    assert cohort.check("PreemptionLegal", "mix").outcome == "NotCheckable"
+
+
+@pytest.mark.parametrize(("of_department", "outcome"), [(1999, "Passed"), (2000, "Failed")])
+def test_a_cohort_within_its_quota_shields_the_queues_that_borrow_inside_it(cohort, of_department, outcome):
+    borrower = queue(cohort, "-a")
+    quota = borrower.quotas[0].model_copy(update={"nominal": of_department, "borrowing_limit": None})
+    cohort.record.queues.cohorts["department"] = Cohort(parent=borrower.cohort, quotas=[quota])
+    borrower.cohort = "department"
+    check = cohort.check("PreemptionLegal", "mix")
+    assert check.outcome == outcome and ("cohort department was not borrowing" in check.message) == (
+        outcome == "Failed"
+    )
+
+
+@pytest.mark.parametrize(("seconds", "outcome"), [(3, "Passed"), (5, "Failed")])
+def test_borrowing_that_ended_well_before_the_preemptor_came_is_no_excuse(cohort, seconds, outcome):
+    log = cohort.log("mix")
+    victims = {e.job for e in log if e.event == "preempted"}
+    preemptor = first(log, "preempted").preemptor
+    before = log[log.index(first(log, "submitted", job=preemptor)) - 1]
+    holders = [e for e in log[: log.index(before) + 1] if e.event == "quota_reserved" and e.job_class == "borrower"]
+    leaving = [
+        e._replace(event="quota_released", observed_at=before.observed_at) for e in holders if e.job not in victims
+    ]
+    delay_after(cohort, "mix", before, seconds)
+    log[log.index(before) + 1 : log.index(before) + 1] = leaving
+    assert cohort.check("PreemptionLegal", "mix").outcome == outcome
+
+
+def test_a_preemptor_whose_priority_was_raised_is_not_judged_by_its_first(demo):
+    log = demo.log("evict")
+    edit(log, lambda e: e.event == "workload_created" and e.job_class == "high", priority=0)
+    assert_fails(demo, "PreemptionLegal", "evict", "withinClusterQueue is LowerPriority")
+    for created in [e for e in log if e.event == "workload_created" and e.job_class == "high"]:
+        log.insert(log.index(created) + 1, created._replace(event="reprioritized", priority=1000))
+    assert demo.check("PreemptionLegal", "evict").outcome == "NotCheckable"
+    assert_fails(demo, "QueueUndisturbed", "evict", "changed the priority", "Inconclusive")
 
 
 def test_preempting_to_borrow_needs_its_own_policy(cohort):
@@ -312,6 +365,7 @@ def test_a_restart_between_two_steps_is_counted(demo):
     [
         ({"metric": "admissionLatency.p95", "max": "523ms"}, "Passed"),
         ({"metric": "admissionLatency.p95", "max": "0.522s"}, "Failed"),
+        ({"metric": "admissionLatency.p95", "max": "522.2ms"}, "Failed"),
         ({"metric": "admissionLatency.p95", "max": "0.522s", "count": 4}, "Passed"),
         ({"metric": "admissionLatency.p95Milliseconds", "max": 522}, "Failed"),
         ({"metric": "admissionLatency.p95", "max": "1s", "variant": "direct"}, "NotCheckable"),

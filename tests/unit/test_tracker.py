@@ -2,6 +2,9 @@
 
 import pytest
 
+from kueuebench.api.names import RUN_LABEL
+from kueuebench.kinds.workload import KIND as BARE
+from kueuebench.record.objects import workload_run
 from kueuebench.record.state import JobState
 from kueuebench.record.tracker import Tracker
 from tests.unit.builders import UID
@@ -88,6 +91,41 @@ def test_a_workload_in_backoff_is_requeued_only_when_that_ends():
         "requeued" not in kinds(record(*held)[0])
         and kinds(record(*held, workload(**released, Requeued="True"))[0])[-1] == "requeued"
     )
+
+
+def test_a_change_of_priority_is_recorded_once():
+    raised = workload()
+    raised["spec"]["priority"] = 1000
+    events, _ = record(workload(), raised, raised)
+    assert [(event.event, event.priority) for event in events] == [("workload_created", 0), ("reprioritized", 1000)]
+
+
+@pytest.mark.parametrize(
+    ("reason", "ending"), [("Succeeded", "completed"), ("Failed", "failed"), ("OutOfSync", "failed")]
+)
+def test_a_bare_workload_that_finished_badly_has_failed(reason, ending):
+    events = []
+    tracker = Tracker(UID, events.append, BARE)
+    tracker.submitted(JobState("w-j", "default", "q", 0, 0), 0, 0)
+    finished = workload(owner=UID)
+    finished["status"]["conditions"] = [{"type": "Finished", "status": "True", "reason": reason}]
+    tracker.observe("workloads", finished, False, 1)
+    assert (events[-1].event, events[-1].reason) == (ending, reason)
+
+
+@pytest.mark.parametrize(
+    ("owner", "run"),
+    [
+        ("kb-0a1b2c3d0000-2-1-17", "kb-0a1b2c3d0000"),
+        ("kb-0a1b2c3d0000-2-1-17-3", "kb-0a1b2c3d0000"),
+        ("kb-0a1b2c3d0000-2-1-17-copy", None),
+        ("mine", None),
+    ],
+)
+def test_a_workload_is_a_runs_by_its_owner_whatever_its_labels(owner, run):
+    labelled = workload(owner)
+    labelled["spec"]["podSets"][0]["template"] = {"metadata": {"labels": {RUN_LABEL: UID}}}
+    assert workload_run(labelled) == run
 
 
 def test_a_workload_of_another_job_with_our_jobs_name_is_not_ours():

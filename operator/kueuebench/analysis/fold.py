@@ -14,6 +14,7 @@ from kueuebench.analysis.rows import JobRows, RowWriter
 from kueuebench.analysis.shapes import Shapes
 from kueuebench.analysis.timeline import WRITERS, JobTimes
 from kueuebench.api.log import Event
+from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import Queues
 
@@ -78,11 +79,12 @@ def fold(
     cut_short: bool,
     simulated: bool,
     shares_quota: bool,
+    configuration: Json | None = None,
 ) -> Folded:
     """`shares_quota` is whether other people's Workloads held or awaited the same quota."""
     jobs = _Jobs(step)
     containers = Containers(end, simulated=simulated)
-    context = StepContext(step, queues, end, cut_short, jobs.find)
+    context = StepContext(step, queues, end, cut_short, jobs.find, configuration)
     replay = Replay(context, shares_quota=shares_quota)
     reducers = {reducer_type: reducer_type(context) for reducer_type in dict.fromkeys(reducer_types)}
     everyone = [replay, *reducers.values()]

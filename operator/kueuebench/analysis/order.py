@@ -30,7 +30,15 @@ class _Waiting(NamedTuple):
 class Order(Reducer):
     """Finds the reservations that were made while a Workload that ranks higher was waiting."""
 
-    kinds = ("workload_created", "requeued", "quota_reserved", "evicted", "workload_deleted", "pending")
+    kinds = (
+        "workload_created",
+        "requeued",
+        "quota_reserved",
+        "evicted",
+        "workload_deleted",
+        "pending",
+        "reprioritized",
+    )
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
@@ -60,8 +68,12 @@ class Order(Reducer):
         return self._waiting.get(entry.job) is entry
 
     def _queued(self, event: Event, job: JobTimes) -> None:
+        queued_at = self.context.queued_at(job)
+        # A Workload whose place is not known can neither overtake nor be overtaken.
+        if queued_at is None or job.reprioritized:
+            return
         self._arrivals += 1
-        entry = _Waiting(-(event.priority or 0), job.queued_at, self._arrivals, job.name)
+        entry = _Waiting(-(event.priority or 0), queued_at, self._arrivals, job.name)
         self._waiting[job.name] = entry
         heap = self._heaps[event.cluster_queue or ""]
         heapq.heappush(heap, entry)

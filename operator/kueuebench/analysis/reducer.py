@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import Event, EventKind
+from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import Queues
 
@@ -20,6 +21,20 @@ class StepContext:
     cut_short: bool
     job: Callable[[str], JobTimes | None]
     """Finds any Job that was sent so far, by its name. Only for use in `take`."""
+    configuration: Json | None = None
+    """Kueue's, if the record has it."""
+
+    def queued_at(self, job: JobTimes) -> int | None:
+        """The time by which Kueue orders the Job among those of its priority. None if the record cannot tell."""
+        reason, evicted_at = job.last_eviction or (None, 0)
+        if reason == "AdmissionCheck":
+            return evicted_at
+        if reason != "PodsReadyTimeout":
+            return job.created_stamp
+        if self.configuration is None:
+            return None
+        strategy = (self.configuration.get("waitForPodsReady") or {}).get("requeuingStrategy") or {}
+        return job.created_stamp if strategy.get("timestamp") == "Creation" else evicted_at
 
 
 class Reducer:

@@ -7,6 +7,7 @@ from kueuebench.analysis import delivery, telemetry
 from kueuebench.analysis.arrivals import Pacing
 from kueuebench.analysis.delivery import Flaw, Gaps, Need
 from kueuebench.analysis.fold import fold
+from kueuebench.analysis.interference import Interference
 from kueuebench.analysis.latencies import Latencies
 from kueuebench.analysis.order import Order
 from kueuebench.analysis.parts import QueueLatencies
@@ -35,6 +36,7 @@ _FOR_RESULTS = (
     Order,
     Gaps,
     VictimWait,
+    Interference,
 )
 
 
@@ -74,6 +76,7 @@ class StepData:
             cut_short=self.cut_short,
             simulated=bool(record.environment.simulated_nodes),
             shares_quota=self.others > 0,
+            configuration=record.specs.configuration if record.specs else None,
         )
         self.jobs = self._folded.jobs
         self.replay = self._folded.replay
@@ -88,6 +91,7 @@ class StepData:
         self.latencies = self.reduced(Latencies)
         self.preemptions = self.reduced(PreemptionTotals)
         self.pacing = self.reduced(Pacing)
+        self.interference = self.reduced(Interference)
         self.gaps = self.reduced(Gaps).events
         self.flaw = self._find_flaw()
 

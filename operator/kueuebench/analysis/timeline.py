@@ -9,8 +9,6 @@ from kueuebench.api.log import GATED, TEARDOWN, Event, EventKind, Usage
 from kueuebench.api.plan import Shape
 
 ENDINGS: tuple[EventKind, ...] = ("completed", "failed", "deleted")
-# After an eviction for one of these reasons, Kueue orders a Workload by that eviction's time, not by its creation.
-_REQUEUED_AT_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
 
 
 @dataclass(slots=True)
@@ -43,8 +41,12 @@ class JobTimes:
     """Of its last reservation. One with several resource groups has several, with commas between."""
     accepted_at: int | None = None
     workload_created_at: int | None = None
-    queued_at: int = 0
-    """The time by which Kueue orders it among Workloads of its priority, on the apiserver's clock."""
+    created_stamp: int = 0
+    """Its Workload's creationTimestamp, on the apiserver's clock."""
+    last_eviction: tuple[str | None, int] | None = None
+    """The reason and the apiserver's time, until it next reserves quota."""
+    reprioritized: bool = False
+    """Whether somebody changed its Workload's priority. `priority` stays the one that it was created with."""
     reserved_at: int | None = None
     holding_since: int | None = None
     """Set while it holds quota."""
@@ -142,10 +144,16 @@ def _workload_created(job: JobTimes, event: Event) -> None:
     job.workloads += 1
     job.workload_created_at = job.workload_created_at or event.observed_at
     job.priority = event.priority
-    job.queued_at = event.reported_at or 0
+    job.created_stamp = event.reported_at or 0
+    job.last_eviction = None
+
+
+def _reprioritized(job: JobTimes, event: Event) -> None:
+    job.reprioritized = True
 
 
 def _quota_reserved(job: JobTimes, event: Event) -> None:
+    job.last_eviction = None
     job.reserved_at = job.reserved_at or event.observed_at
     job.holding_since = event.observed_at
     job.cluster_queue = event.cluster_queue
@@ -174,8 +182,7 @@ def _preempted(job: JobTimes, event: Event) -> None:
 def _evicted(job: JobTimes, event: Event) -> None:
     job.evictions += 1
     job.ungated_at = None
-    if event.reason in _REQUEUED_AT_THE_BACK:
-        job.queued_at = event.reported_at or 0
+    job.last_eviction = (event.reason, event.reported_at or 0)
     for pod in (job.live_pods or {}).values():
         if pod.is_queued:  # Kueue leaves it as it is
             continue
@@ -231,6 +238,7 @@ WRITERS: dict[EventKind, Callable[[JobTimes, Event], None]] = {
     "submitted": _sent_again,
     "accepted": _accepted,
     "workload_created": _workload_created,
+    "reprioritized": _reprioritized,
     "quota_reserved": _quota_reserved,
     "admitted": _admitted,
     "job_resumed": _resumed,

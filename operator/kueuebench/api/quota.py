@@ -146,6 +146,15 @@ class Ledger:
         account = self._of(queue, flavor, resource)
         return account.quota - account.usage
 
+    def borrowers(self, queue: str, usage: Iterable[tuple[str, str, int]]) -> Iterator[tuple[str, str, str]]:
+        """Which of the queue and the cohorts above it are beyond their own quota, with the flavor and the resource."""
+        for flavor, resource, _ in usage:
+            account = self._of(queue, flavor, resource)
+            while account.parent:
+                if account.usage > account.quota:
+                    yield account.owner, flavor, resource
+                account = account.parent
+
     def borrowed_shares(self, queue: str, pairs: list[tuple[str, str]]) -> list[float]:
         """Kueue's dominant resource share, before weights: of the queue, then of each cohort above it but the root.
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from kueuebench.scenarios.manifests import Manifests
 
 WRITES_IN_FLIGHT = 32
+# Kueue's reasons for a Workload that is Finished without its work being done.
+_FAILURES = ("Failed", "FailedToStart", "OutOfSync", "OwnerNotFound")
 _TOPOLOGY_FIELDS = {"sliceRequired": "podSetSliceRequiredTopology", "sliceSize": "podSetSliceSize"}
 
 
@@ -66,8 +68,13 @@ class Workload(WorkloadKind):
         }
 
     def track(self, change: "Change") -> None:
-        if change.is_true("Finished") and not change.job.ended:
-            change.emit("completed", change.conditions["Finished"])
+        if not change.is_true("Finished") or change.job.ended:
+            return
+        finished = change.conditions["Finished"]
+        if finished.get("reason") in _FAILURES:
+            change.emit("failed", finished, explain=True)
+        else:
+            change.emit("completed", finished)
 
     def rights(self) -> dict[str, list[str]]:
         return super().rights() | {"workloads/status": ["patch"]}

@@ -5,9 +5,11 @@ from datetime import datetime
 from functools import lru_cache
 
 from kueuebench.api.log import SECOND
-from kueuebench.api.names import RUN_LABEL, Json, run_prefix
+from kueuebench.api.names import RUN_LABEL, Json
 
 ABSENT: Json = {}
+# The run's prefix, then the step, the attempt and the job's number. A plain pod has its own number too.
+_SENT_BY_A_RUN = re.compile(r"(kb-[0-9a-f]{12})(?:-\d+){3,4}")
 
 
 @lru_cache(maxsize=4096)
@@ -40,16 +42,11 @@ def is_labelled_for(obj: Json, run_uid: str) -> bool:
 
 
 def workload_run(workload: Json) -> str | None:
-    """The prefix of the run that a Workload is of.
-
-    A Job's labels reach its Workload only through the pod template, and a plain pod's not at all.
-    """
-    template = (workload.get("spec", ABSENT).get("podSets") or [ABSENT])[0].get("template", ABSENT)
-    for labels in (template.get("metadata", ABSENT).get("labels"), workload["metadata"].get("labels")):
-        if labels and RUN_LABEL in labels:
-            return run_prefix(labels[RUN_LABEL])
-    named = re.match(r"kb-[0-9a-f]{12}(?=-)", (owner(workload, "Pod") or ABSENT).get("name", ""))
-    return named[0] if named else None
+    """The prefix of the run that sent a Workload's owner. Labels do not tell: they come along when a Job is copied."""
+    for reference in workload["metadata"].get("ownerReferences") or ():
+        if named := _SENT_BY_A_RUN.fullmatch(reference["name"]):
+            return named[1]
+    return None
 
 
 def last_write(obj: Json) -> int | None:

@@ -134,6 +134,12 @@ class Tracker:
             change.emit("failed", reason="CreateFailed", message=message[:MAX_MESSAGE])
             self._note_settling(change.job)
 
+    def preempted_other(self, workload_uid: str, at: int) -> None:
+        """One of the step's Workloads has preempted somebody else's, of which the log must say nothing more."""
+        job = self.jobs.get(self.job_of_workload[workload_uid])
+        if job:
+            Change(job, {"metadata": {}}, False, at, self._emit).emit("preempted_other")
+
     def _job_of(self, plural: str, obj: Json) -> JobState | None:
         metadata = obj["metadata"]
         is_sent = plural == self.kind.resource.plural

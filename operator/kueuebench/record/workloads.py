@@ -108,12 +108,15 @@ def track(change: Change, names: Mapping[str, str]) -> None:
     uid = workload["metadata"]["uid"]
     if uid in job.past_workloads:
         return
+    priority_before = job.priority
     job.priority = workload["spec"].get("priority", 0)
     if job.workload is None or job.workload.uid != uid:
         if job.workload and job.workload.over:
             job.past_workloads += (job.workload.uid,)
         job.workload = WorkloadState(uid)
         change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
+    elif job.priority != priority_before:
+        change.emit("reprioritized")
     state = job.workload
     found = change.conditions
     finished = "Finished" in change.true

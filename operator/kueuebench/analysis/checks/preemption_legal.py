@@ -1,25 +1,30 @@
 """Every victim was one that the preemptor's ClusterQueue allows it to take."""
 
+from collections import deque
 from itertools import takewhile
+from typing import NamedTuple
 
+from kueuebench.analysis.borrowing import SLACK, Borrowing
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
+from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import Event
-from kueuebench.api.queues import Queues
 
 _REASONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
 
 
-def _objection(queues: Queues, reason: str | None, victim: JobTimes, preemptor: JobTimes) -> str | None:
+def _objection(context: StepContext, reason: str | None, victim: JobTimes, preemptor: JobTimes) -> str | None:
+    queues = context.queues
     own, other = preemptor.cluster_queue or "", victim.cluster_queue or ""
     policy = queues.cluster_queues[own]
     low, high = victim.priority or 0, preemptor.priority or 0
     priorities = f"the victim's priority is {low} and the preemptor's {high}"
     if reason == "InClusterQueue":
         rule = policy.within_cluster_queue
-        newer = rule == "LowerOrNewerEqualPriority" and low == high and victim.queued_at > preemptor.queued_at
+        queued_at = context.queued_at(preemptor) or preemptor.created_stamp
+        newer = rule == "LowerOrNewerEqualPriority" and low == high and victim.created_stamp > queued_at
         if own != other:
             return "they are in different ClusterQueues"
         return None if rule != "Never" and (low < high or newer) else f"withinClusterQueue is {rule}, and {priorities}"
@@ -35,10 +40,19 @@ def _objection(queues: Queues, reason: str | None, victim: JobTimes, preemptor: 
     return None
 
 
-class Preemptions(Reducer):
-    """Judges each preemption by what the two Workloads were at that moment."""
+class _Reclaim(NamedTuple):
+    """A preemption across queues that the policy allows, if the victim's side was borrowing."""
 
-    kinds = ("preempted",)
+    event: Event
+    preemptor_queue: str
+    since: int
+    """Kueue decided on it no sooner than this."""
+
+
+class Preemptions(Reducer):
+    """Judges each preemption by what the two Workloads and their queues were at that moment."""
+
+    kinds = ("preempted", "quota_reserved", "quota_reclaimed", "quota_released")
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
@@ -46,20 +60,47 @@ class Preemptions(Reducer):
         self.unknown = 0
         self.first_illegal: tuple[Event, str] | None = None
         """The event, and what is wrong with it."""
+        self.first_within_quota: tuple[Event, str] | None = None
+        """Likewise, of a victim whose side was not borrowing. It holds only if the log has all of that side's usage."""
+        self._borrowing = Borrowing(context.queues) if len(context.queues.own) > 1 else None
+        self._reclaims: deque[_Reclaim] = deque()
 
     def _is_known(self, job: JobTimes) -> bool:
-        return job.workloads > 0 and job.cluster_queue in self.context.queues.cluster_queues
+        return job.workloads > 0 and job.cluster_queue in self.context.queues.cluster_queues and not job.reprioritized
 
     def take(self, event: Event, job: JobTimes | None) -> None:
+        while self._reclaims and self._reclaims[0].event.observed_at + SLACK < event.observed_at:
+            self._judge_reclaim(self._reclaims.popleft())
+        if event.event == "preempted":
+            self._judge(event, job)
+        elif self._borrowing:
+            self._borrowing.take(event)
+
+    def _judge(self, event: Event, job: JobTimes | None) -> None:
         preemptor = self.context.job(event.preemptor) if event.preemptor else None
         if not (job and preemptor and self._is_known(job) and self._is_known(preemptor) and event.reason in _REASONS):
             self.unknown += 1
             return
-        objection = _objection(self.context.queues, event.reason, job, preemptor)
-        if objection is None:
-            self.legal += 1
-        elif self.first_illegal is None:
-            self.first_illegal = (event, objection)
+        objection = _objection(self.context, event.reason, job, preemptor)
+        if objection:
+            self.first_illegal = self.first_illegal or (event, objection)
+            return
+        self.legal += 1
+        if event.reason != "InClusterQueue":
+            waiting_since = preemptor.released_at or preemptor.submitted_at
+            self._reclaims.append(_Reclaim(event, preemptor.cluster_queue or "", waiting_since - SLACK))
+
+    def _judge_reclaim(self, reclaim: _Reclaim) -> None:
+        if self.first_within_quota or not self._borrowing:
+            return
+        shield = self._borrowing.within_quota(reclaim.event.cluster_queue or "", reclaim.preemptor_queue, reclaim.since)
+        if shield:
+            self.first_within_quota = (reclaim.event, f"{shield} was not borrowing")
+
+    def finish(self) -> None:
+        while self._reclaims:
+            self._judge_reclaim(self._reclaims.popleft())
+        self._borrowing = None
 
 
 def _creations(data: StepData, preempted: Event) -> list[Event]:
@@ -76,16 +117,22 @@ def check(data: StepData) -> Answer | None:
         return None
     if data.unsound:
         return not_checkable(data.unsound)
-    if not data.counts.preemptions:
-        return passed("no Workload was preempted")
     found = data.reduced(Preemptions)
-    if found.first_illegal:
-        event, objection = found.first_illegal
+    doubt = "other people's Workloads used the quota" if data.others else data.doubt(Need.SHORT_TIMES)
+    illegal = found.first_illegal or (None if doubt else found.first_within_quota)
+    if illegal:
+        event, objection = illegal
         message = f"{event.preemptor} preempted {event.job} ({event.reason}), but {objection}"
         return failed(message, event, *_creations(data, event))
+    if evicted := data.interference.others_preempted:
+        return not_checkable(f"the run preempted {evicted} Workloads of other people, which its log does not describe")
+    if not data.counts.preemptions:
+        return passed("no Workload was preempted")
     if found.unknown:
         return not_checkable(
-            f"{found.unknown} preemptions were by a Workload that is not the run's, or for an unknown reason; "
-            f"{found.legal} were legal"
+            f"{found.unknown} preemptions were by a Workload that is not the run's, after a change of priority, or "
+            f"for an unknown reason; {found.legal} were legal"
         )
+    if found.first_within_quota:
+        return not_checkable(f"the log does not show that every victim's queue was borrowing, and {doubt}")
     return passed(f"all {found.legal} preemptions follow the queue's policy")

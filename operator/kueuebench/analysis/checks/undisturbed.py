@@ -21,6 +21,10 @@ def queue_undisturbed(data: StepData) -> Answer | None:
         return failed("a ClusterQueue or cohort was changed during the run")
     if data.replay.obstacles & {"Inadmissible", "Suspended", "Misconfigured"}:
         return failed("the queue was stopped or removed during the run")
+    if change := data.interference.priority_change:
+        return failed(f"somebody changed the priority of {change.job} to {change.priority} during the run", change)
+    if evicted := data.interference.others_preempted:
+        return failed(f"the run preempted {evicted} Workloads of other people; use a queue that only benchmarks use")
     if not data.others:
         return passed("no other Workload used the quota")
     others_waited = data.telemetry.most(gauges.OTHERS_WAITING) > data.telemetry.most(gauges.OTHERS_HOLDING)

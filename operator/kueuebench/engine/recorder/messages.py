@@ -45,6 +45,7 @@ class Order:
     """The LocalQueues that lead to a StrictFIFO queue."""
     templates: dict[str, Json] = field(default_factory=dict)
     """The pod template of each class with `job.from`."""
+    may_preempt_others: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Began:
 
 @dataclass(frozen=True)
 class Preemptor:
-    """This Workload has preempted one that is not the run's. If it is the run's own, the step must stop."""
+    """This Workload has preempted one that is not the run's. It may be the run's own, or anybody's."""
 
     workload_uid: str
 

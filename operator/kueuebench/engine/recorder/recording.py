@@ -1,6 +1,7 @@
 """The recorder's side of one attempt at a step: watch, send, and go on until every job has settled."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 from typing import NoReturn
 
@@ -56,7 +57,8 @@ class Recording:
         self._submitter = Submitter(self._runners, clock, order, self._tracker, self._changes)
         self._begin: asyncio.Future[messages.Begin] = asyncio.get_running_loop().create_future()
         self._patches = 0
-        self._preemptors: set[str] = set()
+        self._preemptors: Counter[str] = Counter()
+        """How many of other people's Workloads each has preempted. None is known yet to be the run's own."""
         self._started_at: int | None = None
         self._driver: Driver | None = None
 
@@ -109,7 +111,7 @@ class Recording:
                 case messages.Begin() as begin if not self._begin.done():
                     self._begin.set_result(begin)
                 case messages.Preemptor(workload_uid):
-                    self._preemptors.add(workload_uid)
+                    self._preemptors[workload_uid] += 1
                     if workload_uid in self._tracker.job_of_workload:
                         self._check_preemptors()
                 case messages.Stop():
@@ -117,7 +119,11 @@ class Recording:
 
     def _check_preemptors(self) -> None:
         """Asked again each second, as word of a preemption may come before our own watch shows the preemptor."""
-        if not self._tracker.job_of_workload.keys().isdisjoint(self._preemptors):
+        own = [uid for uid in self._preemptors if uid in self._tracker.job_of_workload]
+        for uid in own:
+            for _ in range(self._preemptors.pop(uid)):
+                self._tracker.preempted_other(uid, self._clock.now())
+        if own and not self._order.may_preempt_others:
             raise RunEndedError(
                 "PreemptedOthers",
                 f"{self._step.title}: a Job of this run preempted a Workload that is not its own, so the run stopped; "

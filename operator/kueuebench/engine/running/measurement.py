@@ -102,6 +102,7 @@ class Measurement:
     def _order(self, templates: dict[str, Json]) -> messages.Order:
         record = self._record
         policy = record.queues.cluster_queues
+        namespaces = self._step.namespaces(record.namespace)
         return messages.Order(
             owner=Owner(record.name, record.uid),
             namespace=record.namespace,
@@ -120,6 +121,7 @@ class Measurement:
                 name for name, target in self._cluster_queues.items() if policy[target].strategy == "StrictFIFO"
             ),
             templates=templates,
+            may_preempt_others=all(self._settings.limits_for(namespace).preempt_others for namespace in namespaces),
         )
 
     async def run(self, alarm: Callable[[], Coroutine[Any, Any, object]]) -> None:
@@ -150,9 +152,7 @@ class Measurement:
     async def _have_recorded(self, alarm: Callable[[], Coroutine[Any, Any, object]]) -> None:
         templates = await self._instruments.confirm(self._step)
         recording = self._instruments.recorder.open(self._order(templates), self._took)
-        namespaces = self._step.namespaces(self._record.namespace)
-        may_preempt = all(self._settings.limits_for(namespace).preempt_others for namespace in namespaces)
-        neighbours = self._instruments.neighbours.follow(None if may_preempt else recording.tell_of_preemptor)
+        neighbours = self._instruments.neighbours.follow(recording.tell_of_preemptor)
         try:
             await unless(self._measure(recording), recording.until_over(), neighbours, alarm())
         finally:

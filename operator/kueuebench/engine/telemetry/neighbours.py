@@ -62,8 +62,8 @@ class NeighbourView:
         if self._listener:
             self._listener(workload_uid)
 
-    async def follow(self, listener: Callable[[str], None] | None) -> NoReturn:
-        """Gives the UID of each Workload that preempts one that is not this run's. Raises if the watch ends."""
+    async def follow(self, listener: Callable[[str], None]) -> NoReturn:
+        """Gives the preemptor's UID, once for each victim that is not this run's. Raises if the watch ends."""
         self._listener = listener
         try:
             await self._alarm()
@@ -79,6 +79,8 @@ class Neighbours:
         self._clock = clock
         self._places: Counter[_Place] = Counter()
         self._place_of: dict[str, _Place] = {}
+        self._preemptor_of: dict[str, str] = {}
+        """By the UID of each Workload that is preempted now, as the watch shows one eviction many times."""
         self._views: list[NeighbourView] = []
         self._watch: Watch | None = None
         self._starting = asyncio.Lock()
@@ -96,8 +98,11 @@ class Neighbours:
         run = objects.workload_run(obj)
         self._forget(metadata["uid"])
         preemptor = workloads.preemptor_uid(found) if objects.is_true(found, "Evicted") else None
+        known = self._preemptor_of.pop(metadata["uid"], None)
+        if preemptor and not gone:
+            self._preemptor_of[metadata["uid"]] = preemptor
         for view in self._views:
-            if preemptor and view.run != run:
+            if preemptor and preemptor != known and view.run != run:
                 view.preempted_by(preemptor)
         spec = obj.get("spec", {})
         if not gone and not objects.is_true(found, "Finished") and spec.get("active", True):
@@ -109,6 +114,7 @@ class Neighbours:
     def relisted(self, uids: set[str], began: int, at: int) -> None:
         for uid in self._place_of.keys() - uids:
             self._forget(uid)
+        self._preemptor_of = {uid: preemptor for uid, preemptor in self._preemptor_of.items() if uid in uids}
 
     async def _alarm(self) -> NoReturn:
         assert self._watch
