@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each worker starts a sandbox of its own.
 WORKERS ?= 3
 
-.PHONY: setup demo lint check test test-faults test-image test-cluster bench generate
+.PHONY: setup demo lint check test test-faults test-image test-cluster soak bench generate
 
 setup: $(VENV)/.installed
 
@@ -41,6 +41,9 @@ test-image: setup
 
 test-cluster: setup
 	$(BIN)/python -m tests.cluster $(ARGS)
+
+soak: setup
+	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: setup
 	$(BIN)/python -m tests.perf $(BENCH)

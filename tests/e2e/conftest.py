@@ -17,6 +17,7 @@ def sandbox(tmp_path_factory):
         return
     started = Sandbox(tmp_path_factory.mktemp("sandbox"))
     started.up(Options(), print)
+    Cluster(started).ignore_the_host()
     yield started
     started.down()
 

@@ -275,6 +275,11 @@ class Cluster:
         draft.write_text(text)
         draft.replace(self.sandbox.settings_file)
 
+    def ignore_the_host(self):
+        """The tests run several sandboxes at once, and each would rightly call the others a busy machine."""
+        present = yaml.safe_load(self.sandbox.settings_file.read_text())
+        self.write_settings(yaml.safe_dump(_merge(present, {"host": {"recordCpu": False}})))
+
     @contextmanager
     def settings(self, **changes):
         before = self.sandbox.settings_file.read_text()

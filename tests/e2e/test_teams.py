@@ -31,6 +31,7 @@ def teams(tmp_path_factory):
         return
     sandbox = Sandbox(tmp_path_factory.mktemp("teams"))
     sandbox.up(Options(setup=(*CASES.glob("research-cluster"), ROOT / "manifests/setups/teams")), print)
+    Cluster(sandbox).ignore_the_host()
     yield Cluster(sandbox)
     sandbox.down(grace=0)
 

@@ -83,7 +83,7 @@ def test_a_request_is_stored_with_its_event_and_older_parts_merge_with_newer(tmp
     as_released = pa.table(batch).select(pq.read_schema(FIXTURES / "format-1" / tables.EVENTS).names)
     pq.write_table(as_released, part.with_name(part.name.removesuffix(parts.SUFFIX)))
     part.unlink()
-    store.append(tables.EVENTS, step, attempt, [(*newer[:-2], tuple(map(tuple, pod_sets)), 7), older[1]])
+    store.append(tables.EVENTS, step, attempt, [tuple(newer._replace(pod_sets=tuple(map(tuple, pod_sets)))), older[1]])
     assert list(store.events(step, attempt)) == [*older, newer, older[1]]
     store.finalise(trace.record, iter(()))
     stored = list(StoredRun(tmp_path).events(step, attempt))

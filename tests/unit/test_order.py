@@ -4,7 +4,9 @@ import pytest
 
 from kueuebench.analysis.fold import fold
 from kueuebench.analysis.order import Order
+from kueuebench.analysis.reducer import Surroundings
 from kueuebench.api.log import SECOND, Event
+from kueuebench.api.specs import Specs
 from tests.unit.builders import cluster_queue, plan, site
 
 BY_DEFAULT = {"waitForPodsReady": {"timeout": "5s"}}
@@ -21,7 +23,8 @@ def overtaken(configuration, *moves):
         at = position * 3 * SECOND
         events.append(Event(kind, at, job, "default", "own", 0, reported_at=at, reason="".join(reason)))
     options = {"end": 99 * SECOND, "cut_short": False, "simulated": True, "shares_quota": False}
-    folded = fold(planned.steps[0], planned.queues, events, [Order], configuration=configuration, **options)
+    known = Surroundings(Specs(configuration=configuration))
+    folded = fold(planned.steps[0], planned.queues, events, [Order], surroundings=known, **options)
     return [job for _, job in folded.reducers[Order].overtakings]
 
 

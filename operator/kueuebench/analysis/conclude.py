@@ -40,11 +40,10 @@ def _given(record: RunRecord, scenario: str) -> object:
 
 def _judge(scenario: ScenarioData, of_steps: list[Asked]) -> _Judged:
     asked, valid = checks.of_scenario(scenario, of_steps)
-    finding = bottleneck.finding(scenario)
     conclusion = Conclusion(
         results=[group.result for group in scenario.groups],
         repeats=scenario.repeats() if valid else [],
-        findings=[finding] if finding else [],
+        findings=bottleneck.findings(scenario),
     )
     scenario.scenario_type.add_to_conclusion(conclusion, scenario)
     return _Judged(_given(scenario.record, scenario.name), asked, conclusion)
@@ -100,7 +99,9 @@ class Analysis:
             conclusion.capacity += known.judged.conclusion.capacity
             conclusion.findings += known.judged.conclusion.findings
         conclusion.checks = [answer.check for answer in asked]
-        conclusion.findings.sort(key=lambda finding: finding.cause == "NoBottleneck")
+        conclusion.findings.sort(
+            key=lambda finding: (finding.cause != bottleneck.STALLED, finding.cause == "NoBottleneck")
+        )
         ending = record.ending
         if ending:
             unfinished = [] if ending.phase == "Completed" else [f"{ending.reason}: {ending.message}"]

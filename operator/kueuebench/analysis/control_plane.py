@@ -36,7 +36,7 @@ def reference(steps: list[StepData], direct: list[StepData]) -> Histogram | None
     return found if found.count >= MIN_REFERENCE_REQUESTS else None
 
 
-def _kueue_writes(data: StepData) -> int | None:
+def kueue_writes(data: StepData) -> int | None:
     """Less what the run itself wrote, which is the creation of its objects and its driver's patches."""
     if not data.telemetry.writes:
         return None
@@ -50,7 +50,7 @@ def _kueue_writes(data: StepData) -> int | None:
     return max(0, total)
 
 
-def _event_writes(data: StepData) -> int | None:
+def event_writes(data: StepData) -> int | None:
     writes = data.telemetry.writes
     return sum(count for labels, count in writes.items() if ("resource", EVENTS.plural) in labels) if writes else None
 
@@ -61,11 +61,11 @@ def _add_writes(result: ControlPlane, steps: list[StepData]) -> list[Omission]:
         return []
     if result.apiserver_sampled:
         return [Omission(figures="controlPlane.*Writes*", reason="several apiservers answer at one address")]
-    result.event_writes = _of_all(sum, map(_event_writes, steps))
+    result.event_writes = _of_all(sum, map(event_writes, steps))
     cycles = _of_all(sum, (data.telemetry.kueue_admitting_cycles for data in steps))
     if cycles is None:  # Kueue's figures are omitted, and it may not have been running
         return []
-    result.kueue_writes = _of_all(sum, map(_kueue_writes, steps))
+    result.kueue_writes = _of_all(sum, map(kueue_writes, steps))
     admissions = sum(data.counts.admissions for data in steps)
     if result.kueue_writes is None or not admissions or any(data.doubt(Need.ORDER) for data in steps):
         return []

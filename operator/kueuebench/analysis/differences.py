@@ -14,7 +14,7 @@ from kueuebench.api.record import Conclusion, RunRecord
 # The fields that tell the entries of each list in a conclusion apart.
 _KEYS = {
     "checks": ("scenario", "name"),
-    "findings": ("scenario", "cause"),
+    "findings": ("scenario", "className", "cause"),
     "capacity": ("scenario",),
     "results": ("scenario", "variant", "count"),
     "repeats": ("scenario", "variant", "count", "repeat"),

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kueuebench.analysis.containers import Containers
-from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.reducer import Reducer, StepContext, Surroundings
 from kueuebench.analysis.replay import Replay
 from kueuebench.analysis.rows import JobRows, RowWriter
 from kueuebench.analysis.shapes import Shapes
 from kueuebench.analysis.timeline import WRITERS, JobTimes
 from kueuebench.api.log import Event
-from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import Queues
 
@@ -79,12 +78,12 @@ def fold(
     cut_short: bool,
     simulated: bool,
     shares_quota: bool,
-    configuration: Json | None = None,
+    surroundings: Surroundings | None = None,
 ) -> Folded:
     """`shares_quota` is whether other people's Workloads held or awaited the same quota."""
     jobs = _Jobs(step)
     containers = Containers(end, simulated=simulated)
-    context = StepContext(step, queues, end, cut_short, jobs.find, configuration)
+    context = StepContext(step, queues, end, cut_short, jobs.find, surroundings or Surroundings())
     replay = Replay(context, shares_quota=shares_quota)
     reducers = {reducer_type: reducer_type(context) for reducer_type in dict.fromkeys(reducer_types)}
     everyone = [replay, *reducers.values()]
@@ -94,9 +93,8 @@ def fold(
             takers.setdefault(kind, []).append(reducer.take)
 
     def settle(job: JobTimes) -> None:
-        waited, had_to_wait = replay.hand_over(job.name)
-        job.quota_wait += waited
-        job.waited_for_quota |= had_to_wait
+        replay.forget(job)
+        job.stop_waiting(end)
         if job.all_pods:
             containers.note(job)
         jobs.settled.write(job)

@@ -104,7 +104,7 @@ class QuotaUse(Reducer):
         for batch in (batch for batch in step.batches if batch.queue):
             name, shape = queues.local_queues[batch.queue or ""], step.shapes[batch.job_class]
             for quota in queues.cluster_queues[name].quotas:
-                if quota.resource in shape.demand and quota.flavor not in shape.unusable_flavors:
+                if quota.resource in shape.charge and quota.flavor not in shape.unusable_flavors:
                     key = (name, quota.flavor, quota.resource)
                     accounts[key] = Account(quota, idle.available(*key))
         if len({name for name, _, _ in accounts}) > MAX_QUEUES:

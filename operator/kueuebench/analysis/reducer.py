@@ -1,13 +1,29 @@
 """How to take part in the one pass over a step's events."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from kueuebench.analysis.layout import Layout
 from kueuebench.analysis.timeline import JobTimes
-from kueuebench.api.log import Event, EventKind
+from kueuebench.api.inventory import Inventory
+from kueuebench.api.log import REVISION, Event, EventKind
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import Queues
+from kueuebench.api.specs import Specs
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the record and the samples tell of the cluster. Older records lack all of it."""
+
+    specs: Specs = field(default_factory=Specs)
+    inventory: Inventory | None = None
+    log_revision: int = REVISION
+    simulated_nodes: bool = False
+    host_saturated: list[tuple[int, int]] = field(default_factory=list)
+    """When a sandbox's host had no CPU to spare."""
 
 
 @dataclass(frozen=True)
@@ -21,8 +37,20 @@ class StepContext:
     cut_short: bool
     job: Callable[[str], JobTimes | None]
     """Finds any Job that was sent so far, by its name. Only for use in `take`."""
-    configuration: Json | None = None
-    """Kueue's, if the record has it."""
+    surroundings: Surroundings
+
+    @cached_property
+    def configuration(self) -> Json | None:
+        """Kueue's, if the record has it."""
+        return self.surroundings.specs.configuration
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        return Layout(self.surroundings.inventory) if self.surroundings.inventory else None
+
+    @cached_property
+    def has_full_log(self) -> bool:
+        return self.surroundings.log_revision >= REVISION
 
     def queued_at(self, job: JobTimes) -> int | None:
         """The time by which Kueue orders the Job among those of its priority. None if the record cannot tell."""

@@ -1,88 +1,44 @@
-"""Replays a step's reservations against its queues' quota: who waited, and whether there was room meanwhile."""
+"""Replays a step's reservations against its queues' quota: who waited, and for what."""
 
 import re
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 
 from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.stalls import Stalls
+from kueuebench.analysis.streams import Backlog, Line, Pool, Rank, Stream
 from kueuebench.analysis.timeline import JobTimes
-from kueuebench.api.log import SECOND, Event, Usage
-from kueuebench.api.quota import Ledger, Room
+from kueuebench.analysis.waits import Wait
+from kueuebench.api.log import Event, Usage
+from kueuebench.api.quota import Ledger
+from kueuebench.api.refusals import Refusal, flavors_ruled_out
 
-# A Workload that did not fit is parked, and comes back up to this long after quota is freed.
-REQUEUE_BATCH = SECOND
 # Kueue's words for a Workload that no amount of free quota would admit.
-_NEVER = re.compile(
-    r"doesn't match [\w ]+|unavailable in ClusterQueue|maximum capacity|untolerated taint|validation failed|LimitRange"
-)
-_DECISIONS = ("quota_reserved", "pending", "evicted")
-
-
-def lacks_quota(event: Event) -> bool:
-    """Whether this is Kueue saying that the Workload does not fit for now."""
-    return event.event == "pending" and (
-        "insufficient unused quota" in (event.message or "")
-        or event.reason in ("WaitingForQuota", "WaitingForPreemptedWorkloads")
-    )
-
-
-@dataclass(slots=True, eq=False)
-class _Pool:
-    """ClusterQueues that share quota."""
-
-    passes_blocked: bool
-    """Whether Kueue admits from one of its streams even if another does not fit."""
-    waiting: dict["_Stream", int] = field(default_factory=dict)
-    """The streams in which Jobs wait, and how many."""
-
-    def is_ready(self) -> bool:
-        """Whether Kueue could admit from it now."""
-        fitting = 0
-        for stream in self.waiting:
-            fitting += not stream.full
-        return fitting > 0 and (self.passes_blocked or fitting == len(self.waiting))
-
-
-@dataclass(slots=True, eq=False)
-class _Stream:
-    """Jobs of one size that wait in one queue, with a clock that runs while there is no room for them."""
-
-    pool: _Pool
-    room: Room
-    full: bool = False
-    full_time: int = 0
-    read_at: int = 0
-    batch_until: int = 0
-
-    def clock(self, at: int) -> int:
-        until = at if self.full else min(at, self.batch_until)
-        if until > self.read_at:
-            self.full_time += until - self.read_at
-        self.read_at = at
-        return self.full_time
-
-    def look(self, at: int) -> None:
-        full = not self.room.fits_one()
-        if full != self.full:
-            self.clock(at)
-            self.full = full
-            self.batch_until = at + REQUEUE_BATCH
+_NEVER = re.compile(r"validation failed|LimitRange|namespace doesn't match")
+# These are no news where the ledger has no room for it either.
+_TOO_LARGE = re.compile(r"unavailable in ClusterQueue|maximum capacity")
+_ORDINARY_REASONS = ("Pending", "PendingEvaluation", "ExceedsMaxQuota", "NoMatchingFlavor")
+_WORDS = re.compile(r"[\w.-]+")
 
 
 @dataclass(slots=True)
 class _Workload:
     """One Workload's standing with the quota."""
 
-    stream: _Stream | None = None
+    stream: Stream | None = None
     """Set while it waits."""
-    clock_began: int = 0
+    rank: Rank = (0, 0)
+    refusal: Refusal | None = None
+    full_time: int = 0
+    blocked: dict[Wait, int] | None = None
+    """These two are its stream's clocks when it began to wait."""
     turned_away_at: int | None = None
-    quota_wait: int = 0
-    had_to_wait: bool = False
     usage: Usage = ()
+    preempted_by: Line | None = None
 
 
 class Replay(Reducer):
-    """The fold drives this reducer itself, because each Job's wait for quota goes into its row."""
+    """The fold drives this reducer itself, because it alone writes to the rows: each Job's waits go there."""
 
     kinds = (
         *("workload_created", "requeued", "pending", "evicted", "workload_deleted"),
@@ -92,141 +48,215 @@ class Replay(Reducer):
     def __init__(self, context: StepContext, *, shares_quota: bool) -> None:
         super().__init__(context)
         self.peak_pending = 0
-        self.longest_stall = 0
-        self.stall_began: Event | None = None
+        self.stalls = Stalls(context.queues)
+        self.backlogs: dict[tuple[str, str], Backlog] = {}
+        """By class and ClusterQueue."""
         self.obstacles: set[str] = set()
-        """Reasons other than quota for which Kueue held Workloads back."""
+        """Reasons that the ledger cannot see, for which Kueue held Workloads back."""
         self._shares_quota = shares_quota
         self._ledger = Ledger(context.queues)
-        self._pools: dict[str | None, _Pool] = {}
-        self._streams: dict[object, _Stream] = {}
+        self._pools: dict[str, Pool] = {}
+        self._lines: dict[str, Line] = {}
+        self._streams: dict[object, Stream] = {}
         self._workloads: dict[str, _Workload] = {}
+        self._ruled_out: dict[object, set[str]] = {}
+        """Flavors that Kueue refuses although the plan allows them, by ClusterQueue and node selector."""
+        self._misjudges_sizes = any(shape.charging for shape in context.step.shapes.values())
         self._pending = 0
-        self._ready: set[_Pool] = set()
-        self._idle_since: Event | None = None
+        self._at_gate = 0
 
-    def _pool(self, queue: str) -> _Pool:
-        if queue not in self._pools:
-            queues = self.context.queues
-            names = queues.sharing_with({queue})
-            # A blocked head holds back a StrictFIFO queue, and its cohort's capacity unless it may reclaim from any.
-            passes_blocked = all(
-                member.strategy == "BestEffortFIFO" and (len(names) == 1 or member.reclaim_within_cohort == "Any")
-                for member in (queues.cluster_queues[name] for name in names)
-            )
-            self._pools.update(dict.fromkeys(names, _Pool(passes_blocked)))
-        return self._pools[queue]
+    def _line(self, queue: str) -> Line:
+        pool = self._pools.setdefault(self.context.queues.pool(queue), Pool())
+        line = self._lines[queue] = Line(
+            queue, pool, self.context.queues.cluster_queues[queue].strategy == "StrictFIFO"
+        )
+        pool.lines.append(line)
+        pool.may_block |= line.is_strict
+        return line
 
-    def _begin_wait(self, workload: _Workload, job: JobTimes, queue: str, at: int) -> None:
+    def _stream(self, line: Line, job: JobTimes) -> Stream:
+        size = (line, job.job_class, *job.shape.demand.items())
+        stream = self._streams.get(size)
+        if stream is None:
+            backlog = self.backlogs.setdefault((job.job_class, line.name), Backlog(job.job_class, line.name))
+            room = self._ledger.room(line.name, job.shape)
+            stream = self._streams[size] = Stream(line, backlog, job.shape, room, job.shape.charge)
+            stream.is_size_in_doubt = self._misjudges_sizes
+            if self._ruled_out:
+                self._measure_room(stream)
+        return stream
+
+    def _measure_room(self, stream: Stream) -> None:
+        refused = self._ruled_out.get((stream.line, *stream.shape.node_selector.items()), ())
+        stream.room = self._ledger.room_for(stream.line.name, stream.charge, [*stream.shape.unusable_flavors, *refused])
+
+    def _learn_size(self, stream: Stream, usage: Usage) -> None:
+        """LimitRanges, pod overhead and transformations all make Kueue take more or less than a Job asks for."""
+        stream.is_size_known = True
+        stream.is_size_in_doubt = False
+        covers = self.context.queues.cluster_queues[stream.line.name].covers
+        reserved: Counter[str] = Counter()
+        for _, resource, amount in usage:
+            reserved[resource] += amount
+        if reserved == Counter({resource: amount for resource, amount in stream.charge.items() if covers(resource)}):
+            return
+        stream.charge = dict(reserved)
+        self._measure_room(stream)
+        if not self._misjudges_sizes:
+            self._misjudges_sizes = True
+            for other in self._streams.values():
+                other.is_size_in_doubt = not other.is_size_known
+
+    def _learn_flavors(self, stream: Stream, message: str) -> None:
+        """Before 0.17.6, a flavor must have each key of the Job's selector that another flavor of its group has."""
+        surprises = flavors_ruled_out(message).difference(stream.shape.unusable_flavors)
+        known = self._ruled_out.get((stream.line, *stream.shape.node_selector.items()), set())
+        if not surprises <= known:
+            self._ruled_out[stream.line, *stream.shape.node_selector.items()] = known | surprises
+            self.obstacles.add("not matching a flavor")
+            for other in self._streams.values():
+                self._measure_room(other)
+
+    def _begin_wait(self, workload: _Workload, job: JobTimes, line: Line, at: int) -> None:
         if workload.stream:
             return
-        size = (queue, job.job_class, *job.shape.demand.items())
-        if size not in self._streams:
-            self._streams[size] = _Stream(self._pool(queue), self._ledger.room(queue, job.shape))
-        stream = self._streams[size]
-        waiting = stream.pool.waiting.get(stream, 0)
-        if not waiting:
-            stream.look(at)
-        stream.pool.waiting[stream] = waiting + 1
-        workload.stream = stream
-        workload.clock_began = stream.clock(at)
-        workload.had_to_wait |= stream.full
+        stream = workload.stream = self._stream(line, job)
+        workload.rank = (-(job.priority or 0), self.context.queued_at(job) or 0)
+        stream.join(workload.rank, at)
+        workload.full_time = stream.full_time
+        workload.blocked = stream.blocked
+        job.waited_for_quota |= stream.full
         self._pending += 1
         self.peak_pending = max(self.peak_pending, self._pending)
 
-    def _end_wait(self, workload: _Workload, at: int) -> None:
+    def _end_wait(self, workload: _Workload, job: JobTimes, at: int) -> None:
         stream = workload.stream
         if stream is None:
             return
-        stream.pool.waiting[stream] -= 1
-        if not stream.pool.waiting[stream]:
-            del stream.pool.waiting[stream]
+        stream.leave(workload.rank, at)
+        if workload.refusal:
+            self._hear(workload, stream, None)
         self._pending -= 1
-        waited = stream.clock(at) - workload.clock_began
+        waited = stream.full_time - workload.full_time
         # Other people's usage is not in the log, so with them about we go by Kueue's word.
         if self._shares_quota and workload.turned_away_at:
             waited = max(waited, at - workload.turned_away_at)
-        workload.quota_wait += waited
+        job.quota_wait += waited
+        if stream.blocked is not workload.blocked:
+            for wait, time in stream.blocked.items():
+                job.add_wait(wait, time - (workload.blocked or {}).get(wait, 0))
         workload.stream = None
         workload.turned_away_at = None
 
-    def _hold(self, workload: _Workload, usage: Usage | None, queue: str, at: int) -> None:
+    def _hear(self, workload: _Workload, stream: Stream, refusal: Refusal | None) -> None:
+        stream.hear(workload.refusal, refusal)
+        self._at_gate += (refusal is Refusal.PODS_READY) - (workload.refusal is Refusal.PODS_READY)
+        workload.refusal = refusal
+
+    def _reserved(self, workload: _Workload, job: JobTimes, line: Line, event: Event) -> None:
+        stream = workload.stream
+        if stream:
+            self.stalls.reserved(event, stream, workload.rank)
+            if not stream.is_size_known and not job.evictions:
+                self._learn_size(stream, event.usage or ())
+            if stream.free_since is not None:
+                stream.free_since = event.observed_at
+        self._end_wait(workload, job, event.observed_at)
+        self._hold(workload, event.usage, line, event.observed_at)
+
+    def _hold(self, workload: _Workload, usage: Usage | None, line: Line, at: int) -> None:
         if workload.usage:
-            self._ledger.add(queue, workload.usage, -1)
+            self._ledger.add(line.name, workload.usage, -1)
         if usage:
-            self._ledger.add(queue, usage)
+            self._ledger.add(line.name, usage)
         workload.usage = usage or ()
-        for stream in self._pool(queue).waiting:
+        for stream in line.pool.streams:
             stream.look(at)
 
-    def _note_refusal(self, workload: _Workload, event: Event) -> None:
-        if lacks_quota(event):
-            workload.had_to_wait = True
+    def _refused(self, workload: _Workload, job: JobTimes, event: Event) -> None:
+        refusal = Refusal.of(event.reason, event.message)
+        message = event.message or ""
+        if refusal is Refusal.QUOTA:
+            job.waited_for_quota = True
             workload.turned_away_at = workload.turned_away_at or event.observed_at
-        elif event.reason not in ("Pending", "PendingEvaluation"):
+        elif refusal is Refusal.OTHER and event.reason not in _ORDINARY_REASONS:
             self.obstacles.add(event.reason or "")
-        else:
-            never = _NEVER.search(event.message or "")
-            if never:
-                self.obstacles.add(f'"{never[0]}"')
+        stream = workload.stream
+        if stream is None:
+            return
+        self._hear(workload, stream, refusal)
+        stream.line.pool.may_block |= refusal is Refusal.TOPOLOGY
+        self._learn_flavors(stream, message)
+        if refusal is Refusal.QUOTA and not (stream.is_size_known or stream.full):
+            # Kueue finds no room where the ledger has some, so it may reckon with another size.
+            stream.is_size_in_doubt |= stream.room.fitting_flavors() <= set(_WORDS.findall(message))
+        for other in stream.line.streams:
+            other.look(event.observed_at)
+        never = _NEVER.search(message)
+        if never is None and refusal is Refusal.OTHER and not stream.full:
+            never = _TOO_LARGE.search(message)
+        if never:
+            self.obstacles.add(f'"{never[0]}"')
 
-    def _note_stall(self, at: int) -> None:
-        if self._idle_since and at - self._idle_since.observed_at > self.longest_stall:
-            self.longest_stall = at - self._idle_since.observed_at
-            self.stall_began = self._idle_since
-
-    def _note_readiness(self, pool: _Pool, event: Event) -> None:
-        if pool.is_ready():
-            self._ready.add(pool)
-        else:
-            self._ready.discard(pool)
-        self._note_stall(event.observed_at)
-        if not self._ready:
-            self._idle_since = None
-        # One scheduler serves every queue, so while it writes decisions anywhere it is behind, not stalled.
-        elif event.event in _DECISIONS or self._idle_since is None:
-            self._idle_since = event
+    def _evicted(self, workload: _Workload, job: JobTimes, event: Event) -> None:
+        self._end_wait(workload, job, event.observed_at)
+        preemptor = self._workloads.get(event.preemptor or "")
+        if preemptor and preemptor.stream and workload.usage and not workload.preempted_by:
+            workload.preempted_by = preemptor.stream.line
+            workload.preempted_by.victims += 1
+            workload.preempted_by.pool.may_block = True
 
     def take(self, event: Event, job: JobTimes | None) -> None:
-        if job is None:
-            return
-        kind = event.event
         queue = event.cluster_queue
-        if queue is None or queue not in self.context.queues.cluster_queues:
+        if job is None or queue is None or queue not in self.context.queues.cluster_queues:
             return
+        line = self._lines.get(queue) or self._line(queue)
         workload = self._workloads.get(job.name)
         if workload is None:
             workload = self._workloads[job.name] = _Workload()
         at = event.observed_at
-        match kind:
+        gate_was_closed = self._at_gate > 0
+        self.stalls.before(at)
+        match event.event:
             case "workload_created" | "requeued":
-                self._begin_wait(workload, job, queue, at)
+                self._begin_wait(workload, job, line, at)
             case "quota_reserved":
-                self._end_wait(workload, at)
-                self._hold(workload, event.usage, queue, at)
+                self._reserved(workload, job, line, event)
             case "quota_released":
-                self._hold(workload, None, queue, at)
+                self._hold(workload, None, line, at)
+                if workload.preempted_by:
+                    workload.preempted_by.victims -= 1
+                    workload.preempted_by = None
             case "quota_reclaimed":
-                self._hold(workload, event.usage, queue, at)
+                self._hold(workload, event.usage, line, at)
             case "pending":
-                self._note_refusal(workload, event)
-            case "workload_deleted" | "evicted":
-                self._end_wait(workload, at)
-        self._note_readiness(self._pool(queue), event)
+                self._refused(workload, job, event)
+            case "evicted":
+                self._evicted(workload, job, event)
+            case "workload_deleted":
+                self._end_wait(workload, job, at)
+        # The gate is one for the whole cluster.
+        is_closed = self._at_gate > 0
+        for pool in self._pools.values() if is_closed != gate_was_closed else (line.pool,):
+            pool.may_block |= is_closed
+            if pool.may_block:
+                pool.find_obstacles(at, gate_is_closed=is_closed, has_every_refusal=self.context.has_full_log)
+            self.stalls.note(pool)
+        self.stalls.after(line, event)
 
     def is_open(self, job: str) -> bool:
         """Whether the Job's Workload waits for quota or holds some."""
         workload = self._workloads.get(job)
         return workload is not None and bool(workload.stream or workload.usage)
 
-    def hand_over(self, job: str) -> tuple[int, bool]:
-        """Forgets a Job, and gives how long it waited with no room, and whether it was ever short of quota."""
-        workload = self._workloads.pop(job, None)
-        return (workload.quota_wait, workload.had_to_wait) if workload else (0, False)
+    def forget(self, job: JobTimes) -> None:
+        """Before its row is packed away. One that still waits has waited until the step's end."""
+        workload = self._workloads.pop(job.name, None)
+        if workload:
+            self._end_wait(workload, job, self.context.end)
 
     def finish(self) -> None:
-        end = self.context.end
-        self._note_stall(end)
-        for workload in self._workloads.values():
-            self._end_wait(workload, end)
+        self.stalls.before(self.context.end)
+        for stream in self._streams.values():
+            stream.clock(self.context.end)
         self._streams.clear()

@@ -1,14 +1,20 @@
 """Splits a Job's turnaround into parts that add up to it."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
 from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.spans import covered
 from kueuebench.analysis.stats import to_ms
 from kueuebench.analysis.timeline import JobTimes
+from kueuebench.analysis.waits import Wait
 from kueuebench.api.results import TimeSplit
 
 ON_NODE = "on_node"
 """From the binding to the report of the exit. It stands for three parts where the containers' times are not known."""
+UNSENT = "unsent"
+"""From being due until being sent."""
+_NEED_CPU = ("submit", "workload_creation", "admission", "pod_creation", "scheduling", "start")
 _OF_CONTAINERS = ("start", "run", "exit_report")
 
 
@@ -63,47 +69,95 @@ def parts(job: JobTimes, until: int, *, has_pods: bool) -> dict[str, int]:
     return found
 
 
+@dataclass
+class ClassTime:
+    """Where the time of one class's Jobs went, in microseconds summed over them."""
+
+    jobs: int = 0
+    by_completed: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    by_others: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    """These two are by part."""
+    refined: Counter[str] = field(default_factory=Counter)
+    """What the findings add to each part, or take from it: they tell more waits apart than the time split does."""
+    saturated: Counter[str] = field(default_factory=Counter)
+    """How much of each part passed while a sandbox's host was out of CPU."""
+
+    def by_part(self) -> Counter[str]:
+        found = Counter(self.by_completed)
+        found.update(self.by_others)
+        found.update(self.refined)
+        return found
+
+    def tell_waits_apart(self, job: JobTimes, found: dict[str, int]) -> None:
+        for wait, time in (job.waits or {}).items():
+            for part in ("preempted", "admission") if wait in (Wait.TIMEOUT, Wait.CHECK) else ("admission",):
+                moved = min(time, found.get(part, 0))
+                time -= moved
+                found[part] = found.get(part, 0) - moved
+                self.refined.update({part: -moved, wait: moved})
+
+    def note_saturation(self, job: JobTimes, found: dict[str, int], until: int, spans: list[tuple[int, int]]) -> None:
+        started_at = job.pods_started_at or job.last_admitted_at or until
+        share = covered(spans, job.due_at, started_at) / max(1, started_at - job.due_at)
+        self.saturated[UNSENT] += round(share * (job.submitted_at - job.due_at))
+        was_unschedulable = any(pod.was_unschedulable for pod in job.pods)
+        for part in _NEED_CPU:
+            if not (part == "scheduling" and was_unschedulable):
+                self.saturated[part] += round(share * found.get(part, 0))
+
+
 class TimeSpent(Reducer):
-    """Where the time of a step's Jobs went, in microseconds summed over them."""
+    """Where the time of a step's Jobs went, but for the background's."""
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self.by_completed: dict[str, int] = defaultdict(int)
-        self.by_others: dict[str, int] = defaultdict(int)
-        """These two are by part."""
-        self.durations_on_node = 0
-        """How much of ON_NODE the Jobs were meant to run for."""
-        self.unsent = 0
-        """From being due until being sent."""
+        self.classes: dict[str, ClassTime] = {}
         self.held = 0
-        """Completed Jobs with pods holding quota, since their last admission."""
+        """Completed Jobs holding quota, since their last reservation."""
+        self.held_by_checks = 0
+        """How much of that was before their admission."""
         self.held_by_kueue = 0
-        """How much of that was before Kueue resumed them, or after they had ended."""
+        """How much was before Kueue resumed them, or after they had ended."""
+
+    def _note_hold(self, job: JobTimes, until: int) -> None:
+        if not (job.last_admitted_at and job.released_at and job.outcome == "completed"):
+            return
+        checked = job.waits.get(Wait.CHECK, 0) if job.waits else 0
+        self.held += job.released_at - job.last_admitted_at + checked
+        self.held_by_checks += checked
+        if job.resumed_at:
+            self.held_by_kueue += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         has_pods = self.context.step.has_pods
         unmeasured = self.context.step.unmeasured
+        saturated = self.context.surroundings.host_saturated
         for job in (job for job in jobs if job.job_class not in unmeasured):
+            spent = self.classes.get(job.job_class) or self.classes.setdefault(job.job_class, ClassTime())
+            spent.jobs += 1
             until = job.finished_at or self.context.end or job.submitted_at
             found = parts(job, until, has_pods=has_pods)
-            totals = self.by_completed if job.outcome == "completed" else self.by_others
+            totals = spent.by_completed if job.outcome == "completed" else spent.by_others
             for part, time in found.items():
                 totals[part] += time
             if ON_NODE in found:
                 duration = job.shape.known_duration
-                self.durations_on_node += found[ON_NODE] if duration is None else min(found[ON_NODE], duration * 1000)
-            self.unsent += job.submitted_at - job.due_at
-            if job.resumed_at and job.last_admitted_at and job.released_at and job.outcome == "completed":
-                self.held += job.released_at - job.last_admitted_at
-                self.held_by_kueue += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
+                spent.refined[ON_NODE] -= found[ON_NODE] if duration is None else min(found[ON_NODE], duration * 1000)
+            spent.refined[UNSENT] += job.submitted_at - job.due_at
+            if job.waits:
+                spent.tell_waits_apart(job, found)
+            if saturated:
+                spent.note_saturation(job, found, until, saturated)
+            self._note_hold(job, until)
 
 
 def mean_split(steps: list[TimeSpent], completed: int) -> TimeSplit | None:
     if not completed:
         return None
     totals: Counter[str] = Counter()
-    for spent in steps:
-        totals.update(spent.by_completed)
+    for step in steps:
+        for spent in step.classes.values():
+            totals.update(spent.by_completed)
     unknown = (ON_NODE, *_OF_CONTAINERS) if ON_NODE in totals else ()
     means = {name: to_ms(total / completed) for name, total in totals.items() if name not in unknown}
     return TimeSplit(**{f"{name}_milliseconds": mean for name, mean in means.items()})

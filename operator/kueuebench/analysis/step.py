@@ -14,15 +14,17 @@ from kueuebench.analysis.parts import QueueLatencies
 from kueuebench.analysis.pods import Untimed
 from kueuebench.analysis.preemptions import PreemptionTotals
 from kueuebench.analysis.quota_use import QuotaUse
-from kueuebench.analysis.reducer import Reducer
+from kueuebench.analysis.reducer import Reducer, Surroundings
 from kueuebench.analysis.split import TimeSpent
+from kueuebench.analysis.stalls import MAX_STALL, Stall
 from kueuebench.analysis.totals import Counts, Totals
 from kueuebench.analysis.victims import VictimWait
 from kueuebench.api import gauges
-from kueuebench.api.log import Event, Sample
+from kueuebench.api.log import REVISION, Event, Sample
 from kueuebench.api.plan import Step
 from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.record import Attempt, RunRecord
+from kueuebench.api.specs import Specs
 
 AnyReducer = TypeVar("AnyReducer", bound=Reducer)
 _FOR_RESULTS = (
@@ -67,6 +69,10 @@ class StepData:
         end = attempt.ended_at or 0
         samples = tables.samples(self.step, attempt)
         self.telemetry = telemetry.reduce(samples, attempt.started_at or 0, end, kueue_before)
+        simulated = bool(record.environment.simulated_nodes)
+        self.surroundings = Surroundings(
+            record.specs or Specs(), record.inventory, record.log_revision, simulated, self.telemetry.host.saturated
+        )
         self._folded = fold(
             self.step,
             self.queues,
@@ -74,9 +80,9 @@ class StepData:
             [*_FOR_RESULTS, *reducers],
             end=end,
             cut_short=self.cut_short,
-            simulated=bool(record.environment.simulated_nodes),
+            simulated=simulated,
             shares_quota=self.others > 0,
-            configuration=record.specs.configuration if record.specs else None,
+            surroundings=self.surroundings,
         )
         self.jobs = self._folded.jobs
         self.replay = self._folded.replay
@@ -121,6 +127,28 @@ class StepData:
         if self.doubt(Need.ORDER):
             return self.doubt(Need.ORDER)
         return "a ClusterQueue or cohort was changed during the run" if self.attempt.queues_changed else None
+
+    @property
+    def stall_excuse(self) -> str | None:
+        """Why room that the ledger shows may not have been there for Kueue."""
+        queues = self.own_queues.values()
+        if self.others:
+            return "other people's Workloads used the quota"
+        if self.surroundings.log_revision < REVISION and any(queue.topology_aware for queue in queues):
+            return "topology decides too"
+        if self.replay.obstacles:
+            return f"Kueue held Workloads back as {', '.join(sorted(self.replay.obstacles))}"
+        if self.telemetry.kueue_restarts != 0:
+            return "Kueue restarted or could not be reached"
+        return self.doubt(Need.SHORT_TIMES)
+
+    @property
+    def proven_stall(self) -> Stall | None:
+        """One that fails NoStall or NoStarvation."""
+        if self.unsound or self.stall_excuse:
+            return None
+        stalls = self.replay.stalls
+        return stalls.longest if stalls.longest and stalls.longest.length > MAX_STALL else stalls.starvation
 
     @property
     def untimed(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.histogram import Histogram
+from kueuebench.analysis.host import HostLoad
 from kueuebench.api import gauges
 from kueuebench.api.log import SECOND, Labels, Sample, Source, Window
 
@@ -98,6 +99,16 @@ class _Scrapes:
         self.peaks: dict[str, int] = {}
         self.sightings: list[_Sighting] = []
         self.last_failure: str | None = None
+        self.peak_write_rate: float = 0
+        self._writes: dict[str, tuple[int, float]] = {}
+        """Of each apiserver: a time, and its count then."""
+
+    def _note_writes(self, page: Page) -> None:
+        count = page.value(WRITES) or 0
+        since, before = self._writes.setdefault(page.instance, (page.at, count))
+        if page.at - since >= SECOND:
+            self.peak_write_rate = max(self.peak_write_rate, (count - before) * SECOND / (page.at - since))
+            self._writes[page.instance] = (page.at, count)
 
     def add(self, page: Page) -> None:
         if page.window in ("quiet", "before"):
@@ -109,6 +120,8 @@ class _Scrapes:
             value = page.value(name)
             if value is not None:
                 self.peaks[name] = max(round(value), self.peaks.get(name, 0))
+        if page.source == "apiserver":
+            self._note_writes(page)
         if page.source == "kueue":
             self.sightings.append(_Sighting(page.at, page.instance, page.value(CPU) or 0))
 
@@ -159,6 +172,9 @@ class StepMetrics:
     webhooks: Histogram | None = None
     writes: Counter[Labels] = field(default_factory=Counter)
     """Those that may be Kueue's, by API group, resource and verb."""
+    peak_write_rate: float = 0
+    """The most of those for each second between two scrapes."""
+    host: HostLoad = field(default_factory=HostLoad)
     is_sample: bool = False
     rejections: int | None = None
     peak_inflight: int | None = None
@@ -209,6 +225,7 @@ def _apiserver(result: StepMetrics, scrapes: _Scrapes) -> None:
     for first, last in found:
         result.writes.update({labels: round(value) for name, labels, value in last.series if name == WRITES})
         result.writes.subtract({labels: round(value) for name, labels, value in first.series if name == WRITES})
+    result.peak_write_rate = scrapes.peak_write_rate
     result.rejections = round(_increase(found, "apiserver_flowcontrol_rejected_requests_total"))
     result.peak_inflight = scrapes.peaks.get(INFLIGHT)
 
@@ -223,6 +240,8 @@ def _scraped(samples: Iterable[Sample], result: StepMetrics, by_source: dict[Sou
     for sample in samples:
         if sample.source == "recorder" and sample.name == gauges.REACTION:
             result.reactions.extend((round(sample.value * SECOND),))
+        elif sample.source == "recorder" and sample.name in (gauges.HOST_BUSY, gauges.HOST_FOREIGN):
+            result.host.take(sample)
         elif sample.source == "recorder":
             result.gauges.setdefault(sample.name, []).append(sample.value)
             if sample.name == gauges.WATCH_DELAY:

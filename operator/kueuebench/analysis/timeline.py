@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kueuebench.analysis.pods import PodTimes, Untimed
-from kueuebench.api.log import GATED, TEARDOWN, Event, EventKind, Usage
+from kueuebench.analysis.waits import Wait
+from kueuebench.api.log import ALTERED, GATED, TEARDOWN, Domains, Event, EventKind, Usage
 from kueuebench.api.plan import Shape
 
 ENDINGS: tuple[EventKind, ...] = ("completed", "failed", "deleted")
+_WAIT_OF_EVICTION: dict[str | None, Wait] = {"PodsReadyTimeout": Wait.TIMEOUT, "AdmissionCheck": Wait.CHECK}
 
 
 @dataclass(slots=True)
@@ -69,6 +71,19 @@ class JobTimes:
     quota_wait: int = 0
     """Time waiting while its queue had no room for it."""
     waited_for_quota: bool = False
+    waits: dict[Wait, int] | None = None
+    """Time that something else kept it from a lasting admission."""
+    checking_since: int | None = None
+    """Set from a reservation until its admission."""
+    checked: int = 0
+    """How long that took for its present, or last, reservation."""
+    backoff: tuple[Wait, int] | None = None
+    """Until it is requeued after an eviction with a backoff: why, and when the lost reservation began."""
+    is_altered: bool = False
+    domains: Domains | None = None
+    """The topology assignment of its last reservation."""
+    was_moved: bool = False
+    """Whether Kueue changed that assignment, as it does for a node that fails."""
     all_pods: list[PodTimes] | None = None
     live_pods: dict[str, PodTimes] | None = None
     first_pod_at: int | None = None
@@ -101,9 +116,38 @@ class JobTimes:
         """Every pod that it had, in the order of their creation."""
         return self.all_pods or ()
 
+    def last_pods(self) -> Sequence[PodTimes]:
+        """Those that surely belong to its last reservation, as it was in the end."""
+        if self.was_moved or self.workloads > 1:
+            return ()
+        if not self.evictions:
+            return self.pods
+        since = self.last_admitted_at or 0
+        return [pod for pod in self.pods if pod.succeeded and not pod.evicted_at and (pod.scheduled_at or 0) > since]
+
     @property
     def preemptions(self) -> int:
         return len(self.preempted)
+
+    def add_wait(self, wait: Wait, time: int) -> None:
+        if time > 0:
+            self.waits = self.waits or {}
+            self.waits[wait] = self.waits.get(wait, 0) + time
+
+    def end_backoff(self, at: int) -> None:
+        if self.backoff:
+            self.add_wait(self.backoff[0], at - self.backoff[1])
+            self.backoff = None
+
+    def stop_waiting(self, step_end: int) -> None:
+        """Books the waits that no event has ended."""
+        until = self.finished_at or step_end
+        self.end_backoff(until)
+        if self.checking_since:
+            self.checked = until - self.checking_since
+        self.add_wait(Wait.CHECK, self.checked)
+        self.checking_since = None
+        self.checked = 0
 
     def since_submit(self, at: int | None) -> int | None:
         return None if at is None else at - self.submitted_at
@@ -144,6 +188,7 @@ def _workload_created(job: JobTimes, event: Event) -> None:
     job.workloads += 1
     job.workload_created_at = job.workload_created_at or event.observed_at
     job.priority = event.priority
+    job.is_altered = event.reason == ALTERED
     job.created_stamp = event.reported_at or 0
     job.last_eviction = None
 
@@ -155,15 +200,24 @@ def _reprioritized(job: JobTimes, event: Event) -> None:
 def _quota_reserved(job: JobTimes, event: Event) -> None:
     job.last_eviction = None
     job.reserved_at = job.reserved_at or event.observed_at
-    job.holding_since = event.observed_at
+    job.holding_since = job.checking_since = event.observed_at
+    job.end_backoff(event.observed_at)
+    job.domains = None
     job.cluster_queue = event.cluster_queue
     job.flavor = _flavor(event.usage or ())
+
+
+def _placed(job: JobTimes, event: Event) -> None:
+    job.was_moved |= job.domains is not None
+    job.domains = event.domains
 
 
 def _admitted(job: JobTimes, event: Event) -> None:
     job.admitted_at = job.admitted_at or event.observed_at
     job.last_admitted_at = event.observed_at
     job.admissions += 1
+    job.checked = event.observed_at - (job.checking_since or event.observed_at)
+    job.checking_since = None
     for preemption in reversed(job.preempted):
         if preemption.freed_at:
             preemption.readmitted_at = preemption.readmitted_at or event.observed_at
@@ -193,9 +247,18 @@ def _quota_released(job: JobTimes, event: Event) -> None:
     job.released_at = event.observed_at
     if event.reason == "Evicted" and job.holding_since:
         job.lost_hold += event.observed_at - job.holding_since
+        job.checking_since = None
+        job.checked = 0
+        wait = _WAIT_OF_EVICTION.get(job.last_eviction[0] if job.last_eviction else None)
+        if wait:
+            job.backoff = (wait, job.holding_since)
     job.holding_since = None
     if job.preempted and job.preempted[-1].freed_at is None:
         job.preempted[-1].freed_at = event.observed_at
+
+
+def _requeued(job: JobTimes, event: Event) -> None:
+    job.end_backoff(event.observed_at)
 
 
 def _ended(job: JobTimes, event: Event) -> None:
@@ -240,11 +303,13 @@ WRITERS: dict[EventKind, Callable[[JobTimes, Event], None]] = {
     "workload_created": _workload_created,
     "reprioritized": _reprioritized,
     "quota_reserved": _quota_reserved,
+    "placed": _placed,
     "admitted": _admitted,
     "job_resumed": _resumed,
     "preempted": _preempted,
     "evicted": _evicted,
     "quota_released": _quota_released,
+    "requeued": _requeued,
     "pod_created": _pod_changed,
     "pod_ungated": _pod_changed,
     "pod_blocked": _pod_changed,

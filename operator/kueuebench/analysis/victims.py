@@ -1,11 +1,13 @@
 """How long preemptors waited for their victims to give up quota. More quota is not the cure for that."""
 
 from bisect import bisect_right
+from collections import Counter
 
 from kueuebench.analysis.reducer import Reducer, StepContext
-from kueuebench.analysis.replay import REQUEUE_BATCH
 from kueuebench.analysis.spans import covered, merged
+from kueuebench.analysis.streams import REQUEUE_BATCH
 from kueuebench.analysis.timeline import JobTimes
+from kueuebench.analysis.waits import Wait
 from kueuebench.api.log import Event
 
 Spans = list[tuple[int, int]]
@@ -21,8 +23,8 @@ class VictimWait(Reducer):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self.total = 0
-        """Microseconds, which are a part of the Jobs' waits for quota."""
+        self.by_class: Counter[str] = Counter()
+        """Microseconds, which are a part of the Jobs' waits for quota or for topology."""
         self._preemptors: set[str] = set()
         self._leaving: dict[str | None, tuple[str, int]] = {}
         """For each victim that still holds quota: its preemptor's class, and since when."""
@@ -57,4 +59,7 @@ class VictimWait(Reducer):
         return 0
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
-        self.total += sum(min(job.quota_wait, self._wait_of(job)) for job in jobs if job.job_class in self._stops)
+        for job in jobs:
+            if job.job_class in self._stops:
+                waited = job.quota_wait + (job.waits or {}).get(Wait.TOPOLOGY, 0)
+                self.by_class[job.job_class] += min(waited, self._wait_of(job))

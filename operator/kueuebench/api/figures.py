@@ -33,6 +33,11 @@ class Figure:
         """Whether a plain number would be ambiguous: is 2 seconds or milliseconds, is 1 all or one percent?"""
         return self.unit in (*TIMES, "BasisPoints") and not self.name.endswith(self.unit)
 
+    @property
+    def is_of_speed(self) -> bool:
+        """Whether a slower machine makes it worse."""
+        return self.unit in TIMES or any(word in self.name for word in ("PerHour", "PerMinute", "Utilisation"))
+
     def bound(self, spelled: str | int) -> Fraction:
         """A threshold's `min` or `max` in the figure's own unit."""
         text = str(spelled)

@@ -13,7 +13,11 @@ EventKind = Literal[
     "pending",
     "reprioritized",
     "quota_reserved",
+    "placed",
+    "check_changed",
     "admitted",
+    "pods_ready",
+    "pods_unready",
     "job_resumed",
     "job_suspended",
     "pod_created",
@@ -28,6 +32,7 @@ EventKind = Literal[
     "evicted",
     "quota_reclaimed",
     "quota_released",
+    "backoff",
     "requeued",
     "workload_deleted",
     "completed",
@@ -37,6 +42,8 @@ EventKind = Literal[
 ]
 Usage = tuple[tuple[str, str, int], ...]
 """Flavor, resource and amount."""
+Domains = tuple[tuple[str, int], ...]
+"""A hostname, or else the values of all topology levels with commas between; and how many pods go there."""
 Labels = tuple[tuple[str, str], ...]
 Source = Literal["kueue", "apiserver", "scheduler", "recorder"]
 Window = Literal["quiet", "before", "during", "after"]
@@ -45,6 +52,10 @@ TEARDOWN = "Teardown"
 """The reason of a `deleted` event that the run itself caused."""
 GATED = "Gated"
 """The reason of a `pod_created` event of a pod that waits for Kueue to admit it."""
+ALTERED = "Altered"
+"""The reason of a `workload_created` event if a webhook has added tolerations, or changed the node selector."""
+REVISION = 2
+"""Revision 1 has no placed, check_changed, pods_ready, pods_unready or backoff, and one pending for each reason."""
 
 
 class PodSet(NamedTuple):
@@ -80,6 +91,7 @@ class Event(NamedTuple):
     local_queue: str | None = None
     pod_sets: tuple[PodSet, ...] | None = None
     duration_milliseconds: int | None = None
+    domains: Domains | None = None
 
     def cite(self) -> str:
         """Enough to find this row in events.parquet."""

@@ -49,6 +49,7 @@ SCRAPER = "kueuebench-scraper"
 LOAD_CONTAINER = "load"
 
 KUEUE_GROUP = "kueue.x-k8s.io"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 QUEUE_LABEL = f"{KUEUE_GROUP}/queue-name"
 PRIORITY_LABEL = f"{KUEUE_GROUP}/priority-class"
 POD_GROUP_LABEL = f"{KUEUE_GROUP}/pod-group-name"

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from kueuebench.api import names, units
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
+from kueuebench.api.charging import Charging
 from kueuebench.api.job import Toleration, TopologyRequest
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
 from kueuebench.api.settings import PodSettings
@@ -72,10 +73,13 @@ class Shape(Model):
     scheduler_name: str | None = None
     unusable_flavors: list[str] = Field(default_factory=list)
     """Flavors of the namespace's queues whose node labels or taints rule the Job out."""
+    ruled_out_by_topology: list[str] | None = None
+    """Those among them that would suit it, but for their Topology or their lack of one."""
     stop_delay_milliseconds: int | None = None
     topology: TopologyRequest | None = None
     template: Template | None = None
     vary: Variation | None = None
+    charging: Charging | None = None
 
     @property
     def known_duration(self) -> int | None:
@@ -121,8 +125,20 @@ class Shape(Model):
 
     @property
     def demand(self) -> dict[str, int]:
-        """What the whole Job takes from a quota."""
+        """What the whole Job asks for."""
         return {resource: amount * self.pods for resource, amount in self.requests.items()} | {"pods": self.pods}
+
+    @property
+    def pod_charge(self) -> dict[str, int]:
+        """What Kueue takes from a quota for one pod."""
+        return self.charging.of_pod(self.requests) if self.charging else self.requests
+
+    @property
+    def charge(self) -> dict[str, int]:
+        """The same for the whole Job."""
+        if self.charging is None:
+            return self.demand
+        return {resource: amount * self.pods for resource, amount in self.pod_charge.items()} | {"pods": self.pods}
 
 
 class Batch(Model):

@@ -1,9 +1,10 @@
 """Kueue's quota arithmetic over a tree of cohorts: what fits, and what would be too much."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Literal, NamedTuple
 
 from kueuebench.api.plan import Shape
 from kueuebench.api.queues import Queues, Quota
@@ -11,11 +12,28 @@ from kueuebench.api.queues import Queues, Quota
 UNLIMITED = 2**62
 
 
-@dataclass(slots=True)
+Bound = Literal["lent", "borrowingLimit", "lendingLimit", "cohort", "own"]
+_EASIEST_FIRST: tuple[Bound, ...] = ("lent", "borrowingLimit", "lendingLimit", "cohort", "own")
+
+
+class Shortage(NamedTuple):
+    """Why a Job has no room."""
+
+    bound: Bound
+    """lent: others use the queue's own quota. cohort, own: all of the cohort's, or the lone queue's, is in use."""
+    owner: str
+    """The queue or cohort that has the limit."""
+    flavor: str
+    resource: str
+
+
+@dataclass(slots=True, eq=False)
 class _Account:
     """One flavor and resource of one queue or cohort."""
 
     owner: str
+    flavor: str
+    resource: str
     parent: "_Account | None"
     quota: int = 0
     """Its own nominal quota, plus all that its children lend."""
@@ -24,6 +42,26 @@ class _Account:
     usage: int = 0
     kept: int = 0
     """What it does not lend."""
+    keepers: list["_Account"] = field(default_factory=list)
+    """At a root: the accounts below it that have a lending limit."""
+
+    def lineage(self) -> list["_Account"]:
+        return [self, *self.parent.lineage()] if self.parent else [self]
+
+    def shortage(self, amount: int) -> Shortage:
+        """For an amount that is not available."""
+        *below, root = self.lineage()
+        bound: Bound = "cohort" if below else "own"
+        owner = root
+        idle = {each: each.kept - each.usage for each in root.keepers if each not in below and each.kept > each.usage}
+        limited = [each for each in below if each.usage + amount > each.limit]
+        if below and self.usage + amount <= self.quota:
+            bound, owner = "lent", self
+        elif limited and root.available() >= limited[0].usage + amount - limited[0].limit:
+            bound, owner = "borrowingLimit", limited[0]
+        elif idle and not limited and self.available() + sum(idle.values()) >= amount:
+            bound, owner = "lendingLimit", max(idle, key=idle.__getitem__)
+        return Shortage(bound, owner.owner, self.flavor, self.resource)
 
     def grant(self, amount: int) -> None:
         lent = self.quota - self.kept
@@ -94,6 +132,27 @@ class Room:
                 return False
         return True
 
+    def fitting_flavors(self) -> set[str]:
+        """Of the group that has the fewest."""
+        by_group = [{needs[0][0].flavor for needs in flavors if _has_room(needs)} for flavors in self.groups]
+        return min(by_group, key=len, default=set())
+
+    def shortage(self) -> Shortage | None:
+        """Of the first group with no room, in the flavor that is easiest to make room in."""
+        for flavors in self.groups:
+            if flavors and not any(map(_has_room, flavors)):
+                return min(map(_worst_shortage, flavors), key=_difficulty)
+        return None
+
+
+def _difficulty(shortage: Shortage) -> int:
+    return _EASIEST_FIRST.index(shortage.bound)
+
+
+def _worst_shortage(needs: list[tuple[_Account, int]]) -> Shortage:
+    lacking = (account.shortage(amount) for account, amount in needs if account.available() < amount)
+    return max(lacking, key=_difficulty)
+
 
 def _has_room(needs: list[tuple[_Account, int]]) -> bool:
     for account, amount in needs:  # noqa: SIM110 - it runs for each event, and all() takes twice as long
@@ -122,12 +181,14 @@ class Ledger:
             account.borrowing_limit, account.lending_limit = quota.borrowing_limit, quota.lending_limit
         for account, quota in quotas:
             account.grant(quota.nominal)
+            if quota.lending_limit is not None:
+                account.lineage()[-1].keepers.append(account)
 
     def _account(self, owner: str, flavor: str, resource: str) -> _Account:
         account = self._accounts.get((owner, flavor, resource))
         if account is None:
             parent = self._parents.get(owner)
-            account = _Account(owner, self._account(parent, flavor, resource) if parent else None)
+            account = _Account(owner, flavor, resource, self._account(parent, flavor, resource) if parent else None)
             self._accounts[owner, flavor, resource] = account
         return account
 
@@ -154,6 +215,14 @@ class Ledger:
                 if account.usage > account.quota:
                     yield account.owner, flavor, resource
                 account = account.parent
+
+    def borrowed(self, queue: str, height: int, pairs: Iterable[tuple[str, str]]) -> dict[str, int]:
+        """By resource, over these flavors and resources: of the queue, or of the cohort so many levels above it."""
+        found: dict[str, int] = {}
+        for flavor, resource in pairs:
+            account = self._of(queue, flavor, resource).lineage()[height]
+            found[resource] = found.get(resource, 0) + max(0, account.usage - account.quota)
+        return found
 
     def borrowed_shares(self, queue: str, pairs: list[tuple[str, str]]) -> list[float]:
         """Kueue's dominant resource share, before weights: of the queue, then of each cohort above it but the root.
@@ -189,11 +258,14 @@ class Ledger:
         return Excess(account.owner, flavor, resource, account.usage + more, account.limit)
 
     def room(self, queue: str, shape: Shape) -> Room:
-        demand, groups = shape.demand, []
+        return self.room_for(queue, shape.charge, shape.unusable_flavors)
+
+    def room_for(self, queue: str, charge: dict[str, int], unusable_flavors: Collection[str]) -> Room:
+        groups = []
         for group in self._queues.cluster_queues[queue].groups:
-            if wanted := [resource for resource in group.resources if demand.get(resource)]:
-                flavors = [flavor for flavor in group.flavors if flavor not in shape.unusable_flavors]
+            if wanted := [resource for resource in group.resources if charge.get(resource)]:
+                flavors = [flavor for flavor in group.flavors if flavor not in unusable_flavors]
                 groups.append(
-                    [[(self._of(queue, flavor, name), demand[name]) for name in wanted] for flavor in flavors]
+                    [[(self._of(queue, flavor, name), charge[name]) for name in wanted] for flavor in flavors]
                 )
         return Room(groups)

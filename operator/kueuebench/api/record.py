@@ -6,6 +6,7 @@ from pydantic import Field
 
 from kueuebench.api import units
 from kueuebench.api.base import Model
+from kueuebench.api.inventory import Inventory
 from kueuebench.api.plan import Step
 from kueuebench.api.policy import Policy
 from kueuebench.api.queues import Queues
@@ -88,6 +89,8 @@ class Reference(Model):
 
 class RunRecord(Conclusion):
     format_version: int = FORMAT_VERSION
+    log_revision: int = 1
+    """Which events the operator that began the run records: see `log.REVISION`."""
     name: str
     namespace: str
     uid: str
@@ -99,6 +102,7 @@ class RunRecord(Conclusion):
     queues: Queues = Field(default_factory=Queues)
     specs: Specs | None = None
     """None in a record of release 0.1.0."""
+    inventory: Inventory | None = None
     jobs_per_second: float | None = None
     """The platform's limit on sending."""
     jobs_per_second_abroad: dict[str, float] | None = None

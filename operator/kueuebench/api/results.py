@@ -356,6 +356,8 @@ class Finding(Model):
     """The kind of cause, in CamelCase."""
     scenario: str | None = None
     """The scenario that it concerns."""
+    class_name: str | None = None
+    """The class that it concerns, if something else held up the others."""
     message: str
     """What happened, and what to change."""
     evidence: list[str] = Field(default_factory=list)

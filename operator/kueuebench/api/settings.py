@@ -153,6 +153,15 @@ class SchedulerSettings(Input):
     """Its metrics address. Without it, the scheduler's own figures are absent."""
 
 
+class HostSettings(Input):
+    """The machine of a sandbox, whose CPU all its programs share."""
+
+    pids_dir: str | None = None
+    """The sandbox's folder of pid files. Without it, the host is not looked at."""
+    record_cpu: bool = True
+    """Records how busy the host is, so that its slowness is not taken for Kueue's."""
+
+
 class Settings(Input):
     """The operator's configuration. Changes apply without a restart, but for artifactsDir, listen and the Lease."""
 
@@ -186,6 +195,8 @@ class Settings(Input):
     """Kueue."""
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
     """kube-scheduler."""
+    host: HostSettings = Field(default_factory=HostSettings)
+    """A sandbox's machine."""
     limits: Limits = Field(default_factory=Limits)
     """The limits of every namespace."""
     namespaces: dict[str, Limits] = Field(default_factory=dict)

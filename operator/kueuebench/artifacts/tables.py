@@ -25,6 +25,8 @@ Row = TypeVar("Row", Event, Sample)
 _TIME = pa.timestamp("us", tz="UTC")
 _USAGE = pa.list_(pa.struct([("flavor", pa.string()), ("resource", pa.string()), ("amount", pa.int64())]))
 
+_DOMAINS = pa.list_(pa.struct([("domain", pa.string()), ("pods", pa.int32())]))
+
 
 class StepKey(NamedTuple):
     """The first columns of every table."""
@@ -75,6 +77,7 @@ SCHEMAS = {
         local_queue=pa.string(),
         pod_sets=columns.POD_SETS,
         duration_milliseconds=pa.int64(),
+        domains=_DOMAINS,
     ),
     METRICS: _schema(
         observed_at=_TIME,
@@ -106,6 +109,7 @@ SCHEMAS = {
         namespace=pa.string(),
         flavor=pa.string(),
         requests=pa.map_(pa.string(), pa.int64()),
+        waits=pa.map_(pa.string(), pa.int64()),
     ),
 }
 KEY_COLUMNS = SCHEMAS[EVENTS].names[: len(StepKey._fields)]
@@ -151,7 +155,13 @@ def job_row(job: JobTimes, namespace: str | None = None) -> tuple[Any, ...]:
         job.namespace or namespace,
         job.flavor,
         tuple((resource, amount) for resource, amount in job.shape.demand.items() if resource != "pods"),
+        _waits(job),
     )
+
+
+def _waits(job: JobTimes) -> tuple[tuple[str, int], ...]:
+    times = [("quota", job.quota_wait), *(job.waits or {}).items()]
+    return tuple((str(wait), time // 1000) for wait, time in times if time >= 1000)
 
 
 def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:

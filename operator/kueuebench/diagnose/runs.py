@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from kueuebench.analysis.bottleneck import STALLED
 from kueuebench.api.errors import UserError
 from kueuebench.api.evidence import EVIDENCE, Evidence, Observation
 from kueuebench.api.record import RunRecord
@@ -19,6 +20,7 @@ from kueuebench.diagnose.run_case import Fact, RunCase
 IN_STATUS = 3
 _KIND = re.compile(r'"kind"\s*:')
 _NOT_A_FAILURE = ("Completed", "Cancelled")
+_OF_STALLS = ("NoStall", "NoStarvation")
 
 
 def _facts(data: bytes) -> list[Fact]:
@@ -51,7 +53,7 @@ def _explanations(case: RunCase) -> list[Explanation]:
 
 
 def findings(record: RunRecord, evidence: bytes | None) -> list[Finding]:
-    """For status: the diagnosed causes, then how the run ended, then those bottlenecks that still hold."""
+    """For status: a proven stall, the diagnosed causes, how the run ended, then those bottlenecks that still hold."""
     diagnosed: dict[tuple[str, str], Finding] = {}
     for case in _cases(record, _facts(evidence)) if evidence else []:
         for each in _explanations(case):
@@ -64,14 +66,17 @@ def findings(record: RunRecord, evidence: bytes | None) -> list[Finding]:
             diagnosed.setdefault((each.cause, case.step.scenario), finding)
     ending = record.ending
     ended = [Finding(cause=ending.reason, message=ending.message)] if ending and ending.phase == "Failed" else []
+    stalled = {check.scenario for check in record.checks if check.outcome == "Failed" and check.name in _OF_STALLS}
+    stalls = [finding for finding in record.findings if finding.cause == STALLED and finding.scenario in stalled]
     bottlenecks = [
         finding
         for finding in record.findings
-        if all(
+        if finding not in stalls
+        and all(
             finding.cause in rules.CAUSES[cause].agrees_with for cause, where in diagnosed if where == finding.scenario
         )
     ]
-    return [*list(diagnosed.values())[:IN_STATUS], *ended, *bottlenecks]
+    return [*stalls, *list(diagnosed.values())[:IN_STATUS], *ended, *bottlenecks]
 
 
 def _describe(seen: Observation) -> str:

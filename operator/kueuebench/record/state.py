@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kueuebench.api.log import Event, EventKind, Usage
+from kueuebench.api.log import Domains, Event, EventKind, Usage
 from kueuebench.api.names import Json
+from kueuebench.api.refusals import Refusal
 from kueuebench.api.request import JobRequest
 from kueuebench.record.objects import ABSENT, conditions, reported
 
@@ -21,8 +22,13 @@ class WorkloadState:
     """What it holds now."""
     admitted: bool = False
     evicted: bool = False
-    waiting: str | None = None
+    waiting: tuple[str | None, Refusal] | None = None
     """Kueue's reason for not admitting it, once recorded."""
+    domains: Domains = ()
+    checks: dict[str, str] | None = None
+    """The state of each admission check."""
+    pods_ready: bool = False
+    requeue_at: str | None = None
     is_turned_away: bool = False
     """Whether Kueue has looked at it, and found neither room nor anybody to preempt."""
     awaits_requeue: bool = False

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from kueuebench.api import units
-from kueuebench.api.log import Usage
+from kueuebench.api.log import ALTERED, Usage
 from kueuebench.api.names import Json
+from kueuebench.api.plan import Shape
+from kueuebench.api.refusals import Refusal
+from kueuebench.record import assignments
 from kueuebench.record.objects import ABSENT
 from kueuebench.record.state import Change, WorkloadState
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")
 # Kueue's words for a Workload that it has yet to look at, is making room for, or will try again at once.
 _NOT_FINAL = re.compile(r"PendingEvaluation|[Pp]reempt|PodsReady|no longer fits")
+_TOLERATED_BY_EVERY_POD = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
 _amount = lru_cache(maxsize=1024)(units.amount)
 
 
@@ -38,18 +42,43 @@ def usage(workload: Json) -> Usage:
     return tuple(held)
 
 
+def _note_placement(change: Change, state: WorkloadState, admission: Json) -> None:
+    """It can come after the reservation, if an admission check adds the nodes, and change if a node fails."""
+    domains = assignments.domains(admission)
+    if domains and domains != state.domains:
+        change.emit("placed", domains=domains)
+    state.domains = domains
+
+
+def _note_checks(change: Change, state: WorkloadState, checks: list[Json]) -> None:
+    before = state.checks or {}
+    state.checks = {check["name"]: check["state"] for check in checks}
+    for check in checks:
+        if before.get(check["name"]) != check["state"]:
+            change.emit("check_changed", check, reason=check["state"], message=check["name"])
+
+
 def _admission(change: Change, state: WorkloadState, found: dict[str, Json]) -> None:
+    status = change.obj.get("status", ABSENT)
+    admission = status.get("admission") or ABSENT
     reserved = "QuotaReserved" in change.true
     admitted = "Admitted" in change.true
     if reserved and not state.reserved:
         state.usage = usage(change.obj)
         state.waiting = None
+        state.domains = ()
         state.awaits_requeue = False
-        admission = change.obj["status"].get("admission") or ABSENT
         change.job.cluster_queue = admission.get("clusterQueue", change.job.cluster_queue)
         change.emit("quota_reserved", found["QuotaReserved"], usage=state.usage)
+    if reserved and "Finished" not in change.true:
+        _note_placement(change, state, admission)
+    if status.get("admissionChecks"):
+        _note_checks(change, state, status["admissionChecks"])
     if admitted and not state.admitted:
         change.emit("admitted", found["Admitted"], usage=state.usage)
+    if ("PodsReady" in change.true) != state.pods_ready:
+        state.pods_ready = not state.pods_ready
+        change.emit("pods_ready" if state.pods_ready else "pods_unready", found.get("PodsReady", ABSENT))
     state.reserved = reserved
     state.admitted = admitted
 
@@ -65,6 +94,10 @@ def _eviction(change: Change, state: WorkloadState, found: dict[str, Json], name
         else:
             change.emit("evicted", found["Evicted"], explain=True)
     state.evicted = evicted
+    requeue_at = (change.obj.get("status", ABSENT).get("requeueState") or ABSENT).get("requeueAt")
+    if requeue_at and requeue_at != state.requeue_at:
+        change.emit("backoff", when=requeue_at)
+    state.requeue_at = requeue_at
 
 
 def _release(change: Change, state: WorkloadState, found: dict[str, Json], active: bool) -> None:
@@ -93,13 +126,21 @@ def _waiting(change: Change, state: WorkloadState, found: dict[str, Json]) -> No
         change.emit("requeued", reason=found.get("Requeued", ABSENT).get("reason"))
         return
     condition = found.get("QuotaReserved", ABSENT)
-    if (
-        condition
-        and condition.get("reason") != state.waiting
-        and not condition.get("message", "").startswith("Preempted")
-    ):
-        state.waiting = condition.get("reason")
+    message = condition.get("message", "")
+    if not condition or message.startswith("Preempted"):
+        return
+    said = (condition.get("reason"), Refusal.of(condition.get("reason"), message))
+    if said != state.waiting:
+        state.waiting = said
         change.emit("pending", condition, explain=True)
+
+
+def _is_altered(workload: Json, shape: Shape) -> bool:
+    """Whether a webhook has made it suit flavors that it did not suit as it was sent."""
+    pod = workload["spec"]["podSets"][0].get("template", ABSENT).get("spec", ABSENT)
+    added = {entry.get("key") or None for entry in pod.get("tolerations") or ()} - _TOLERATED_BY_EVERY_POD
+    added -= {toleration.key for toleration in shape.tolerations}
+    return bool(added) or not shape.node_selector.items() <= (pod.get("nodeSelector") or ABSENT).items()
 
 
 def track(change: Change, names: Mapping[str, str]) -> None:
@@ -114,7 +155,9 @@ def track(change: Change, names: Mapping[str, str]) -> None:
         if job.workload and job.workload.over:
             job.past_workloads += (job.workload.uid,)
         job.workload = WorkloadState(uid)
-        change.emit("workload_created", when=workload["metadata"].get("creationTimestamp"))
+        is_altered = job.request and job.request.shape.unusable_flavors and _is_altered(workload, job.request.shape)
+        created_at = workload["metadata"].get("creationTimestamp")
+        change.emit("workload_created", when=created_at, reason=ALTERED if is_altered else None)
     elif job.priority != priority_before:
         change.emit("reprioritized")
     state = job.workload

@@ -45,6 +45,7 @@ def point_at(folder: Folder, state: State, say: Say, own_namespaces: Sequence[st
             "logFile": str(folder.log("kueue")),
         },
         "scheduler": {"metricsUrl": f"{state.url('scheduler')}/metrics"},
+        "host": {"pidsDir": str(folder.pids)},
     }
     if own_namespaces:
         present = (_read(folder).get("namespaces") if folder.settings_file.exists() else None) or {}

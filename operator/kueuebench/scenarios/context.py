@@ -111,7 +111,7 @@ class Context(Outline):
         name = self.queues.local_queues[local_queue]
         key = (name, shape.pods, *shape.requests.items(), *shape.unusable_flavors)
         if key not in self._slots:
-            is_covered = all(map(self.cluster_queue(local_queue).covers, shape.requests))
+            is_covered = all(map(self.cluster_queue(local_queue).covers, shape.pod_charge))
             self._slots[key] = self._ledger(name).room(name, shape).slots() if is_covered else 0
         return self._slots[key]
 
@@ -119,7 +119,7 @@ class Context(Outline):
         """`room`, for a Job that must be admitted. Refuses one that never would be."""
         name = self.queues.local_queues[local_queue]
         queue = self.cluster_queue(local_queue)
-        for resource in shape.requests:
+        for resource in shape.pod_charge:
             if not queue.covers(resource):
                 raise self.refuse(
                     "JobNeverFits",
@@ -135,7 +135,7 @@ class Context(Outline):
 
     def _check_topology(self, local_queue: str, shape: Shape) -> None:
         """Once for each set of flavors, since it goes through the nodes."""
-        key = (shape.model_dump_json(), self._flavors_of(local_queue))
+        key = (shape.model_dump_json(), self.flavors_of(local_queue))
         if key not in self._placeable:
             why = topology.why_never_placed(self, local_queue, shape)
             if why:
@@ -145,7 +145,7 @@ class Context(Outline):
     def bounded_slots(self, local_queue: str, shape: Shape) -> int:
         """`slots`, for scenarios that must fill the quota."""
         slots = self.slots(local_queue, shape)
-        if slots == UNLIMITED and not shape.requests:
+        if slots == UNLIMITED and not shape.pod_charge:
             raise self.refuse("InvalidSpec", "Jobs that ask for nothing cannot fill a quota; set job.cpu above 0")
         return slots
 
@@ -157,7 +157,7 @@ class Context(Outline):
         )
 
     def _why_no_fit(self, name: str, shape: Shape) -> str:
-        for resource, amount in shape.demand.items():
+        for resource, amount in shape.charge.items():
             most = self.most(name, resource)
             if self.queues.cluster_queues[name].covers(resource) and amount > most:
                 return (
@@ -171,14 +171,14 @@ class Context(Outline):
             "check job.nodeSelector, job.tolerations and the Job's size against the flavors"
         )
 
-    def _flavors_of(self, local_queue: str | None) -> tuple[str, ...]:
+    def flavors_of(self, local_queue: str | None) -> tuple[str, ...]:
         """Direct Jobs have no queue, and so none."""
         groups = self.cluster_queue(local_queue).groups if local_queue else []
         return tuple(name for group in groups for name in group.flavors)
 
     def fitting_nodes(self, local_queue: str | None, shape: Shape) -> set[str]:
         """The nodes that hold a pod of the shape, under any flavor of the queue."""
-        flavors = map(self.flavor, self._flavors_of(local_queue))
+        flavors = map(self.flavor, self.flavors_of(local_queue))
         usable = [flavor for flavor in flavors if flavor.takes(shape)]
         return self.site.node_index.fitting(shape, usable or [Flavor()])
 
@@ -186,7 +186,7 @@ class Context(Outline):
         """One of the step's batches for each class and set of flavors. The others go to the same nodes."""
         firsts: dict[Hashable, Batch] = {}
         for batch in step.batches:
-            firsts.setdefault((batch.job_class, self._flavors_of(batch.queue)), batch)
+            firsts.setdefault((batch.job_class, self.flavors_of(batch.queue)), batch)
         return list(firsts.values())
 
     def _pod_group_api(self, shapes: dict[str, Shape]) -> str | None:

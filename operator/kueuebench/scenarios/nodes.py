@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kueuebench.api.job import Toleration
-from kueuebench.api.names import Json
+from kueuebench.api.names import HOSTNAME_LABEL, Json
 from kueuebench.api.plan import Shape
 
-HOST = "kubernetes.io/hostname"
+HOST = HOSTNAME_LABEL
 ZONE = "topology.kubernetes.io/zone"
 
 

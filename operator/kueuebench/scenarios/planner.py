@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from kueuebench.api import units
+from kueuebench.api.inventory import Inventory
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
 from kueuebench.api.policy import Policy
@@ -15,10 +16,10 @@ from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
 from kueuebench.api.settings import Limits
 from kueuebench.api.stored_steps import shortened
-from kueuebench.scenarios import limits, namespace, sharing, temporary_rules, warm_up
+from kueuebench.scenarios import inventory, limits, namespace, sharing, temporary_rules, warm_up
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.profiles import PROFILES
-from kueuebench.scenarios.site import ClusterSnapshot, Problem, RefusedError
+from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Problem, RefusedError
 
 if TYPE_CHECKING:
     from kueuebench.analysis.scenario import ScenarioData
@@ -36,6 +37,7 @@ class Plan:
     queues: Queues = field(default_factory=Queues)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    inventory: Inventory | None = None
 
     def shown_steps(self) -> list[Json]:
         """For preflight's reply. The nodes' domains are of use only to a run."""
@@ -184,6 +186,7 @@ def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
     result = Plan(spec.model_copy(update=resolved), notes=notes)
     queues = site.all_queues
     warmed: set[Hashable] = set()
+    flavors: dict[str, Flavor] = {}
     for scenario in scenarios:
         context = Context(spec, scenario, site, run_uid)
         steps, problems = _plan_scenario(context)
@@ -193,6 +196,8 @@ def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
         result.problems += problems
         result.notes += dict.fromkeys(context.notes)
         queues = queues.merged(context.temporary_queues)
+        used = {name for step in steps if step.repeat == 1 for name in step.local_queues}
+        flavors |= {name: context.flavor(name) for queue in used for name in context.flavors_of(queue)}
     for index, step in enumerate(result.steps):
         step.index = index
         if step.warm_up:
@@ -200,6 +205,7 @@ def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
     result.problems += limits.check(result.spec, result.steps, site)
     result.problems = _fewest(result.problems) or _threshold_problems(spec, result.steps)
     result.queues = queues.around({name for step in result.steps for name in step.local_queues})
+    result.inventory = inventory.of_run(result.steps, flavors, site.nodes, run_uid)
     return result
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pydantic.alias_generators import to_camel
 
 from kueuebench.api import names, units
+from kueuebench.api.charging import Charging
 from kueuebench.api.job import IN_A_TEMPLATE, JobSpec, Toleration, TopologyRequest
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Shape, Template, whole_duration
@@ -74,7 +75,14 @@ class ShapeMaker:
             shape.requests = self._requests(job, stated)
             shape.priority_class_name, shape.priority = self._priority(job.priority_class_name)
         self._check_size(shape)
-        shape.unusable_flavors = sorted({*shape.unusable_flavors, *self._ruled_out(shape)})
+        shape.charging = Charging.read(self._site.resource_rules, shape.requests)
+        anywhere = shape.model_copy(update={"topology": None})
+        unsuitable = {
+            *shape.unusable_flavors,
+            *(name for name, each in self._flavors.items() if not each.takes(anywhere)),
+        }
+        shape.ruled_out_by_topology = sorted(self._against_topology(shape) - unsuitable) or None
+        shape.unusable_flavors = sorted({*unsuitable, *(shape.ruled_out_by_topology or ())})
         return shape
 
     def _requests(self, job: JobSpec, stated: JobSpec) -> dict[str, int]:
@@ -82,7 +90,7 @@ class ShapeMaker:
         requests = {
             resource: units.amount(resource, getattr(job, attribute))
             for resource, attribute in _SIZES.items()
-            if getattr(stated, attribute) is not None or self._queue.covers(resource)
+            if getattr(stated, attribute) is not None or self._has_quota_for(resource)
         }
         for resource, text in (job.extended_resources or {}).items():
             if resource in (*_SIZES, "pods") or units.quantity(text).denominator != 1:
@@ -98,6 +106,11 @@ class ShapeMaker:
             requests |= job.vary.requests_at(1)
         return {resource: amount for resource, amount in requests.items() if amount}
 
+    def _has_quota_for(self, resource: str) -> bool:
+        charging = Charging.read(self._site.resource_rules, [resource])
+        charged = charging.of_pod({resource: 1}) if charging else {resource: 1}
+        return all(map(self._queue.covers, charged)) and (bool(charged) or self._queue.covers(resource))
+
     def _check_size(self, shape: Shape) -> None:
         for resource, amount in shape.requests.items():
             if amount * shape.pods > units.MAX_STORED:
@@ -107,13 +120,17 @@ class ShapeMaker:
             memory = shape.requests["memory"]
             raise self._refuse("InvalidSpec", f"job.memory is {memory} bytes; add a unit, as in 256Mi")
 
-    def _ruled_out(self, shape: Shape) -> list[str]:
+    def _against_topology(self, shape: Shape) -> set[str]:
         """A Job that asks for no topology gets a flavor that has one only if all of its queue's flavors do."""
-        found = [name for name, flavor in self._flavors.items() if not flavor.takes(shape)]
-        of_queue = [name for group in self._queue.groups for name in group.flavors]
-        with_topology = [name for name in of_queue if self._flavors[name].levels]
-        if shape.topology is None and len(with_topology) < len(of_queue):
-            found += with_topology
+        if shape.topology is None:
+            of_queue = {name for group in self._queue.groups for name in group.flavors}
+            with_topology = {name for name in of_queue if self._flavors[name].levels}
+            return with_topology if with_topology != of_queue else set()
+        found = {name for name, flavor in self._flavors.items() if not flavor.has_levels_for(shape)}
+        # A group that covers only the outputs of transformations is mere quota, and needs no topology.
+        for group in self._queue.groups if shape.charging else ():
+            if shape.requests.keys().isdisjoint(group.resources):
+                found.difference_update(group.flavors)
         return found
 
     def _priority(self, name: str | None) -> tuple[str | None, int]:

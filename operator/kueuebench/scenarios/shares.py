@@ -62,7 +62,7 @@ class _Filling:
         self._slots = {each.name: self._empty.room(each.cluster_queue, each.shape).slots() for each in claimants}
         owners = [queue.quotas for queue in queues.cluster_queues.values()]
         owners += [cohort.quotas for cohort in queues.cohorts.values()]
-        asked = {resource for each in claimants for resource in each.shape.demand}
+        asked = {resource for each in claimants for resource in each.shape.charge}
         self._pairs = sorted({(q.flavor, q.resource) for quotas in owners for q in quotas if q.resource in asked})
         self._most: Counter[str] = Counter()
         for quota in (quota for quotas in owners for quota in quotas):
@@ -80,7 +80,7 @@ class _Filling:
     def _portion(self, claimant: Claimant, room: Callable[[str, str, str], int]) -> list[tuple[str, str, int]] | None:
         """From the first flavor of each group that has room for it."""
         size = max(1, self._slots[claimant.name] // PORTIONS)
-        demand = {resource: amount * size for resource, amount in claimant.shape.demand.items()}
+        demand = {resource: amount * size for resource, amount in claimant.shape.charge.items()}
         portion = []
         for group in self._queues.cluster_queues[claimant.cluster_queue].groups:
             wanted = [resource for resource in group.resources if demand.get(resource)]
@@ -131,7 +131,7 @@ class _Filling:
         for claimant in self._claimants:
             name = claimant.cluster_queue
             for quota in self._queues.cluster_queues[name].quotas:
-                if quota.resource in claimant.shape.demand and quota.flavor not in claimant.shape.unusable_flavors:
+                if quota.resource in claimant.shape.charge and quota.flavor not in claimant.shape.unusable_flavors:
                     left[quota.resource] += self._ledger.available(name, quota.flavor, quota.resource)
                     offered[quota.resource] += self._empty.available(name, quota.flavor, quota.resource)
         return min(offered, key=lambda resource: left[resource] / max(1, offered[resource]))

@@ -52,7 +52,7 @@ def _demand(context: Context, step: Step, batches: list[tuple[str, Batch]]) -> C
     for name, batch in batches:
         shape = step.shapes[batch.job_class]
         if batch.job_class not in step.background or context.room(batch.queue or "", shape.smallest()):
-            for resource, amount in shape.demand.items():
+            for resource, amount in shape.charge.items():
                 demand[name, resource] += amount * _held(step, batch)
     return demand
 
@@ -66,7 +66,7 @@ def most_at_once(context: Context, step: Step) -> int | None:
         (_allowance(context, queue, resource, _share(context, batch)) - taken[queue, resource]) // amount
         for queue, batch in restricted
         if batch.job_class not in background
-        for resource, amount in step.shapes[batch.job_class].demand.items()
+        for resource, amount in step.shapes[batch.job_class].charge.items()
     ]
     return min(UNLIMITED, *fitting) if fitting else None
 
@@ -146,7 +146,7 @@ def _of_share(context: Context, step: Step) -> Iterator[Problem]:
     demand = _demand(context, step, restricted)
     for name, batch in restricted:
         share = _share(context, batch)
-        for resource in step.shapes[batch.job_class].demand:
+        for resource in step.shapes[batch.job_class].charge:
             allowed = _allowance(context, name, resource, share)
             if demand[name, resource] > allowed:
                 yield Problem(

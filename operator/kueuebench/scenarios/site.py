@@ -1,6 +1,6 @@
 """What planning knows about the cluster."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kueuebench.api.names import Json
@@ -67,12 +67,18 @@ class ClusterSnapshot:
     """Those of the namespace that the run's `job.from` names, where they exist."""
     has_fair_sharing: bool | None = None
     """None where Kueue's Configuration cannot be read."""
+    resource_rules: Json = field(default_factory=dict)
+    """The `resources` of that Configuration."""
     abroad: dict[str, "ClusterSnapshot"] = field(default_factory=dict)
     """The cluster as a run of each other namespace would find it, for those that this run may send to."""
 
     def of(self, namespace: str | None) -> "ClusterSnapshot":
         """None is the run's own namespace."""
         return self.abroad[namespace] if namespace else self
+
+    def charged_by(self, rules: Json) -> "ClusterSnapshot":
+        abroad = {name: other.charged_by(rules) for name, other in self.abroad.items()}
+        return replace(self, resource_rules=rules, abroad=abroad)
 
     @cached_property
     def all_queues(self) -> Queues:

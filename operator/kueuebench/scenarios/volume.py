@@ -18,7 +18,7 @@ BYTES_PER_CLASS_RESULT = 800
 BYTES_PER_QUOTA_RESULT = 400
 MOST_QUEUE_RESULTS = 64
 BYTES_PER_CHECK = 600
-CHECKS_PER_SCENARIO = 20
+CHECKS_PER_SCENARIO = 28
 
 
 def record_bytes(spec: RunSpec, steps: list[Step], queues: Queues) -> int:

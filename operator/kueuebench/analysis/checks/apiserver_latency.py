@@ -14,6 +14,8 @@ Z_95 = 1.96
 # Kubernetes' own objective for single-object requests, which an idle apiserver is taken to meet.
 OBJECTIVE_SECONDS = 1
 MIN_QUIET_SECONDS = 1
+OFTEN = 0.05
+"""Of a step's time, which is enough to make its p95."""
 
 
 def _p95_bound(requests: Histogram, side: int) -> float:
@@ -61,6 +63,17 @@ def _judge(group: Group, policy: Policy) -> Answer:
     return failed(f"{against}, a rise of more than {policy.max_apiserver_rise}")
 
 
+def _unless_the_host(answer: Answer, group: Group) -> Answer:
+    loads = [data.telemetry.host for data in group.steps]
+    saturated = sum(load.saturated_seconds for load in loads)
+    if answer.outcome != "Failed" or saturated <= OFTEN * sum(load.seconds for load in loads):
+        return answer
+    return not_checkable(
+        f"{answer.message}, but the sandbox's host was out of CPU for {saturated:.0f} s", required=True
+    )
+
+
 @scenario_check("ApiserverLatency", "Policy")
 def check(scenario: ScenarioData) -> Iterator[Answer | None]:
-    yield worst(_judge(group, scenario.policy) for group in reversed(scenario.groups) if not group.steps[0].step.direct)
+    groups = [group for group in reversed(scenario.groups) if not group.steps[0].step.direct]
+    yield worst(_unless_the_host(_judge(group, scenario.policy), group) for group in groups)

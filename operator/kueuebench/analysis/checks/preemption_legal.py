@@ -7,12 +7,14 @@ from typing import NamedTuple
 from kueuebench.analysis.borrowing import SLACK, Borrowing
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.delivery import Need
+from kueuebench.analysis.fair_preemption import FairPreemptions, Suspect
 from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import Event
 
-_REASONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
+_FAIR = "InCohortFairSharing"
+_REASONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", _FAIR)
 
 
 def _objection(context: StepContext, reason: str | None, victim: JobTimes, preemptor: JobTimes) -> str | None:
@@ -33,6 +35,8 @@ def _objection(context: StepContext, reason: str | None, victim: JobTimes, preem
     rule = policy.reclaim_within_cohort
     if rule == "Never" or (rule == "LowerPriority" and low >= high):
         return f"reclaimWithinCohort is {rule}, and {priorities}"
+    if reason == _FAIR and context.configuration is not None and "fairSharing" not in context.configuration:
+        return "Kueue's Configuration has no fairSharing"
     if reason == "InCohortReclaimWhileBorrowing":
         most = policy.max_priority_threshold
         if policy.borrow_within_cohort != "LowerPriority" or low >= high or (most is not None and low > most):
@@ -47,6 +51,8 @@ class _Reclaim(NamedTuple):
     preemptor_queue: str
     since: int
     """Kueue decided on it no sooner than this."""
+    suspect: Suspect | None
+    """Under fair sharing."""
 
 
 class Preemptions(Reducer):
@@ -58,10 +64,17 @@ class Preemptions(Reducer):
         super().__init__(context)
         self.legal = 0
         self.unknown = 0
+        self.shares_unjudged = 0
         self.first_illegal: tuple[Event, str] | None = None
         """The event, and what is wrong with it."""
-        self.first_within_quota: tuple[Event, str] | None = None
-        """Likewise, of a victim whose side was not borrowing. It holds only if the log has all of that side's usage."""
+        self.first_by_usage: tuple[Event, str] | None = None
+        """Likewise, of a victim whose side did not borrow enough. It holds only if the log has all the usage."""
+        self.fair: FairPreemptions | None = None
+        settings = {"fairSharing": None} if context.configuration is None else context.configuration
+        if len(context.queues.own) > 1 and "fairSharing" in settings:
+            self.fair = FairPreemptions(
+                context.queues, (settings["fairSharing"] or {}).get("preemptionStrategies") or []
+            )
         self._borrowing = Borrowing(context.queues) if len(context.queues.own) > 1 else None
         self._reclaims: deque[_Reclaim] = deque()
 
@@ -75,6 +88,8 @@ class Preemptions(Reducer):
             self._judge(event, job)
         elif self._borrowing:
             self._borrowing.take(event)
+            if self.fair:
+                self.fair.take(event)
 
     def _judge(self, event: Event, job: JobTimes | None) -> None:
         preemptor = self.context.job(event.preemptor) if event.preemptor else None
@@ -87,20 +102,25 @@ class Preemptions(Reducer):
             return
         self.legal += 1
         if event.reason != "InClusterQueue":
-            waiting_since = preemptor.released_at or preemptor.submitted_at
-            self._reclaims.append(_Reclaim(event, preemptor.cluster_queue or "", waiting_since - SLACK))
+            since = (preemptor.released_at or preemptor.submitted_at) - SLACK
+            suspect = self.fair.suspect(event, preemptor, since) if self.fair and event.reason == _FAIR else None
+            self._reclaims.append(_Reclaim(event, preemptor.cluster_queue or "", since, suspect))
 
     def _judge_reclaim(self, reclaim: _Reclaim) -> None:
-        if self.first_within_quota or not self._borrowing:
+        if self.first_by_usage or not self._borrowing:
             return
         shield = self._borrowing.within_quota(reclaim.event.cluster_queue or "", reclaim.preemptor_queue, reclaim.since)
         if shield:
-            self.first_within_quota = (reclaim.event, f"{shield} was not borrowing")
+            self.first_by_usage = (reclaim.event, f"{shield} was not borrowing")
+        elif self.fair and reclaim.suspect and (objection := self.fair.objection(reclaim.suspect)):
+            self.first_by_usage = (reclaim.event, objection)
 
     def finish(self) -> None:
         while self._reclaims:
             self._judge_reclaim(self._reclaims.popleft())
         self._borrowing = None
+        self.shares_unjudged = self.fair.unjudged if self.fair else 0
+        self.fair = None
 
 
 def _creations(data: StepData, preempted: Event) -> list[Event]:
@@ -119,7 +139,7 @@ def check(data: StepData) -> Answer | None:
         return not_checkable(data.unsound)
     found = data.reduced(Preemptions)
     doubt = "other people's Workloads used the quota" if data.others else data.doubt(Need.SHORT_TIMES)
-    illegal = found.first_illegal or (None if doubt else found.first_within_quota)
+    illegal = found.first_illegal or (None if doubt else found.first_by_usage)
     if illegal:
         event, objection = illegal
         message = f"{event.preemptor} preempted {event.job} ({event.reason}), but {objection}"
@@ -133,6 +153,7 @@ def check(data: StepData) -> Answer | None:
             f"{found.unknown} preemptions were by a Workload that is not the run's, after a change of priority, or "
             f"for an unknown reason; {found.legal} were legal"
         )
-    if found.first_within_quota:
-        return not_checkable(f"the log does not show that every victim's queue was borrowing, and {doubt}")
-    return passed(f"all {found.legal} preemptions follow the queue's policy")
+    if found.first_by_usage:
+        return not_checkable(f"the log does not show that every victim's queue borrowed enough, and {doubt}")
+    rest = f"; the shares of {found.shares_unjudged} were not compared" if found.shares_unjudged else ""
+    return passed(f"all {found.legal} preemptions follow the queue's policy{rest}")

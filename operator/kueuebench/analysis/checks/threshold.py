@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator
 
-from kueuebench.analysis.checks.registry import Answer, scenario_check, worst
-from kueuebench.analysis.scenario import ScenarioData
+from kueuebench.analysis import delays
+from kueuebench.analysis.checks.registry import Answer, not_checkable, scenario_check, worst
+from kueuebench.analysis.scenario import Group, ScenarioData
 from kueuebench.analysis.thresholds import judge
+from kueuebench.api.figures import FIGURES
+from kueuebench.api.policy import Threshold
+
+
+def _answer(scenario: ScenarioData, threshold: Threshold, group: Group) -> Answer:
+    outcome, message = judge(threshold, group.result)
+    if outcome == "Failed" and FIGURES[threshold.metric].is_of_speed and delays.is_the_hosts(scenario, group):
+        return not_checkable(f"{message}, but the sandbox's host was out of CPU", required=True)
+    return Answer(outcome, message, required=True, needs_validity=True)
 
 
 @scenario_check("Threshold", "Policy")
@@ -12,8 +22,5 @@ def check(scenario: ScenarioData) -> Iterator[Answer | None]:
     if scenario.scenario_type.judges_thresholds:
         return
     for threshold in scenario.record.spec.thresholds or []:
-        yield worst(
-            Answer(*judge(threshold, group.result), required=True, needs_validity=True)
-            for group in reversed(scenario.groups)
-            if threshold.applies_to(group.steps[0].step)
-        )
+        groups = [group for group in reversed(scenario.groups) if threshold.applies_to(group.steps[0].step)]
+        yield worst(_answer(scenario, threshold, group) for group in groups)

@@ -13,7 +13,7 @@ CAUSE = Cause(
     run_advice="Wait for the queue to empty, raise its quota, or give the run more time or fewer Jobs",
     shown_by="kueue",
     deeper=("SlowExit", "HeadOfLine"),
-    agrees_with=("Quota", "KueueThroughput"),
+    agrees_with=("Quota", "KueueThroughput", "Topology"),
 )
 FULL = signature(
     r"insufficient unused quota for|Pending the preemption of|allows to fit only|t allow to fit any"

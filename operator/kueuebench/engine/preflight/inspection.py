@@ -113,6 +113,7 @@ async def inspect(
     installed = await kueue_configuration.read(operator, settings.kueue.namespace, pods)
     configuration, _ = specs.configuration(installed, settings.limits_for(namespace).kueue_configuration)
     cluster = await read_snapshot(operator, kueue, namespace, spec, settings, configuration)
+    cluster = cluster.charged_by((installed.configuration or {}).get("resources") or {})
     plan = await workers.plan(lambda: _plan(spec, cluster, owner.uid, settings, memory, stored_bytes))
     grouped = {(step.pod_group_api, name) for step in plan.steps for name in step.namespaces(namespace)}
     for api, name in sorted((api, name) for api, name in grouped if api):

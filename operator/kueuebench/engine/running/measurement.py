@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from kueuebench.api import gauges, units
@@ -23,6 +24,7 @@ from kueuebench.engine.running.interruptions import PausedError
 from kueuebench.engine.tasks import unless
 from kueuebench.engine.telemetry import pprof
 from kueuebench.engine.telemetry.brake import RunBrake
+from kueuebench.engine.telemetry.host import HostCpu
 from kueuebench.engine.telemetry.neighbours import NeighbourView
 from kueuebench.engine.telemetry.pprof import Profiler
 from kueuebench.engine.telemetry.scraper import StepScraper
@@ -89,6 +91,7 @@ class Measurement:
         self._attempt = attempt
         self._log = log
         self._on_rows = on_rows
+        self._host: HostCpu | None = None
         self._profiling: asyncio.Task[None] | None = None
         self._cluster_queues = {name: record.queues.local_queues[name] for name in step.local_queues}
         self._scraper = StepScraper(
@@ -182,6 +185,8 @@ class Measurement:
         await self._scraper.boundary("before")
         brake.check()
         waits = _waits_for_pods_ready(self._settings, self._record.specs, self.kueue_version)
+        if self._settings.host.pids_dir and self._settings.host.record_cpu:
+            self._host = HostCpu(Path(self._settings.host.pids_dir))
         await recording.begin(waits_for_pods_ready=waits)
         if self._attempt.attempt != WARM_UP and pprof.is_wanted(self._record, self._step):
             self._profiling = asyncio.create_task(self._instruments.profiler.take(self._step.scenario))
@@ -196,9 +201,11 @@ class Measurement:
 
     def _note_surroundings(self) -> None:
         holding, waiting = self._instruments.neighbours.count()
-        values = {gauges.OTHERS_HOLDING: holding, gauges.OTHERS_WAITING: waiting}
+        values: dict[str, float] = {gauges.OTHERS_HOLDING: holding, gauges.OTHERS_WAITING: waiting}
         if self._instruments.sources.has_several_apiservers:
             values[gauges.SEVERAL_APISERVERS] = 1
+        if self._host:
+            values |= self._host.since_last()
         now = self._clock.now()
         self._log.add(samples=[Sample(now, "recorder", "recorder", name, (), value) for name, value in values.items()])
 

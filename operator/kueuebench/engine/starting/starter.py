@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
-from kueuebench.api.log import SECOND
+from kueuebench.api.log import REVISION, SECOND
 from kueuebench.api.policy import Baseline
 from kueuebench.api.record import Reference, RunRecord
 from kueuebench.api.run import RunSpec
@@ -165,6 +165,7 @@ class Starter:
     def _record(self, inspection: Inspection, reference: Reference | None) -> RunRecord:
         run = self._run
         return RunRecord(
+            log_revision=REVISION,
             name=run.name,
             namespace=run.namespace,
             uid=run.uid,
@@ -173,6 +174,7 @@ class Starter:
             environment=inspection.environment,
             queues=inspection.plan.queues,
             specs=inspection.specs,
+            inventory=inspection.plan.inventory,
             jobs_per_second=self._limits().jobs_per_second or None,
             jobs_per_second_abroad=inspection.jobs_per_second_abroad or None,
             steps=inspection.plan.steps,

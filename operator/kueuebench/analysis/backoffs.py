@@ -1,0 +1,28 @@
+"""Whether an evicted Workload stays out for as long as Kueue said that it would."""
+
+from kueuebench.api import units
+from kueuebench.api.log import SECOND, Event
+
+
+class Backoffs:
+    """Of the evictions for one reason. All times are Kueue's own, in whole seconds."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+        self._evicted: set[str | None] = set()
+        self._until: dict[str | None, int] = {}
+
+    def take(self, event: Event) -> str | None:
+        """Gives what is wrong, if this is a reservation that came too soon."""
+        if event.event == "evicted" and event.reason == self._reason:
+            self._evicted.add(event.job)
+        elif event.event == "backoff" and event.reported_at:
+            self._until[event.job] = event.reported_at
+        elif event.event == "quota_reserved":
+            until = self._until.pop(event.job, 0)
+            is_ours = event.job in self._evicted
+            self._evicted.discard(event.job)
+            if is_ours and event.reported_at and until - event.reported_at > SECOND:
+                early = units.show_ms((until - event.reported_at) / 1000)
+                return f"{event.job} reserved quota again {early} before the end of its backoff"
+        return None

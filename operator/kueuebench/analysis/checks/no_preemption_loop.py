@@ -1,0 +1,51 @@
+"""With nothing arriving and nothing finishing, preemptions come to an end."""
+
+from kueuebench.analysis.checks.registry import Answer, not_checkable, passed, step_check
+from kueuebench.analysis.faults import FaultFinder
+from kueuebench.analysis.reducer import StepContext
+from kueuebench.analysis.step import StepData
+from kueuebench.analysis.timeline import JobTimes
+from kueuebench.api.log import Event
+
+LOOP = 4
+"""Times that one Job preempts the same other. A victim can win the race for its own quota once or twice."""
+
+
+class Rounds(FaultFinder):
+    """Counts each pair of preemptor and victim since the last thing that gave Kueue cause to decide anew."""
+
+    kinds = ("preempted", "workload_created", "quota_released")
+
+    def __init__(self, context: StepContext) -> None:
+        own = (context.queues.cluster_queues[name] for name in context.queues.own)
+        preempts = any({queue.within_cluster_queue, queue.reclaim_within_cohort} != {"Never"} for queue in own)
+        super().__init__(context, applies=preempts)
+        self._pairs: dict[str, dict[tuple[str | None, str], list[Event]]] = {}
+        """By pool."""
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        if not (self._pairs or event.preemptor) or event.cluster_queue not in self.context.queues.cluster_queues:
+            return
+        pool = self.context.queues.pool(event.cluster_queue or "")
+        if event.preemptor:
+            times = self._pairs.setdefault(pool, {}).setdefault((event.job, event.preemptor), [])
+            times.append(event)
+            if len(times) == LOOP:
+                message = f"{event.preemptor} preempted {event.job} {LOOP} times, while nothing arrived or finished"
+                self.found(message, *times)
+        elif event.event != "preempted" and not (event.reason == "Evicted" and job and _was_preempted(job)):
+            self._pairs.pop(pool, None)
+
+
+def _was_preempted(job: JobTimes) -> bool:
+    return job.last_eviction is not None and job.last_eviction[0] == "Preempted"
+
+
+@step_check("NoPreemptionLoop", "Correctness", reducer=Rounds)
+def check(data: StepData) -> Answer | None:
+    if data.step.direct or not data.counts.preemptions:
+        return None
+    doubt = data.unsound or ("other people's Workloads came and went unrecorded" if data.others else None)
+    if doubt:
+        return not_checkable(doubt)
+    return data.reduced(Rounds).fault or passed("no Job preempted the same other again and again")

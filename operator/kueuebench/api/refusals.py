@@ -1,0 +1,36 @@
+"""Why Kueue says that a Workload waits. Before 0.19 nearly every reason is Pending, and only the message tells."""
+
+import re
+from enum import Enum
+
+_TOPOLOGY = re.compile(r'topology "|topology domains|requires Topology')
+_RULED_OUT = re.compile(r"flavor (\S+) doesn't match|untolerated taint .*? in flavor ([\w.-]+)")
+
+
+class Refusal(Enum):
+    """The kinds that lead to different advice."""
+
+    QUOTA = "quota"
+    TOPOLOGY = "topology"
+    PASSED_OVER = "passed over"
+    """It fitted, but another queue's head came first in the same cycle."""
+    PODS_READY = "pods ready"
+    OTHER = "other"
+
+    @classmethod
+    def of(cls, reason: str | None, message: str | None) -> "Refusal":
+        said = message or ""
+        if reason == "WaitingForPodsReady" or "to be in PodsReady condition" in said:
+            return cls.PODS_READY
+        if "no longer fits" in said or "overlapping preemption targets" in said:
+            return cls.PASSED_OVER
+        if reason == "TopologyPlacementFailed" or ("opology" in said and _TOPOLOGY.search(said)):
+            return cls.TOPOLOGY
+        if reason in ("WaitingForQuota", "WaitingForPreemptedWorkloads") or "insufficient unused quota" in said:
+            return cls.QUOTA
+        return cls.OTHER
+
+
+def flavors_ruled_out(message: str) -> set[str]:
+    """Those of which Kueue says that their labels or taints do not suit the Workload."""
+    return {by_labels or by_taints for by_labels, by_taints in _RULED_OUT.findall(message)}

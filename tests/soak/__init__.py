@@ -1,0 +1,1 @@
+"""Random set-ups under random load, on real Kueue."""
