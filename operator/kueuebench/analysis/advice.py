@@ -117,6 +117,11 @@ def stalled(scenario: ScenarioData, delay: Delay) -> Advice:
     excuse = next(filter(None, (data.stall_excuse for data in steps)), None)
     if excuse:
         return Advice(f"That need not be Kueue's fault, as {excuse}; measure again without that")
+    if any(stall.awaits_victims for data in steps if (stall := data.replay.stalls.longest)):
+        return Advice(
+            "It waited for victims that it had not evicted; upgrade, since Kueue before 0.17.4 can lose an eviction "
+            "that races with the victim's admission (its issue 11480)"
+        )
     specs = steps[0].surroundings.specs.cluster_queues
     for name in dict.fromkeys(backlog.queue for backlog in _backlogs(delay)):
         if (specs.get(name, {}).get("flavorFungibility") or {}).get("preference") == "PreemptionOverBorrowing":

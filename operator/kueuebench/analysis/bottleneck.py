@@ -5,7 +5,7 @@ from kueuebench.analysis.advice import Advice
 from kueuebench.analysis.delays import Delay
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.api import units
-from kueuebench.api.results import Finding
+from kueuebench.api.results import Check, Finding
 
 MAX_CLASS_FINDINGS = 5
 SUFFERING_MILLISECONDS = 2000
@@ -53,6 +53,18 @@ _ADVICE = {
     ),
 }
 
+_OF_STALLS = ("NoStall", "NoStarvation")
+OF_FAULTS = {
+    "NoPreemptionLoop": (
+        "Preemption",
+        "Kueue admits a victim again while its preemptor still waits for others; make the victims stop sooner, "
+        "or from 0.19.2 turn on the feature gate PrioritizePreemptorWorkloads",
+    ),
+    "AdmittedJobsStart": (STALLED, "Read Kueue's log for errors about that Job, and try a later release"),
+    "AdmissionChecksKept": ("AdmissionCheck", "The checks are not to blame; read Kueue's log, and try a later release"),
+    "TopologyKept": ("Topology", "Such pods may not start, or not where they should; try a later release of Kueue"),
+}
+
 
 def _words(scenario: ScenarioData, delay: Delay, cause: str) -> tuple[str, str, list[str]]:
     """What the Jobs were doing, what to change, and the evidence."""
@@ -78,7 +90,7 @@ def _finding(scenario: ScenarioData, delay: Delay, job_class: str | None = None)
     return Finding(cause=cause, scenario=scenario.name, class_name=job_class, message=message, evidence=evidence)
 
 
-def _of_failed_check(scenario: ScenarioData) -> Finding | None:
+def _of_stall(scenario: ScenarioData) -> Finding | None:
     """A stall is told however little of the mean it makes, and in whichever step it was."""
     found = [(stall, group) for group in scenario.groups for data in group.steps if (stall := data.proven_stall)]
     if not found:
@@ -115,7 +127,23 @@ def _of_largest_step(scenario: ScenarioData) -> list[Finding]:
     return of_classes if of_classes and overall.cause == "NoBottleneck" else [main, *of_classes]
 
 
-def findings(scenario: ScenarioData) -> list[Finding]:
-    found = _of_largest_step(scenario)
-    stall = _of_failed_check(scenario)
-    return [stall, *(finding for finding in found if finding.cause != STALLED)] if stall else found
+def _of_fault(check: Check) -> Finding:
+    cause, change = OF_FAULTS[check.name]
+    message = f"{check.name} failed: {check.message}. {change}."
+    return Finding(cause=cause, scenario=check.scenario, message=message, evidence=check.evidence or [])
+
+
+def findings(scenario: ScenarioData, checks: list[Check]) -> list[Finding]:
+    """Where a check has shown Kueue at fault, that comes first, and in the place of the usual advice for its cause."""
+    stall = _of_stall(scenario)
+    faults = [stall] if stall else []
+    faults += [_of_fault(check) for check in checks if check.outcome == "Failed" and check.name in OF_FAULTS]
+    causes = {fault.cause for fault in faults} | ({"NoBottleneck"} if faults else set())
+    return [*faults, *(finding for finding in _of_largest_step(scenario) if finding.cause not in causes)]
+
+
+def is_proven(finding: Finding, checks: list[Check]) -> bool:
+    """Whether a failed check stands behind it."""
+    failed = (check.name for check in checks if check.outcome == "Failed" and check.scenario == finding.scenario)
+    causes = {STALLED if name in _OF_STALLS else OF_FAULTS.get(name, ("",))[0] for name in failed}
+    return finding.cause in causes

@@ -43,7 +43,7 @@ def _judge(scenario: ScenarioData, of_steps: list[Asked]) -> _Judged:
     conclusion = Conclusion(
         results=[group.result for group in scenario.groups],
         repeats=scenario.repeats() if valid else [],
-        findings=bottleneck.findings(scenario),
+        findings=bottleneck.findings(scenario, [answer.check for answer in asked]),
     )
     scenario.scenario_type.add_to_conclusion(conclusion, scenario)
     return _Judged(_given(scenario.record, scenario.name), asked, conclusion)

@@ -6,7 +6,7 @@ from functools import cache
 
 from kueuebench.api.inventory import Inventory, NodeGroup
 from kueuebench.api.names import HOSTNAME_LABEL
-from kueuebench.api.plan import node_digest
+from kueuebench.api.plan import Shape, node_digest
 
 
 @dataclass(eq=False)
@@ -63,6 +63,23 @@ class Layout:
     def lacks_labels_of(self, flavor: str, node: str) -> bool:
         group = self._groups.get(self._digest(node))
         return group is not None and flavor in self._inventory.labelled and flavor not in group.flavors
+
+    def surely_holds(self, flavor: str, shape: Shape) -> bool:
+        """Whether the flavor's nodes have room for the Job while they are empty. Selectors and slices leave it open."""
+        asked = shape.topology
+        if shape.node_selector or shape.template or (asked and asked.slice_required):
+            return False
+        levels = self.levels[flavor]
+        room: Counter[object] = Counter()
+        for node, group in self._groups.items():
+            if flavor in group.flavors and not group.is_tainted and {*group.domains, HOSTNAME_LABEL} >= set(levels):
+                leaf = self._leaves[self._key(flavor, node)]
+                needs = shape.requests | {"pods": 1}
+                slots = min(group.allocatable.get(resource, 0) // amount for resource, amount in needs.items())
+                room[
+                    leaf.path(levels, asked.required) if asked and asked.required and asked.required in levels else ()
+                ] += slots
+        return any(slots >= shape.pods for domain, slots in room.items() if domain is not None)
 
     def topology_flavor(self, flavors: str | None) -> str | None:
         """Among those of a reservation, as a Job's row has them."""

@@ -1,4 +1,7 @@
-"""Whether something that Kueue still owed a Job at the step's end was forgotten, or only queued behind other work."""
+"""Whether something that Kueue owed a Job for long was forgotten, or only queued behind other work."""
+
+from collections.abc import Iterable
+from itertools import pairwise
 
 from kueuebench.analysis.stalls import MAX_STALL
 from kueuebench.analysis.step import StepData
@@ -6,23 +9,26 @@ from kueuebench.api import units
 from kueuebench.api.answers import Answer, failed, not_checkable
 from kueuebench.api.log import Event
 
-
-def _was_behind(data: StepData, since: int) -> bool:
-    """It was at work until the end, and never got to a Job that was admitted well after `since`."""
-    last_work = last_served = 0
-    for job in data.jobs.values():
-        started_at = job.ungated_at if job.domains and data.step.has_pods else job.resumed_at
-        last_work = max(last_work, job.last_admitted_at or 0, job.resumed_at or 0, job.ungated_at or 0)
-        if started_at or not data.step.has_pods:
-            last_served = max(last_served, job.last_admitted_at or 0)
-    return (data.attempt.ended_at or 0) - last_work < MAX_STALL and last_served - since < MAX_STALL
+_WORK = ("quota_reserved", "admitted", "job_resumed", "pod_ungated", "evicted")
 
 
-def judge(data: StepData, since: int, owed: str, *evidence: Event) -> Answer | None:
-    """`owed` says what Kueue had not done. None if it is too early to tell."""
-    waited = (data.attempt.ended_at or 0) - since
-    if waited <= MAX_STALL:
+def _was_behind(data: StepData, since: int, until: int) -> bool:
+    """It never rested for long, and got no Job going that was sent well after `since`."""
+    worked_at = [since]
+    for event in data.events():
+        if event.event in _WORK and since < event.observed_at < until:
+            worked_at.append(event.observed_at)
+    if any(later - earlier > MAX_STALL for earlier, later in pairwise([*worked_at, until])):
+        return False
+    later = (job for job in data.jobs.values() if job.submitted_at > since + MAX_STALL)
+    return not any((job.ungated_at or job.resumed_at or job.admitted_at or until) < until for job in later)
+
+
+def judge(data: StepData, since: int, owed: str, evidence: Iterable[Event], until: int | None = None) -> Answer | None:
+    """`owed` says what Kueue had not done, until the step's end by default. None if that was not long."""
+    until = until or data.attempt.ended_at or 0
+    if until - since <= MAX_STALL:
         return None
-    seen = f"after {units.show_ms(waited / 1000)}, Kueue had not {owed}"
-    excuse = data.stall_excuse or ("it was still busy with other Jobs" if _was_behind(data, since) else None)
+    seen = f"after {units.show_ms((until - since) / 1000)}, Kueue had not {owed}"
+    excuse = data.stall_excuse or ("it was busy with other Jobs" if _was_behind(data, since, until) else None)
     return not_checkable(f"{seen}, but {excuse}") if excuse else failed(seen, *evidence)

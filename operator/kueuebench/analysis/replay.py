@@ -34,6 +34,7 @@ class _Workload:
     """These two are its stream's clocks when it began to wait."""
     turned_away_at: int | None = None
     usage: Usage = ()
+    is_leaving: bool = False
     preempted_by: Line | None = None
 
 
@@ -150,11 +151,13 @@ class Replay(Reducer):
 
     def _hear(self, workload: _Workload, stream: Stream, refusal: Refusal | None) -> None:
         stream.hear(workload.refusal, refusal)
+        stream.line.preemptor = stream if refusal is Refusal.PREEMPTING and self.context.has_full_log else None
         self._at_gate += (refusal is Refusal.PODS_READY) - (workload.refusal is Refusal.PODS_READY)
         workload.refusal = refusal
 
     def _reserved(self, workload: _Workload, job: JobTimes, line: Line, event: Event) -> None:
         stream = workload.stream
+        line.preemptor = None
         if stream:
             self.stalls.reserved(event, stream, workload.rank)
             if not stream.is_size_known and not job.evictions:
@@ -176,7 +179,7 @@ class Replay(Reducer):
     def _refused(self, workload: _Workload, job: JobTimes, event: Event) -> None:
         refusal = Refusal.of(event.reason, event.message)
         message = event.message or ""
-        if refusal is Refusal.QUOTA:
+        if refusal in (Refusal.QUOTA, Refusal.PREEMPTING):
             job.waited_for_quota = True
             workload.turned_away_at = workload.turned_away_at or event.observed_at
         elif refusal is Refusal.OTHER and event.reason not in _ORDINARY_REASONS:
@@ -198,13 +201,26 @@ class Replay(Reducer):
         if never:
             self.obstacles.add(f'"{never[0]}"')
 
-    def _evicted(self, workload: _Workload, job: JobTimes, event: Event) -> None:
+    def _evicted(self, workload: _Workload, job: JobTimes, line: Line, event: Event) -> None:
         self._end_wait(workload, job, event.observed_at)
+        if workload.usage and not workload.is_leaving:
+            workload.is_leaving = True
+            line.pool.leaving += 1
+            for stream in line.pool.streams:
+                stream.look(event.observed_at)
         preemptor = self._workloads.get(event.preemptor or "")
         if preemptor and preemptor.stream and workload.usage and not workload.preempted_by:
             workload.preempted_by = preemptor.stream.line
             workload.preempted_by.victims += 1
             workload.preempted_by.pool.may_block = True
+
+    def _released(self, workload: _Workload, line: Line, at: int) -> None:
+        line.pool.leaving -= workload.is_leaving
+        workload.is_leaving = False
+        if workload.preempted_by:
+            workload.preempted_by.victims -= 1
+            workload.preempted_by = None
+        self._hold(workload, None, line, at)
 
     def take(self, event: Event, job: JobTimes | None) -> None:
         queue = event.cluster_queue
@@ -223,16 +239,13 @@ class Replay(Reducer):
             case "quota_reserved":
                 self._reserved(workload, job, line, event)
             case "quota_released":
-                self._hold(workload, None, line, at)
-                if workload.preempted_by:
-                    workload.preempted_by.victims -= 1
-                    workload.preempted_by = None
+                self._released(workload, line, at)
             case "quota_reclaimed":
                 self._hold(workload, event.usage, line, at)
             case "pending":
                 self._refused(workload, job, event)
             case "evicted":
-                self._evicted(workload, job, event)
+                self._evicted(workload, job, line, event)
             case "workload_deleted":
                 self._end_wait(workload, job, at)
         # The gate is one for the whole cluster.

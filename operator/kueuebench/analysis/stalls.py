@@ -22,6 +22,8 @@ class Stall(NamedTuple):
     """The last before a stall. Of a starvation, the reservation that passed the class by."""
     job_class: str
     queue: str
+    awaits_victims: bool = False
+    """Whether its room was that of victims which Kueue had chosen, and did not evict."""
 
 
 class Stalls:
@@ -49,7 +51,8 @@ class Stalls:
                 stream.call_stalled(since, at)
         if self.longest is None or at - since > self.longest.length:
             first = min(self._free_streams(), key=lambda stream: (stream.free_since, stream.line.name))
-            self.longest = Stall(at - since, self._idle_since, first.backlog.job_class, first.line.name)
+            awaits_victims = first.line.preemptor is first and not first.room.fits_one()
+            self.longest = Stall(at - since, self._idle_since, first.backlog.job_class, first.line.name, awaits_victims)
 
     def note(self, pool: Pool) -> None:
         if pool.is_ready():

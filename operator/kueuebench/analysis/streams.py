@@ -105,6 +105,9 @@ class Stream:
     def look(self, at: int) -> None:
         """After the quota in use has changed."""
         full = not self.room.fits_one() or (self.is_size_in_doubt and Refusal.QUOTA in self.refusals)
+        # Kueue has found it room among victims, and yet none is leaving. So it is for Kueue to move.
+        if full and self.line.preemptor is self and not self.line.pool.leaving:
+            full = False
         if full != self.full:
             self.clock(at)
             self.full = full
@@ -183,6 +186,8 @@ class Line:
     refusals: Counter[Refusal] = field(default_factory=Counter)
     victims: int = 0
     """Those that its Workloads preempted, and that still hold quota. Kueue keeps a preemptor at the head meanwhile."""
+    preemptor: Stream | None = None
+    """Set while Kueue's last word in this queue is that one of that stream waits for its victims."""
     decided_at: int = 0
 
     def blocked_head(self) -> Stream | None:
@@ -210,6 +215,8 @@ class Pool:
 
     lines: list[Line] = field(default_factory=list)
     streams: dict[Stream, None] = field(default_factory=dict)
+    leaving: int = 0
+    """Evicted Workloads that still hold quota."""
     may_block: bool = False
     """Set once anything but quota could hold a stream back. Most steps never need to look."""
 

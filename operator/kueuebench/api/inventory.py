@@ -14,6 +14,7 @@ class NodeGroup(Model):
     """Their value of each topology level but the hostname."""
     allocatable: dict[str, int] = Field(default_factory=dict)
     """Of the resources that the run asks for, if a flavor of theirs has a Topology."""
+    is_tainted: bool | None = None
     nodes: list[str] = Field(default_factory=list)
 
 

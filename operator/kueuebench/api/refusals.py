@@ -12,6 +12,8 @@ class Refusal(Enum):
 
     QUOTA = "quota"
     TOPOLOGY = "topology"
+    PREEMPTING = "preempting"
+    """It has victims, and waits for them to leave."""
     PASSED_OVER = "passed over"
     """It fitted, but another queue's head came first in the same cycle."""
     PODS_READY = "pods ready"
@@ -24,9 +26,11 @@ class Refusal(Enum):
             return cls.PODS_READY
         if "no longer fits" in said or "overlapping preemption targets" in said:
             return cls.PASSED_OVER
+        if reason == "WaitingForPreemptedWorkloads" or "Pending the preemption of" in said:
+            return cls.PREEMPTING
         if reason == "TopologyPlacementFailed" or ("opology" in said and _TOPOLOGY.search(said)):
             return cls.TOPOLOGY
-        if reason in ("WaitingForQuota", "WaitingForPreemptedWorkloads") or "insufficient unused quota" in said:
+        if reason == "WaitingForQuota" or "insufficient unused quota" in said:
             return cls.QUOTA
         return cls.OTHER
 

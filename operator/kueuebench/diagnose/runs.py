@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from kueuebench.analysis.bottleneck import STALLED
+from kueuebench.analysis import bottleneck
 from kueuebench.api.errors import UserError
 from kueuebench.api.evidence import EVIDENCE, Evidence, Observation
 from kueuebench.api.record import RunRecord
@@ -20,7 +20,6 @@ from kueuebench.diagnose.run_case import Fact, RunCase
 IN_STATUS = 3
 _KIND = re.compile(r'"kind"\s*:')
 _NOT_A_FAILURE = ("Completed", "Cancelled")
-_OF_STALLS = ("NoStall", "NoStarvation")
 
 
 def _facts(data: bytes) -> list[Fact]:
@@ -53,7 +52,7 @@ def _explanations(case: RunCase) -> list[Explanation]:
 
 
 def findings(record: RunRecord, evidence: bytes | None) -> list[Finding]:
-    """For status: a proven stall, the diagnosed causes, how the run ended, then those bottlenecks that still hold."""
+    """For status: Kueue's proven faults, the diagnosed causes, how the run ended, then the other bottlenecks."""
     diagnosed: dict[tuple[str, str], Finding] = {}
     for case in _cases(record, _facts(evidence)) if evidence else []:
         for each in _explanations(case):
@@ -66,17 +65,19 @@ def findings(record: RunRecord, evidence: bytes | None) -> list[Finding]:
             diagnosed.setdefault((each.cause, case.step.scenario), finding)
     ending = record.ending
     ended = [Finding(cause=ending.reason, message=ending.message)] if ending and ending.phase == "Failed" else []
-    stalled = {check.scenario for check in record.checks if check.outcome == "Failed" and check.name in _OF_STALLS}
-    stalls = [finding for finding in record.findings if finding.cause == STALLED and finding.scenario in stalled]
+    proven = [finding for finding in record.findings if bottleneck.is_proven(finding, record.checks)]
+    # Kueue's last word was then about quota, which is not what held the Workloads up.
+    for finding in proven:
+        diagnosed.pop(("WaitingForQuotaOrTopology", finding.scenario or ""), None)
     bottlenecks = [
         finding
         for finding in record.findings
-        if finding not in stalls
+        if finding not in proven
         and all(
             finding.cause in rules.CAUSES[cause].agrees_with for cause, where in diagnosed if where == finding.scenario
         )
     ]
-    return [*stalls, *list(diagnosed.values())[:IN_STATUS], *ended, *bottlenecks]
+    return [*proven, *list(diagnosed.values())[:IN_STATUS], *ended, *bottlenecks]
 
 
 def _describe(seen: Observation) -> str:

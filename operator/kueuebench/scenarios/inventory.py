@@ -28,9 +28,10 @@ def of_run(steps: list[Step], flavors: Mapping[str, Flavor], nodes: list[Node], 
         }
         # A cordoned node offers nothing now, and that says nothing of its size.
         sizes = {name: node.allocatable.get(name, 0) for name in resources} if wanted and node.allocatable else {}
-        alike = (*matched, *domains.items(), *sizes.items())
+        is_tainted = bool(wanted and node.taints) or None
+        alike = (is_tainted, *matched, *domains.items(), *sizes.items())
         if alike not in groups:
-            groups[alike] = NodeGroup(flavors=matched, domains=domains, allocatable=sizes)
+            groups[alike] = NodeGroup(flavors=matched, domains=domains, allocatable=sizes, is_tainted=is_tainted)
         name = node_digest(salt, node.name)
         groups[alike].nodes.append(name)
         hostname = node.labels.get(HOSTNAME_LABEL, node.name)

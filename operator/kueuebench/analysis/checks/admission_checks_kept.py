@@ -4,7 +4,9 @@ from kueuebench.analysis import overdue
 from kueuebench.analysis.backoffs import Backoffs
 from kueuebench.analysis.checks.registry import Answer, not_checkable, passed, step_check
 from kueuebench.analysis.faults import FaultFinder
+from kueuebench.analysis.layout import Layout
 from kueuebench.analysis.reducer import StepContext
+from kueuebench.analysis.stalls import MAX_STALL
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import TEARDOWN, Event
@@ -41,12 +43,9 @@ class AdmissionChecks(FaultFinder):
         self.owed.pop(job.name, None)
         if job.holding_since is None or job.last_eviction:
             return
-        layout = self.context.layout
-        # A check that adds nodes is followed by a second try at placing the Job, which may rightly fail.
-        awaits_nodes = layout is not None and layout.topology_flavor(job.flavor) and not job.domains
         if event.reason in ("Retry", "Rejected"):
             self.owed[job.name] = (event, f"evicted {job.name}, whose check {event.message} said {event.reason}")
-        elif job.checking_since and not self._not_ready(job) and not awaits_nodes:
+        elif job.checking_since and not self._not_ready(job):
             self.owed[job.name] = (event, f"admitted {job.name}, whose checks were all Ready")
 
     def take(self, event: Event, job: JobTimes | None) -> None:
@@ -67,6 +66,17 @@ class AdmissionChecks(FaultFinder):
             self._states.pop(job.name, None)
 
 
+def _may_lack_nodes(data: StepData, job: JobTimes, layout: Layout | None) -> bool:
+    """After a check that adds nodes, Kueue tries to place the Job. Only on idle simulated nodes must that succeed."""
+    flavor = layout.topology_flavor(job.flavor) if layout else None
+    if layout is None or flavor is None or job.domains:
+        return False
+    end = data.attempt.ended_at or 0
+    are_busy = any(other.domains and (other.released_at or end) > end - MAX_STALL for other in data.jobs.values())
+    are_known = data.surroundings.simulated_nodes and not data.attempt.overlapped
+    return are_busy or not are_known or not layout.surely_holds(flavor, job.shape)
+
+
 @step_check("AdmissionChecksKept", "Correctness", reducer=AdmissionChecks)
 def check(data: StepData) -> Answer | None:
     checks = data.reduced(AdmissionChecks)
@@ -76,8 +86,10 @@ def check(data: StepData) -> Answer | None:
         return not_checkable(data.unsound)
     if checks.fault:
         return checks.fault
-    for event, owed in list(checks.owed.values())[:1]:
-        if answer := overdue.judge(data, event.observed_at, owed, event):
+    for name, (event, owed) in checks.owed.items():
+        if answer := overdue.judge(data, event.observed_at, owed, [event]):
+            if event.reason == "Ready" and _may_lack_nodes(data, data.jobs[name], checks.context.layout):
+                return not_checkable(f"{answer.message}; it may have found no room on the nodes")
             return answer
     if not checks.admitted:
         return not_checkable("no Workload that needs a check was admitted")

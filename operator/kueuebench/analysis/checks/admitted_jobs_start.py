@@ -1,37 +1,59 @@
-"""Kueue lets go of what it has admitted. A Job that it forgets holds its quota for ever."""
+"""Kueue lets go of what it has admitted. A Job that it forgets holds its quota for nothing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from kueuebench.analysis import overdue
 from kueuebench.analysis.checks.registry import Answer, not_checkable, passed, step_check
+from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 
 
-def _owed(job: JobTimes) -> tuple[int, str] | None:
-    """Since when, and what."""
-    admitted_at = job.last_admitted_at
-    if job.finished_at or not admitted_at or job.evictions >= job.admissions:
-        return None
-    live = list((job.live_pods or {}).values()) or job.pods
-    if any(pod.scheduled_at or pod.was_unschedulable for pod in live):
-        return None
-    if job.resumed_at is None:
-        return admitted_at, f"started {job.name}, which it had admitted"
-    if job.domains and live and job.ungated_at is None:
-        return max(admitted_at, live[0].created_at), f"lifted the topology gate of any pod of {job.name}"
-    return None
+class _Hold(NamedTuple):
+    """A time in which only Kueue kept an admitted Job from going on."""
+
+    since: int
+    until: int
+    job: str
+    owed: str
 
 
-@step_check("AdmittedJobsStart", "Correctness")
+class Starts(Reducer):
+    """Leaves out a Job that was evicted, whose new pods may rightly wait for its old ones."""
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self.longest: _Hold | None = None
+
+    def _holds(self, job: JobTimes) -> Iterator[_Hold]:
+        if job.admitted_at is None or job.evictions or job.was_moved:
+            return
+        end = job.finished_at or self.context.end
+        if job.resumed_at or not job.first_pod_at:
+            yield _Hold(job.admitted_at, job.resumed_at or end, job.name, "started")
+        for pod in job.pods if job.domains else ():
+            until = pod.ungated_at or pod.scheduled_at or pod.finished_at or end
+            if pod.ungated_at or not pod.was_unschedulable:
+                yield _Hold(
+                    max(job.admitted_at, pod.created_at), until, job.name, "lifted the topology gate of a pod of"
+                )
+
+    def take_rows(self, jobs: list[JobTimes]) -> None:
+        if not self.context.step.has_pods:
+            return
+        for hold in (hold for job in jobs for hold in self._holds(job)):
+            if self.longest is None or hold.until - hold.since > self.longest.until - self.longest.since:
+                self.longest = hold
+
+
+@step_check("AdmittedJobsStart", "Correctness", reducer=Starts)
 def check(data: StepData) -> Answer | None:
-    if data.step.direct or not data.step.has_pods or not data.counts.admitted:
+    hold = data.reduced(Starts).longest
+    if data.step.direct or hold is None:
         return None
     if data.unsound:
         return not_checkable(data.unsound)
-    unfinished = data.jobs.values() if data.counts.completed < data.counts.submitted else ()
-    owed = min(((*found, job.name) for job in unfinished if (found := _owed(job))), default=None)
-    if owed:
-        since, what, name = owed
-        admissions = [event for event in data.events() if event.job == name and event.event == "admitted"]
-        if answer := overdue.judge(data, since, what, *admissions[-1:]):
-            return answer
-    return passed("Kueue left no admitted Job suspended or gated")
+    admission = (event for event in data.events() if event.job == hold.job and event.event == "admitted")
+    answer = overdue.judge(data, hold.since, f"{hold.owed} {hold.job}", admission, until=hold.until)
+    return answer or passed("Kueue left no admitted Job suspended or gated for long")

@@ -23,7 +23,12 @@ def check(data: StepData) -> Answer | None:
         return passed(f"with room in the quota, Kueue never went longer than {longest} without a decision")
     if data.stall_excuse:
         return not_checkable(f"nothing was admitted for {longest}, but {data.stall_excuse}")
-    return failed(f"nothing was admitted for {longest}, although a waiting Workload fitted the free quota", stall.event)
+    why = (
+        "Kueue had chosen victims, which it never evicted"
+        if stall.awaits_victims
+        else "a waiting Workload fitted the free quota"
+    )
+    return failed(f"nothing was admitted for {longest}, although {why}", stall.event)
 
 
 @step_check("NoStarvation", "Correctness")

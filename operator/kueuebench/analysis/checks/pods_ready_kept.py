@@ -97,7 +97,7 @@ def check(data: StepData) -> Answer | None:
         return readiness.fault
     for admission in list(readiness.starting.values())[:1] if readiness.timeout else ():
         owed = f"evicted {admission.job}, whose pods were not ready at the timeout"
-        if answer := overdue.judge(data, admission.observed_at + (readiness.timeout or 0), owed, admission):
+        if answer := overdue.judge(data, admission.observed_at + (readiness.timeout or 0), owed, [admission]):
             return answer
     if not data.counts.admitted:
         return not_checkable("no Workload was admitted")
