@@ -3333,6 +3333,9 @@ spec:
                     scenario:
                       type: string
                       description: The scenario that it concerns.
+                    className:
+                      type: string
+                      description: The class that it concerns, if something else held up the others.
                     message:
                       description: What happened, and what to change.
                       type: string

@@ -108,7 +108,8 @@ class Case:
 
     def _cohorts(self):
         names = []
-        for number in range(self.dice.choice([1, 1, 3, 4] if self.measures_shares else [0, 1, 1, 3, 4])):
+        # Under fair sharing, a queue with no cohort can crash Kueue 0.17.0, and every other case with it.
+        for number in range(self.dice.choice([1, 1, 3, 4] if self.is_fair else [0, 1, 1, 3, 4])):
             spec = self._weight()
             if names:
                 spec["parentName"] = self.dice.choice(names)

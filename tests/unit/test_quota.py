@@ -62,3 +62,22 @@ def test_stored_queues_keep_a_peers_quota_but_not_its_name():
     assert stored.around({"bench"}).has_policy_of(live.around({"bench"}))
     live.cluster_queues["secret-3"] = cluster_queue({"cpu": 30}, cohort="c")
     assert not stored.has_policy_of(live.around({"bench"}))
+
+
+def with_a_spare_cohort(nominal):
+    spare = Cohort(parent="root", quotas=[Quota(flavor="default", resource="cpu", nominal=nominal)])
+    own = cluster_queue({"cpu": 4}, cohort="root")
+    cohorts = {"spare": spare, "elsewhere": Cohort(quotas=spare.quotas)}
+    return Queues(local_queues={"bench": "own"}, cluster_queues={"own": own}, cohorts=cohorts).around({"bench"})
+
+
+def test_a_cohort_with_no_queue_below_it_lends_its_quota_unnamed():
+    queues = with_a_spare_cohort(3)
+    assert Ledger(queues).available("own", "default", "cpu") == 7 and list(queues.cohorts) == ["(cohort 1)"]
+    assert queues.has_policy_of(with_a_spare_cohort(3)) and not queues.has_policy_of(with_a_spare_cohort(2))
+
+
+def test_a_cycle_of_cohorts_is_survived():
+    cohorts = {"a": Cohort(parent="b"), "b": Cohort(parent="a"), "c": Cohort(parent="b")}
+    queues = Queues(local_queues={"bench": "own"}, cluster_queues={"own": cluster_queue(cohort="a")}, cohorts=cohorts)
+    assert Ledger(queues).available("own", "default", "cpu") == 4000 and queues.has_policy_of(queues.around({"bench"}))

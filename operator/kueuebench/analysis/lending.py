@@ -46,14 +46,16 @@ class Lending:
         def quota_in(quotas: list[Quota]) -> Quota | None:
             return next((each for each in quotas if (each.flavor, each.resource) == (flavor, resource)), None)
 
-        for name in members:
+        for line in queues.lineages(members):
             market = None
-            for cohort in reversed(queues.ancestors(name)):
+            for cohort in reversed(line):
                 if cohort not in self.markets:
                     own = quota_in(queues.cohorts[cohort].quotas) if cohort in queues.cohorts else None
                     self.markets[cohort] = Market(market, own.lending_limit if own else None)
                     self.change(self.markets[cohort], 0, own.nominal if own else 0)
                 market = self.markets[cohort]
+        for name in members:
+            market = self.markets.get(queues.cluster_queues[name].cohort or "")
             quota = quota_in(queues.cluster_queues[name].quotas)
             if market and quota:
                 self.change(market, 0, offered(quota, 0))

@@ -49,7 +49,9 @@ class Stalls:
         if at - since > LEAST_STALL:
             for stream in self._free_streams():
                 stream.call_stalled(since, at)
-        if self.longest is None or at - since > self.longest.length:
+        if self.longest and self.longest.event is self._idle_since:
+            self.longest = self.longest._replace(length=at - since)
+        elif self.longest is None or at - since > self.longest.length:
             first = min(self._free_streams(), key=lambda stream: (stream.free_since, stream.line.name))
             awaits_victims = first.line.preemptor is first and not first.room.fits_one()
             self.longest = Stall(at - since, self._idle_since, first.backlog.job_class, first.line.name, awaits_victims)

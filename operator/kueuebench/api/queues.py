@@ -1,5 +1,8 @@
 """Queue policy, in one form for every version of Kueue's API. Amounts are Kueue's integers (see `units.amount`)."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 from pydantic import Field
 
 from kueuebench.api.base import Model
@@ -68,14 +71,26 @@ class Queues(Model):
     cluster_queues: dict[str, ClusterQueue] = Field(default_factory=dict)
     cohorts: dict[str, Cohort] = Field(default_factory=dict)
 
-    def ancestors(self, cluster_queue: str) -> list[str]:
-        """Its cohorts, nearest first. A cycle, which Kueue refuses to use, ends the list."""
+    def lineage(self, cohort: str | None) -> list[str]:
+        """The cohort and those above it. A cycle, which Kueue refuses to use, ends the list."""
         found: list[str] = []
-        cohort = self.cluster_queues[cluster_queue].cohort
         while cohort and cohort not in found:
             found.append(cohort)
             cohort = self.cohorts[cohort].parent if cohort in self.cohorts else None
         return found
+
+    def ancestors(self, cluster_queue: str) -> list[str]:
+        """Its cohorts, nearest first."""
+        return self.lineage(self.cluster_queues[cluster_queue].cohort)
+
+    def lineages(self, cluster_queues: Iterable[str]) -> list[list[str]]:
+        """One for each cohort in the trees of these queues. A Cohort with no queue below it still lends its quota."""
+        found = {line[0]: line for line in map(self.ancestors, cluster_queues) if line}
+        roots = {line[-1] for line in found.values()}
+        for line in map(self.lineage, self.cohorts):
+            if line[-1] in roots:
+                found[line[0]] = line
+        return list(found.values())
 
     def pool(self, cluster_queue: str) -> str:
         """A name for all the quota that the queue could ever touch: its root cohort, or itself."""
@@ -104,23 +119,28 @@ class Queues(Model):
         named = self.own
         named_cohorts = self._own_cohorts()
         paths = {name: self.ancestors(name)[::-1] for name in self.cluster_queues}
+        children: dict[str, set[str]] = {}
+        for line in self.lineages(self.cluster_queues):
+            for child, parent in pairwise(line):
+                children.setdefault(parent, set()).add(child)
 
-        def describe(members: list[str], depth: int) -> list[str]:
+        def describe(members: list[str], cohorts: set[str], depth: int) -> list[str]:
             described = []
-            below: dict[str, list[str]] = {}
+            below: dict[str, list[str]] = {name: [] for name in cohorts}
             for name in members:
                 if len(paths[name]) > depth:
                     below.setdefault(paths[name][depth], []).append(name)
                 else:
                     rules = self.cluster_queues[name].model_dump_json(exclude={"cohort"})
                     described.append(f"{name if name in named else ''}{rules}")
-            for name, children in below.items():
+            for name, queues in below.items():
                 quotas = self.cohorts.get(name, Cohort()).model_dump_json(exclude={"parent"})
-                inner = ",".join(describe(children, depth + 1))
+                # Taking the children out ends a cycle.
+                inner = ",".join(describe(queues, children.pop(name, set()), depth + 1))
                 described.append(f"{name if name in named_cohorts else ''}{quotas}[{inner}]")
             return sorted(described)
 
-        return describe(list(paths), 0)
+        return describe(list(paths), set(), 0)
 
     def has_policy_of(self, other: "Queues") -> bool:
         """Whether the same rules apply, whatever other people's queues and cohorts are called."""
@@ -140,7 +160,7 @@ class Queues(Model):
         queues = {name: name for name in sorted(own)}
         queues |= {name: f"(peer {number})" for number, name in enumerate(peers, start=1)}
         cohorts = {cohort: cohort for name in own for cohort in self.ancestors(name)}
-        foreign = sorted({cohort for name in peers for cohort in self.ancestors(name)} - cohorts.keys())
+        foreign = sorted({cohort for line in self.lineages([*own, *peers]) for cohort in line} - cohorts.keys())
         return queues, cohorts | {name: f"(cohort {number})" for number, name in enumerate(foreign, start=1)}
 
     def around(self, local_queues: set[str]) -> "Queues":

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kueuebench.api.plan import Shape
@@ -175,6 +176,9 @@ class Ledger:
             for child, parent in zip(line, [*line[1:], None], strict=True):
                 self._parents.setdefault(child, parent)
             owners.append((line[0], queue.quotas))
+        for cohorts in queues.lineages(queues.cluster_queues):
+            for child, parent in pairwise(cohorts):
+                self._parents.setdefault(f"cohort {child}", f"cohort {parent}")
         owners += [(f"cohort {name}", cohort.quotas) for name, cohort in queues.cohorts.items()]
         quotas = [(self._account(owner, q.flavor, q.resource), q) for owner, listed in owners for q in listed]
         for account, quota in quotas:

@@ -1,0 +1,47 @@
+"""Kueue's real faults fail the right check, and random set-ups raise no false alarm."""
+
+import json
+
+import pytest
+
+from tests.e2e.harness import cli
+from tests.e2e.how_to import ROOT
+from tests.soak.cases import Case
+from tests.soak.running import run_together
+
+BUGS = ROOT / "manifests/examples/known-bugs"
+CAUGHT_BY = {
+    "counted-twice": "AdmissionChecksKept",
+    "excluded-resource": "TopologyKept",
+    "flavor-passed-by": "NoStall",
+    "lost-eviction": "NoStall",
+    "preemption-loop": "NoPreemptionLoop",
+    "shared-nodes": "TopologyKept",
+}
+SEEDS = (0, 5, 10)
+
+
+def test_a_few_seeds_of_the_soak(tmp_path):
+    passed = set()
+    for outcome in run_together([Case(seed) for seed in SEEDS], tmp_path, len(SEEDS)):
+        assert outcome.failures + outcome.doubts() == [], outcome.case.seed
+        passed |= {check["name"] for check in outcome.status["checks"] if check["outcome"] == "Passed"}
+    assert passed >= {"QuotaRespected", "NoStall", "NoStarvation", "FlavorsMatch", "TopologyKept", "PodsReadyKept"}
+
+
+def test_the_manual_lists_every_known_bug():
+    page = (ROOT / "docs/checks.md").read_text().splitlines()
+    assert {path.name for path in BUGS.iterdir()} == set(CAUGHT_BY)
+    for name, check in CAUGHT_BY.items():
+        assert any(line.startswith(f"| `{name}` |") and f"| `{check}` |" in line for line in page)
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("name", CAUGHT_BY)
+def test_a_known_bug(name, tmp_path):
+    done = cli(
+        "run", "--sandbox", "--setup", BUGS / name / "setup.yaml", "-f", BUGS / name / "run.yaml", "-o", tmp_path
+    )
+    record = json.loads((tmp_path / "run.json").read_text())
+    failed = {check["name"] for check in record["checks"] if check["outcome"] == "Failed"}
+    assert done.returncode != 0 and record["verdict"] == "Failed" and CAUGHT_BY[name] in failed, done.stdout
