@@ -133,19 +133,25 @@ def configure(cluster, **changes):
     cluster.sandbox.restart("kueue")
 
 
-def test_the_gate_and_the_rate_limit(cluster):
-    """Both are cured by the same Kueue, which saves a restart."""
-    fast = run(cluster, lab.burst(8))
+def test_the_pods_ready_gate(cluster):
+    ungated = run(cluster, lab.burst(6))
     configure(cluster, waitForPodsReady={"timeout": "1m", "blockAdmission": True})
-    gated = run(cluster, lab.burst(8))
-    assert check(gated, "PodsReadyKept")["outcome"] == "Passed" and "QPS" not in str(gated["status"]["findings"])
-    assert_helps(gated, fast, "PodsReadyGate", "set waitForPodsReady.blockAdmission to false")
-    configure(cluster, waitForPodsReady=None, clientConnection={"qps": 1000, "burst": 5})
     try:
-        cluster.sandbox.restart("kueue", kueue_qps=5)
-        assert_helps(run(cluster, lab.burst(8)), fast, "KueueThroughput", "at its limit of 5 requests a second")
+        gated = run(cluster, lab.burst(6))
+    finally:
+        configure(cluster, waitForPodsReady=None)
+    assert check(gated, "PodsReadyKept")["outcome"] == "Passed" and "QPS" not in str(gated["status"]["findings"])
+    assert_helps(gated, ungated, "PodsReadyGate", "set waitForPodsReady.blockAdmission to false")
+
+
+@pytest.mark.faults
+def test_kueues_rate_limit(cluster):
+    try:
+        cluster.sandbox.restart("kueue", kueue_qps=10)
+        before = run(cluster, lab.burst(20))
     finally:
         cluster.sandbox.restart("kueue", kueue_qps=1000)
+    assert_helps(before, run(cluster, lab.burst(20)), "KueueThroughput", "at its limit of 10 requests a second")
 
 
 @pytest.mark.faults
@@ -193,7 +199,9 @@ def test_a_slow_webhook(cluster):
 
 @pytest.mark.faults
 def test_a_busy_host(cluster):
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(6 * psutil.cpu_count())]
+    spin = [sys.executable, "-c", "while True: pass"]
+    # Linux shares the CPU out between sessions first.
+    spinners = [subprocess.Popen(spin, start_new_session=True) for _ in range(6 * psutil.cpu_count())]
     with cluster.settings(host={"recordCpu": True}):
         try:
             before = run(cluster, lab.burst(60), thresholds=[{"metric": "admissionLatency.p95", "max": "1ms"}])

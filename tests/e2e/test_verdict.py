@@ -111,3 +111,4 @@ def test_a_slow_kueue_is_told_from_a_short_quota(cluster, tenant):
         cluster.sandbox.restart("kueue", kueue_qps=1000)
     finding = slow["status"]["findings"][0]
     assert finding["cause"] == "KueueThroughput" and "Kueue's client QPS is 10" in finding["evidence"]
+    assert "raise its clientConnection.qps" in finding["message"]

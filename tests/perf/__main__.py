@@ -10,6 +10,7 @@ NAMES = [
     "clients",
     "scale",
     "million",
+    "topology",
     "tenants",
     "many_runs",
     "kueue_memory",

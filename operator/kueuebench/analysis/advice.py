@@ -13,7 +13,7 @@ from kueuebench.api import units
 from kueuebench.api.names import without_run
 from kueuebench.api.quota import Shortage
 
-MOSTLY_FOREIGN = 0.4
+MUCH_FOREIGN = 0.25
 """Of a saturated host's CPU."""
 
 
@@ -182,7 +182,7 @@ def host(scenario: ScenarioData, delay: Delay) -> Advice:
         f"and programs outside the sandbox used {foreign:.0%} of it then"
     )
     stop = "These times are the machine's, not Kueue's; stop the other programs that use it, and measure again"
-    return Advice(stop if foreign >= MOSTLY_FOREIGN else None, (seen,))
+    return Advice(stop if foreign >= MUCH_FOREIGN else None, (seen,))
 
 
 def generator(scenario: ScenarioData, delay: Delay) -> Advice:

@@ -10,7 +10,7 @@ from kueuebench.api.inventory import Inventory
 from kueuebench.api.log import REVISION, Event, EventKind
 from kueuebench.api.names import Json
 from kueuebench.api.plan import Step
-from kueuebench.api.queues import Queues
+from kueuebench.api.queues import ClusterQueue, Queues
 from kueuebench.api.specs import Specs
 
 
@@ -43,6 +43,12 @@ class StepContext:
     def configuration(self) -> Json | None:
         """Kueue's, if the record has it."""
         return self.surroundings.specs.configuration
+
+    @cached_property
+    def own_queues(self) -> list[ClusterQueue]:
+        """Those that the step sends to."""
+        names = {self.queues.local_queues[name] for name in self.step.local_queues}
+        return [self.queues.cluster_queues[name] for name in sorted(names)]
 
     @cached_property
     def layout(self) -> Layout | None:

@@ -18,7 +18,7 @@ class AdmissionChecks(FaultFinder):
     kinds = ("check_changed", "quota_reserved", "admitted", "evicted", "backoff", "quota_released", "deleted")
 
     def __init__(self, context: StepContext) -> None:
-        own = (context.queues.cluster_queues[context.queues.local_queues[name]] for name in context.step.local_queues)
+        own = context.own_queues
         super().__init__(context, applies=any(queue.admission_checks for queue in own) and context.has_full_log)
         self.admitted = 0
         self.owed: dict[str, tuple[Event, str]] = {}
@@ -60,7 +60,8 @@ class AdmissionChecks(FaultFinder):
             for name in self._not_ready(job):
                 state = self._states.get(job.name, {}).get(name, "absent")
                 self.found(f"{job.name} was admitted while its check {name} was {state}", event)
-        if event.event in ("admitted", "evicted", "quota_released", "deleted") and event.reason != TEARDOWN:
+        # Kueue 0.17 leaves a Workload its quota until the end of the backoff that the check asked for.
+        if event.event in ("admitted", "evicted", "backoff", "quota_released", "deleted") and event.reason != TEARDOWN:
             self.owed.pop(job.name, None)
         if event.event == "quota_released" and event.reason != "Evicted":
             self._states.pop(job.name, None)

@@ -27,7 +27,7 @@ class Flavors(FaultFinder):
     kinds = ("quota_reserved",)
 
     def __init__(self, context: StepContext) -> None:
-        own = (context.queues.cluster_queues[name] for name in context.queues.own)
+        own = context.own_queues
         has_choice = any(len(group.flavors) > 1 for queue in own for group in queue.groups)
         super().__init__(context, applies=has_choice and context.has_full_log)
         self.altered = 0

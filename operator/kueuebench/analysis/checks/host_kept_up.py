@@ -15,7 +15,7 @@ def check(scenario: ScenarioData) -> Iterator[Answer]:
     if not seconds:
         return
     for delay in delays.by_result(scenario):
-        if delay.cause == "HostSaturated" and advice.foreign_share(delay) >= advice.MOSTLY_FOREIGN:
+        if delay.cause == "HostSaturated" and advice.foreign_share(delay) >= advice.MUCH_FOREIGN:
             yield failed(
                 f"Jobs lost {units.show_ms(delay.by_cause[delay.cause])} each while the host was out of CPU, of which "
                 f"other programs used {advice.foreign_share(delay):.0%} ({delay.group.title}); stop those"

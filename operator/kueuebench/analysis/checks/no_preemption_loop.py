@@ -17,7 +17,7 @@ class Rounds(FaultFinder):
     kinds = ("preempted", "workload_created", "quota_released")
 
     def __init__(self, context: StepContext) -> None:
-        own = (context.queues.cluster_queues[name] for name in context.queues.own)
+        own = context.own_queues
         preempts = any({queue.within_cluster_queue, queue.reclaim_within_cohort} != {"Never"} for queue in own)
         super().__init__(context, applies=preempts)
         self._pairs: dict[str, dict[tuple[str | None, str], list[Event]]] = {}

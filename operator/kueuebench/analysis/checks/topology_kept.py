@@ -44,7 +44,7 @@ class Placements(FaultFinder):
     kinds = ("placed", "evicted", "quota_reclaimed", "quota_released")
 
     def __init__(self, context: StepContext) -> None:
-        own = (context.queues.cluster_queues[context.queues.local_queues[name]] for name in context.step.local_queues)
+        own = context.own_queues
         super().__init__(context, applies=any(queue.topology_aware for queue in own) and context.has_full_log)
         self.judged = 0
         self.on_unknown_nodes = 0
