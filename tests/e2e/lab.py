@@ -88,8 +88,9 @@ def one_rack(fixed):
 
 
 def too_few_nodes(fixed):
+    """Most wait for quota, but the node holds only one of the two that it admits."""
     selector = {"nodeSelector": {"pool": "large" if fixed else "tight"}}
-    return mix([queue("a", 4)], jobs("subject", 4, 1, "2s", job=selector), kind="Job")
+    return mix([queue("a", 5 if fixed else 2)], jobs("subject", 5, 1, "2s", job=selector), kind="Job")
 
 
 def victims_on_the_node(fixed):
@@ -109,7 +110,8 @@ def burst(count, kind="Job", **job):
 
 def finding_for(run, job_class="subject"):
     assert run["status"].get("findings"), run["status"]
-    return next(each for each in run["status"]["findings"] if each.get("className") in (None, job_class))
+    by_class = {each.get("className"): each for each in reversed(run["status"]["findings"])}
+    return by_class.get(job_class) or by_class[None]
 
 
 def delay(run, job_class="subject"):

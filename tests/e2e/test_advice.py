@@ -86,6 +86,18 @@ def test_advice_on_queues_and_nodes(cluster, provoked, cured, case):
     assert_helps(provoked[case], cluster.platform.wait(cured[case]), *ADVICE[case])
 
 
+def test_each_class_is_told_its_own_cause_and_its_own_shortage(cluster):
+    classes = [
+        lab.jobs("checked", 2, 1, "1s", "checked"),
+        lab.jobs("many", 8, 1, "1s"),
+        lab.jobs("few", 2, 1, "5s", "b"),
+    ]
+    ended = run(cluster, lab.mix([lab.queue("a", 2), lab.queue("b", 1)], *classes))
+    assert lab.finding_for(ended, "checked")["cause"] == "AdmissionCheck"
+    assert "ClusterQueue a " in lab.finding_for(ended, "many")["message"]
+    assert "ClusterQueue b " in lab.finding_for(ended, "few")["message"]
+
+
 def test_an_admission_check(cluster):
     scenario = {"type": "mix", "workloadKind": "Workload", "classes": [lab.jobs("subject", 2, 1, "1s", "checked")]}
     before = run(cluster, scenario)

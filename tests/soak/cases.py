@@ -184,7 +184,7 @@ class Case:
         classes = []
         if self.measures_shares:
             scenario |= {"type": "fairShare", "workloadKind": "Workload", "window": "15s"}
-            job = {"cpu": 1, "vary": {"duration": {"min": "4s", "max": "10s"}}}
+            job = {"cpu": 2, "vary": {"duration": {"min": "8s", "max": "15s"}}}
             classes = [{"name": f"k{number}", **queue, "job": dict(job)} for number, queue in enumerate(queues)]
         else:
             for number in range(self.dice.randint(2, 5)):

@@ -39,7 +39,11 @@ class Outcome:
         )
         for data in Analysis(run).steps(run.record):
             stall = data.replay.stalls.longest
-            if stall and stall.length > SUSPECT_STALL_SECONDS * 1e6 and not data.proven_stall:
+            if (
+                stall
+                and stall.length > SUSPECT_STALL_SECONDS * 1e6
+                and not (data.proven_stall or data.surroundings.shares_gate)
+            ):
                 found.append(f"class {stall.job_class} had room for {stall.length / 1e6:.0f} s: {stall.event.cite()}")
         return found
 

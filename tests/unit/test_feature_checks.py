@@ -182,6 +182,20 @@ def test_in_a_tree_the_cohorts_weight_decides(trace):
     assert weigh(trace, 1).outcome == "Failed"
 
 
+def test_a_queue_with_no_quota_of_its_own_has_nothing_to_reclaim(trace):
+    edit(trace.log("fair"), lambda e: e.event == "preempted", reason="InCohortReclamation")
+    assert_fails(trace, "PreemptionLegal", "fair", "it had nothing to reclaim")
+    trace.record.queues.cluster_queues["light"].quotas[0].nominal = 4000
+    assert trace.check("PreemptionLegal", "fair").outcome == "Passed"
+
+
+def test_a_plain_pod_that_is_sent_again_has_no_backoff(trace):
+    log = trace.log("unready")
+    edit(log, lambda e: e.event == "backoff", reported_at=lambda e: e.reported_at + 9 * SECOND)
+    edit(log, lambda e: e.event == "requeued", event="workload_created")
+    assert trace.check("PodsReadyKept", "unready").outcome == "Passed"
+
+
 def test_a_fair_preemption_without_fair_sharing(trace):
     del trace.record.specs.configuration["fairSharing"]
     assert_fails(trace, "PreemptionLegal", "fair", "has no fairSharing")
@@ -247,3 +261,13 @@ def test_an_older_log_is_not_held_to_events_that_it_lacks(trace):
     for scenario in ("checked", "racks", "unready"):
         drop(trace.log(scenario), lambda e: e.event in ("placed", "check_changed", "pods_ready", "backoff"))
     assert trace.conclusion().verdict == "Passed"
+
+
+@pytest.mark.parametrize(
+    ("overlapped", "outcome", "cause"), [(False, "Failed", "KueueStalled"), (True, "NotCheckable", "PodsReadyGate")]
+)
+def test_somebody_elses_pods_may_close_the_gate(trace, overlapped, outcome, cause):
+    delay_after(trace, "racks", first(trace.log("racks"), "workload_created", job_class="sliced"), 40)
+    trace.attempt("racks").overlapped = overlapped
+    assert trace.check("NoStall", "racks").outcome == outcome
+    assert next(finding for finding in trace.conclusion().findings if finding.scenario == "racks").cause == cause

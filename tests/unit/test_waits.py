@@ -24,10 +24,12 @@ RULES = {
 }
 
 
-def replayed(moves, strategy="BestEffortFIFO", end=100):
+def replayed(moves, strategy="BestEffortFIFO", end=100, **policy):
     """A move is the second, the event, a Job whose name begins with its class, and a message or the CPUs taken."""
     classes = [{"name": name, "count": 1, "job": {"cpu": cpu, "duration": "10s"}} for name, cpu in (("n", 1), ("w", 4))]
-    planned = plan({"type": "mix", "classes": classes}, at=site(cluster_queue({"cpu": 4000}, strategy=strategy)))
+    planned = plan(
+        {"type": "mix", "classes": classes}, at=site(cluster_queue({"cpu": 4000}, strategy=strategy, **policy))
+    )
     events = []
     for second, kind, job, *more in moves:
         fields = {"reported_at": second * SECOND}
@@ -79,6 +81,22 @@ def test_a_large_job_behind_the_head_excuses_no_stall():
 def test_kueues_word_stands_where_the_ledger_is_blind(message, wait):
     folded = replayed([(1, "sent", "n1"), (2, "pending", "n1", message), (3, "sent", "n2")])
     assert (waits(folded, "n1"), waits(folded, "n2"), longest_stall(folded)) == ({wait: 98}, {wait: 97}, 1)
+
+
+def test_in_an_order_by_past_usage_the_head_is_the_one_that_kueue_refuses():
+    moves = [(1, "sent", "n0"), (1, "quota_reserved", "n0", 1), (2, "sent", "n1"), (3, "sent", "w")]
+    folded = replayed([*moves, (3, "pending", "w", NO_QUOTA)], "StrictFIFO", usage_based_order=True)
+    assert waits(folded, "n1") == {"headOfLine": 97}
+
+
+def test_a_refusal_for_topology_outlasts_a_word_on_another_flavors_quota():
+    moves = [(1, "sent", "n1"), (2, "pending", "n1", NO_RACK), (2, "pending", "n1", NO_QUOTA.replace("default", "big"))]
+    assert waits(replayed(moves), "n1") == {"topology": 98}
+
+
+def test_a_refusal_for_topology_says_nothing_of_other_sizes():
+    folded = replayed([(1, "sent", "w"), (2, "pending", "w", NO_RACK), (3, "sent", "n1")])
+    assert waits(folded, "n1") == {"kueueStalled": 97}
 
 
 def test_a_size_is_what_kueue_reserved():
@@ -162,6 +180,14 @@ def test_more_qps_is_advised_only_at_the_limit(slow, qps, words):
     slow.record.environment.kueue_client_qps = qps
     slow.record.specs.configuration["clientConnection"]["burst"] = qps
     assert leading(slow).cause == "KueueThroughput" and words in leading(slow).message
+
+
+@pytest.mark.parametrize(("version", "qps"), [("v0.17.0", 20), ("v0.19.2", 300)])
+def test_an_unstated_qps_is_the_releases_default(slow, version, qps):
+    del slow.record.specs.configuration["clientConnection"]
+    slow.record.environment.kueue_client_qps = None
+    slow.record.environment.kueue_version = version
+    assert f"Kueue's client QPS is {qps}" in leading(slow).evidence
 
 
 def saturate(trace, foreign):

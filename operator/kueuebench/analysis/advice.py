@@ -8,6 +8,7 @@ from kueuebench.analysis import delays, throttling
 from kueuebench.analysis.delays import Delay
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.streams import Backlog
+from kueuebench.analysis.victims import VictimWait
 from kueuebench.analysis.waits import Wait
 from kueuebench.api import units
 from kueuebench.api.names import without_run
@@ -28,6 +29,10 @@ class Advice(NamedTuple):
 def _backlogs(delay: Delay) -> list[Backlog]:
     every = (backlog for data in delay.group.steps for backlog in data.replay.backlogs.values())
     return [backlog for backlog in every if backlog.job_class in delay.classes]
+
+
+def queues_of(delay: Delay) -> int:
+    return len({backlog.queue for backlog in _backlogs(delay)})
 
 
 def _queue(name: str) -> str:
@@ -85,6 +90,8 @@ def head_of_line(scenario: ScenarioData, delay: Delay) -> Advice:
         return Advice(
             "Set that queue's queueingStrategy to BestEffortFIFO; such heads will then wait longer", (), doing
         )
+    if scenario.record.queues.cluster_queues[name].reclaim_within_cohort == "Any":
+        return Advice("That sibling keeps the cohort's free quota for its head; make it BestEffortFIFO", (), doing)
     return Advice(
         "That sibling keeps the cohort's free quota for its head; set its queueingStrategy to BestEffortFIFO, "
         "or its preemption.reclaimWithinCohort to Any",
@@ -106,9 +113,7 @@ def throughput(scenario: ScenarioData, delay: Delay) -> Advice:
             "It stayed under its rate limit, so look at its CPU, its groupKindConcurrency and the apiserver's latency"
         )
     else:
-        change = (
-            f"It made up to {pace.peak:.0f} writes a second; the record lacks its Configuration, to say why no more"
-        )
+        change = f"It made up to {pace.peak:.0f} writes a second; the record shows no rate limit to hold that against"
     return Advice(change, tuple(evidence))
 
 
@@ -140,12 +145,25 @@ def topology(scenario: ScenarioData, delay: Delay) -> Advice:
         )
     shapes = delay.group.steps[0].step.shapes
     levels = sorted({asked.required for name in delay.classes if (asked := shapes[name].topology) and asked.required})
+    queues = scenario.record.queues.cluster_queues
+    has_choice = any(len(group.flavors) > 1 for each in _backlogs(delay) for group in queues[each.queue].groups)
+    change = (
+        "Add nodes, or raise the quota of a flavor whose nodes have room"
+        if has_choice
+        else "More quota would not help; add nodes"
+    )
     if not levels:
-        return Advice(None)
+        return Advice(change)
     return Advice(
-        f"More quota would not help; add nodes, or make {' and '.join(levels)} preferred and not required",
+        f"{change}, or make {' and '.join(levels)} preferred and not required",
         doing=f"waiting, with quota free, for one {levels[0]} to have room for all their pods",
     )
+
+
+def preemption(scenario: ScenarioData, delay: Delay) -> Advice:
+    if any(data.reduced(VictimWait).across_queues for data in delay.group.steps):
+        return Advice(None)
+    return Advice("That takes as long as the victims need to stop; shorten their grace period, or raise the quota")
 
 
 def pods_ready(scenario: ScenarioData, delay: Delay) -> Advice:
@@ -222,6 +240,7 @@ BY_CAUSE: dict[str, Callable[[ScenarioData, Delay], Advice]] = {
     "Quota": quota,
     "HeadOfLine": head_of_line,
     "Topology": topology,
+    "Preemption": preemption,
     "PodsReadyGate": pods_ready,
     "AdmissionCheck": admission_check,
     "Nodes": nodes,

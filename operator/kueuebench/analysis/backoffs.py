@@ -14,7 +14,10 @@ class Backoffs:
 
     def take(self, event: Event) -> str | None:
         """Gives what is wrong, if this is a reservation that came too soon."""
-        if event.event == "evicted" and event.reason == self._reason:
+        if event.event == "workload_created":  # a plain pod that is sent again starts anew
+            self._until.pop(event.job, None)
+            self._evicted.discard(event.job)
+        elif event.event == "evicted" and event.reason == self._reason:
             self._evicted.add(event.job)
         elif event.event == "backoff" and event.reported_at:
             self._until[event.job] = event.reported_at

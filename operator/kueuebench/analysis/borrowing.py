@@ -50,12 +50,15 @@ class Borrowing:
         loans = self._open | {loan for loan, at in self._ended_at.items() if at >= since}
         return {(flavor, resource) for owner, flavor, resource in loans if owner == borrower}
 
-    def within_quota(self, victim: str, preemptor: str, since: int) -> str | None:
+    def within_quota(self, victim: str, preemptor: str, since: int, resources: set[str] | None) -> str | None:
         """What shields the `victim` queue from the `preemptor` queue, by having borrowed nothing since then.
 
         That is the queue itself, or a cohort above it that the preemptor is not in.
         """
-        contested = {(quota.flavor, quota.resource) for quota in self._queues.cluster_queues[preemptor].quotas}
+        quotas = self._queues.cluster_queues[preemptor].quotas
+        contested = {
+            (quota.flavor, quota.resource) for quota in quotas if resources is None or quota.resource in resources
+        }
         if not self._borrowed(f"ClusterQueue {victim}", since) & contested:
             return f"ClusterQueue {victim}"
         shared = self._queues.ancestors(preemptor)

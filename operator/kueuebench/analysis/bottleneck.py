@@ -107,6 +107,16 @@ def _of_stall(scenario: ScenarioData) -> Finding | None:
     )
 
 
+def _differs(scenario: ScenarioData, of_class: Delay, overall: Delay) -> bool:
+    """Two classes can both lack quota, and need different changes. Across many queues, which is named is chance."""
+    if of_class.cause != overall.cause:
+        return True
+    if of_class.cause not in ("Quota", "HeadOfLine") or advice.queues_of(of_class) > 1:
+        return False
+    changes = (_words(scenario, delay, delay.cause)[1].partition(". ")[0] for delay in (of_class, overall))
+    return len(set(changes)) > 1
+
+
 def _of_largest_step(scenario: ScenarioData) -> list[Finding]:
     through_kueue = (delay for delay in delays.by_result(scenario) if not delay.group.steps[0].step.direct)
     overall = max(through_kueue, key=lambda delay: delay.group.result.count, default=None)
@@ -116,12 +126,12 @@ def _of_largest_step(scenario: ScenarioData) -> list[Finding]:
     apart = [
         delay
         for delay in sorted(by_class, key=lambda delay: -delay.total)
-        if delay.cause != overall.cause and delay.by_cause.get(delay.cause, 0) >= SUFFERING_MILLISECONDS
+        if _differs(scenario, delay, overall) and delay.by_cause.get(delay.cause, 0) >= SUFFERING_MILLISECONDS
     ]
     of_classes = [_finding(scenario, delay, delay.classes[0]) for delay in apart[:MAX_CLASS_FINDINGS]]
     main = _finding(scenario, overall)
     # Where one class alone has the overall cause, it is that class's finding.
-    sharing = [delay for delay in by_class if delay.cause == overall.cause]
+    sharing = [delay for delay in by_class if not _differs(scenario, delay, overall)]
     if len(by_class) > 1 and len(sharing) == 1 and overall.cause != "NoBottleneck":
         main = _finding(scenario, sharing[0], sharing[0].classes[0])
     return of_classes if of_classes and overall.cause == "NoBottleneck" else [main, *of_classes]

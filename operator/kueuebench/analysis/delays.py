@@ -105,10 +105,15 @@ def _of_class(data: StepData, job_class: str, *, is_paced: bool, is_throttled: b
     for_victims -= _move(times, for_victims, "quota_wait", _FOR_VICTIMS)
     _move(times, for_victims, Wait.TOPOLOGY, _FOR_VICTIMS)
     # Quota that stays taken while its holders do no work is the doing of whatever holds those up.
-    if step.held > 0:
-        waited = times["quota_wait"]
-        _move(times, waited * step.held_by_checks / step.held, "quota_wait", Wait.CHECK)
-        _move(times, waited * step.held_by_kueue / step.held, "quota_wait", _HELD_BY_KUEUE)
+    holds = step.holds_around(job_class)
+    waited = times["quota_wait"] / max(1, holds[split.HELD])
+    for idle, part in (
+        (split.IN_CHECKS, Wait.CHECK),
+        (split.FOR_KUEUE, _HELD_BY_KUEUE),
+        (split.BEYOND_THE_NODES, "scheduling"),
+    ):
+        _move(times, waited * holds[idle], "quota_wait", part)
+    _move(times, times[Wait.GATE] * holds[split.UNSCHEDULABLE] / max(1, holds[split.STARTING]), Wait.GATE, "scheduling")
     # A Kueue that waits for its own rate limiter would be no faster on an idle host.
     if not is_throttled and spent.saturated:
         share = sum(spent.saturated[part] for part in _OF_KUEUE) / max(1, sum(times[part] for part in _OF_KUEUE))

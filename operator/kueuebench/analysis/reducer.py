@@ -21,9 +21,17 @@ class Surroundings:
     specs: Specs = field(default_factory=Specs)
     inventory: Inventory | None = None
     log_revision: int = REVISION
+    is_alone: bool = False
+    """Whether it was a sandbox in which no other run measured."""
     simulated_nodes: bool = False
     host_saturated: list[tuple[int, int]] = field(default_factory=list)
     """When a sandbox's host had no CPU to spare."""
+
+    @property
+    def shares_gate(self) -> bool:
+        """With blockAdmission anybody's pods can hold Kueue up, and it says so only on the next Workload."""
+        settings = (self.specs.configuration or {}).get("waitForPodsReady") or {}
+        return bool(settings.get("blockAdmission")) and not self.is_alone
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from kueuebench.analysis.stalls import Stalls
 from kueuebench.analysis.streams import Backlog, Line, Pool, Rank, Stream
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.analysis.waits import Wait
-from kueuebench.api.log import Event, Usage
+from kueuebench.api.log import SECOND, Event, Usage
 from kueuebench.api.quota import Ledger
 from kueuebench.api.refusals import Refusal, flavors_ruled_out
 
@@ -18,6 +18,7 @@ _NEVER = re.compile(r"validation failed|LimitRange|namespace doesn't match")
 # These are no news where the ledger has no room for it either.
 _TOO_LARGE = re.compile(r"unavailable in ClusterQueue|maximum capacity")
 _ORDINARY_REASONS = ("Pending", "PendingEvaluation", "ExceedsMaxQuota", "NoMatchingFlavor")
+_STEADY = SECOND // 5
 _WORDS = re.compile(r"[\w.-]+")
 
 
@@ -49,7 +50,7 @@ class Replay(Reducer):
     def __init__(self, context: StepContext, *, shares_quota: bool) -> None:
         super().__init__(context)
         self.peak_pending = 0
-        self.stalls = Stalls(context.queues)
+        self.stalls = Stalls(shares_gate=context.surroundings.shares_gate)
         self.backlogs: dict[tuple[str, str], Backlog] = {}
         """By class and ClusterQueue."""
         self.obstacles: set[str] = set()
@@ -62,17 +63,17 @@ class Replay(Reducer):
         self._workloads: dict[str, _Workload] = {}
         self._ruled_out: dict[object, set[str]] = {}
         """Flavors that Kueue refuses although the plan allows them, by ClusterQueue and node selector."""
-        self._misjudges_sizes = any(shape.charging for shape in context.step.shapes.values())
+        self._misjudges_sizes = any(
+            each.charging and each.charging.transformations for each in context.step.shapes.values()
+        )
         self._pending = 0
         self._at_gate = 0
 
     def _line(self, queue: str) -> Line:
         pool = self._pools.setdefault(self.context.queues.pool(queue), Pool())
-        line = self._lines[queue] = Line(
-            queue, pool, self.context.queues.cluster_queues[queue].strategy == "StrictFIFO"
-        )
+        line = self._lines[queue] = Line(queue, pool, self.context.queues.cluster_queues[queue])
         pool.lines.append(line)
-        pool.may_block |= line.is_strict
+        pool.may_block |= line.policy.strategy == "StrictFIFO"
         return line
 
     def _stream(self, line: Line, job: JobTimes) -> Stream:
@@ -95,7 +96,7 @@ class Replay(Reducer):
         """LimitRanges, pod overhead and transformations all make Kueue take more or less than a Job asks for."""
         stream.is_size_known = True
         stream.is_size_in_doubt = False
-        covers = self.context.queues.cluster_queues[stream.line.name].covers
+        covers = stream.line.policy.covers
         reserved: Counter[str] = Counter()
         for _, resource, amount in usage:
             reserved[resource] += amount
@@ -168,6 +169,10 @@ class Replay(Reducer):
         self._hold(workload, event.usage, line, event.observed_at)
 
     def _hold(self, workload: _Workload, usage: Usage | None, line: Line, at: int) -> None:
+        if at - line.pool.changed_at >= _STEADY:
+            for stream in line.pool.streams:
+                stream.read_shortage(at)
+        line.pool.changed_at = at
         if workload.usage:
             self._ledger.add(line.name, workload.usage, -1)
         if usage:
@@ -187,12 +192,16 @@ class Replay(Reducer):
         stream = workload.stream
         if stream is None:
             return
+        # Kueue tries one flavor's nodes in a pass. Its next word is then about the quota of the other flavors.
+        if refusal is Refusal.QUOTA and workload.refusal is Refusal.TOPOLOGY and not stream.full:
+            return
         self._hear(workload, stream, refusal)
         stream.line.pool.may_block |= refusal is Refusal.TOPOLOGY
         self._learn_flavors(stream, message)
-        if refusal is Refusal.QUOTA and not (stream.is_size_known or stream.full):
-            # Kueue finds no room where the ledger has some, so it may reckon with another size.
-            stream.is_size_in_doubt |= stream.room.fitting_flavors() <= set(_WORDS.findall(message))
+        if refusal is Refusal.QUOTA and not stream.is_size_known:
+            stream.lacking = frozenset(_WORDS.findall(message))
+            # Where Kueue finds no room and the ledger has some, it may reckon with another size.
+            stream.is_size_in_doubt |= not stream.full and stream.is_refused_everywhere()
         for other in stream.line.streams:
             other.look(event.observed_at)
         never = _NEVER.search(message)

@@ -8,12 +8,21 @@ from kueuebench.analysis.spans import covered
 from kueuebench.analysis.stats import to_ms
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.analysis.waits import Wait
+from kueuebench.api.log import SECOND
 from kueuebench.api.results import TimeSplit
 
 ON_NODE = "on_node"
 """From the binding to the report of the exit. It stands for three parts where the containers' times are not known."""
 UNSENT = "unsent"
 """From being due until being sent."""
+# The time from a Job's last reservation to its release, and those parts of it in which the Job did no work.
+HELD = "held"
+IN_CHECKS = "in_checks"
+FOR_KUEUE = "for_kueue"
+STARTING = "starting"
+UNSCHEDULABLE = "unschedulable"
+BEYOND_THE_NODES = "beyond_the_nodes"
+"""The whole hold of Jobs that found no node at first. While they do, more quota would start nothing sooner."""
 _NEED_CPU = ("submit", "workload_creation", "admission", "pod_creation", "scheduling", "start")
 _OF_CONTAINERS = ("start", "run", "exit_report")
 
@@ -112,21 +121,37 @@ class TimeSpent(Reducer):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self.classes: dict[str, ClassTime] = {}
-        self.held = 0
-        """Completed Jobs holding quota, since their last reservation."""
-        self.held_by_checks = 0
-        """How much of that was before their admission."""
-        self.held_by_kueue = 0
-        """How much was before Kueue resumed them, or after they had ended."""
+        self._holds: dict[str | None, Counter[str]] = defaultdict(Counter)
+        """By ClusterQueue."""
 
-    def _note_hold(self, job: JobTimes, until: int) -> None:
+    def holds_around(self, job_class: str) -> Counter[str]:
+        """Of the completed Jobs that shared quota with the class, by the names HELD and so on."""
+        queues = self.context.queues
+        own = {
+            queues.local_queues[batch.queue]
+            for batch in self.context.step.batches
+            if batch.queue and batch.job_class == job_class
+        }
+        found: Counter[str] = Counter()
+        for name in queues.sharing_with(own):
+            found.update(self._holds.get(name, {}))
+        return found
+
+    def _note_hold(self, job: JobTimes, found: dict[str, int], until: int) -> None:
         if not (job.last_admitted_at and job.released_at and job.outcome == "completed"):
             return
+        holds = self._holds[job.cluster_queue]
         checked = job.waits.get(Wait.CHECK, 0) if job.waits else 0
-        self.held += job.released_at - job.last_admitted_at + checked
-        self.held_by_checks += checked
+        holds[HELD] += job.released_at - job.last_admitted_at + checked
+        if checked:
+            holds[IN_CHECKS] += checked
         if job.resumed_at:
-            self.held_by_kueue += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
+            holds[FOR_KUEUE] += max(0, job.resumed_at - job.last_admitted_at) + max(0, job.released_at - until)
+            holds[STARTING] += max(0, (job.pods_started_at or 0) - job.last_admitted_at)
+            if any(pod.was_unschedulable for pod in job.pods):
+                unschedulable = found.get("scheduling", 0)
+                holds[UNSCHEDULABLE] += unschedulable
+                holds[BEYOND_THE_NODES] += job.released_at - job.last_admitted_at if unschedulable >= SECOND // 2 else 0
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         has_pods = self.context.step.has_pods
@@ -148,7 +173,7 @@ class TimeSpent(Reducer):
                 spent.tell_waits_apart(job, found)
             if saturated:
                 spent.note_saturation(job, found, until, saturated)
-            self._note_hold(job, until)
+            self._note_hold(job, found, until)
 
 
 def mean_split(steps: list[TimeSpent], completed: int) -> TimeSplit | None:

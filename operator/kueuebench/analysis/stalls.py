@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from kueuebench.analysis.streams import Line, Pool, Rank, Stream
+from kueuebench.analysis.streams import REQUEUE_BATCH, Line, Pool, Rank, Stream
+from kueuebench.analysis.waits import Wait
 from kueuebench.api.log import SECOND, Event
-from kueuebench.api.queues import Queues
 
 # Both are above Kueue's requeue batch, which is 1 s, or 10 s with SchedulerLongRequeueInterval.
 MAX_STALL = 30 * SECOND
@@ -29,10 +29,10 @@ class Stall(NamedTuple):
 class Stalls:
     """The replay tells it of each event twice: before it changes the streams, and after."""
 
-    def __init__(self, queues: Queues) -> None:
+    def __init__(self, *, shares_gate: bool) -> None:
         self.longest: Stall | None = None
         self.starvation: Stall | None = None
-        self._queues = queues
+        self._least, self._wait = (2 * REQUEUE_BATCH, Wait.GATE) if shares_gate else (LEAST_STALL, Wait.STALL)
         self._ready: set[Pool] = set()
         self._idle_since: Event | None = None
         self._clock_offset: int | None = None
@@ -46,9 +46,9 @@ class Stalls:
         if self._idle_since is None:
             return
         since = self._idle_since.observed_at
-        if at - since > LEAST_STALL:
+        if at - since > self._least:
             for stream in self._free_streams():
-                stream.call_stalled(since, at)
+                stream.call_stalled(self._wait, since, at)
         if self.longest and self.longest.event is self._idle_since:
             self.longest = self.longest._replace(length=at - since)
         elif self.longest is None or at - since > self.longest.length:
@@ -81,7 +81,7 @@ class Stalls:
         at = reservation.observed_at
         decided_at = (reservation.reported_at or 0) + (self._clock_offset or 0)
         passed_by = []
-        if len(by.line.streams) > 1 and not self._queues.cluster_queues[by.line.name].usage_based_order:
+        if len(by.line.streams) > 1 and not by.line.policy.usage_based_order:
             for stream in by.line.streams:
                 if stream is not by and stream.first_rank < rank:
                     stream.backlog.overtaken += stream.full
@@ -94,6 +94,6 @@ class Stalls:
         for stream in passed_by:
             if stream.free_since is not None and decided_at - stream.free_since > MAX_STALL:
                 length = at - stream.free_since
-                stream.call_stalled(stream.free_since, at)
+                stream.call_stalled(self._wait, stream.free_since, at)
                 if self.starvation is None or length > self.starvation.length:
                     self.starvation = Stall(length, reservation, stream.backlog.job_class, stream.line.name)

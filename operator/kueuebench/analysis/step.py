@@ -71,7 +71,12 @@ class StepData:
         self.telemetry = telemetry.reduce(samples, attempt.started_at or 0, end, kueue_before)
         simulated = bool(record.environment.simulated_nodes)
         self.surroundings = Surroundings(
-            record.specs or Specs(), record.inventory, record.log_revision, simulated, self.telemetry.host.saturated
+            specs=record.specs or Specs(),
+            inventory=record.inventory,
+            log_revision=record.log_revision,
+            is_alone=simulated and not attempt.overlapped,
+            simulated_nodes=simulated,
+            host_saturated=self.telemetry.host.saturated,
         )
         self._folded = fold(
             self.step,
@@ -136,6 +141,10 @@ class StepData:
             return "other people's Workloads used the quota"
         if self.surroundings.log_revision < REVISION and any(queue.topology_aware for queue in queues):
             return "topology decides too"
+        if self.surroundings.shares_gate:
+            return "under blockAdmission, Kueue may have waited for other people's pods"
+        if self.interference.priority_change:
+            return "somebody changed a Job's priority"
         if self.replay.obstacles:
             return f"Kueue held Workloads back as {', '.join(sorted(self.replay.obstacles))}"
         if self.telemetry.kueue_restarts != 0:

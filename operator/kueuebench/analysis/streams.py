@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from kueuebench.analysis.waits import Wait
 from kueuebench.api.log import SECOND
 from kueuebench.api.plan import Shape
+from kueuebench.api.queues import ClusterQueue
 from kueuebench.api.quota import Room, Shortage
 from kueuebench.api.refusals import Refusal
 
@@ -46,6 +47,8 @@ class Stream:
     is_size_known: bool = False
     """Whether Kueue has reserved for one of them. Until then `charge` is our own reckoning."""
     is_size_in_doubt: bool = False
+    lacking: frozenset[str] = frozenset()
+    """The words of Kueue's last refusal for quota, among which are the flavors that it found no room in."""
     waiting: int = 0
     ranks: Counter[Rank] = field(default_factory=Counter)
     first_rank: Rank = (0, 0)
@@ -102,9 +105,19 @@ class Stream:
         rising = (1 - first) / (last - first)
         return rising * (first + 1) / 2 + 1 - rising
 
+    def is_refused_everywhere(self) -> bool:
+        """Whether Kueue has said that each flavor in which the ledger has room lacks quota."""
+        return Refusal.QUOTA in self.refusals and self.room.fitting_flavors() <= self.lacking
+
+    def read_shortage(self, at: int) -> None:
+        """Before the quota in use changes. What limits a stream can change while it stays full."""
+        if self.full:
+            self.shortage = self.room.shortage() or self.shortage
+            self.clock(at)
+
     def look(self, at: int) -> None:
         """After the quota in use has changed."""
-        full = not self.room.fits_one() or (self.is_size_in_doubt and Refusal.QUOTA in self.refusals)
+        full = not self.room.fits_one() or (self.is_size_in_doubt and self.is_refused_everywhere())
         # Kueue has found it room among victims, and yet none is leaving. So it is for Kueue to move.
         if full and self.line.preemptor is self and not self.line.pool.leaving:
             full = False
@@ -125,10 +138,10 @@ class Stream:
         self._slots = self.room.slots() if head else 0
         self.free_since = None if self.full or obstacle else at
 
-    def call_stalled(self, since: int, at: int) -> None:
+    def call_stalled(self, wait: Wait, since: int, at: int) -> None:
         """Only in hindsight is it known that Kueue was not merely behind."""
         if self.free_since is not None:
-            self._add(Wait.STALL, max(0, at - max(since, self.free_since, self._stalled_until)))
+            self._add(wait, max(0, at - max(since, self.free_since, self._stalled_until)))
             self._stalled_until = at
 
     def join(self, rank: Rank, at: int) -> None:
@@ -168,6 +181,14 @@ class Stream:
                 refusals[before] -= 1
                 if not refusals[before]:
                     del refusals[before]
+        if Refusal.TOPOLOGY in (before, now):
+            self.line.unplaced[self.likeness] += (now is Refusal.TOPOLOGY) - (before is Refusal.TOPOLOGY)
+
+    @property
+    def likeness(self) -> object:
+        shape = self.shape
+        levels = shape.topology.levels if shape.topology else ()
+        return (shape.priority, shape.pods, *shape.requests.items(), *shape.node_selector.items(), *levels)
 
     @property
     def is_stuck(self) -> bool:
@@ -180,10 +201,12 @@ class Line:
 
     name: str
     pool: "Pool"
-    is_strict: bool
+    policy: ClusterQueue
     streams: dict[Stream, None] = field(default_factory=dict)
     """Those in which a Workload waits."""
     refusals: Counter[Refusal] = field(default_factory=Counter)
+    unplaced: Counter[object] = field(default_factory=Counter)
+    """Those that were refused for topology, by their stream's likeness."""
     victims: int = 0
     """Those that its Workloads preempted, and that still hold quota. Kueue keeps a preemptor at the head meanwhile."""
     preemptor: Stream | None = None
@@ -191,11 +214,11 @@ class Line:
     decided_at: int = 0
 
     def blocked_head(self) -> Stream | None:
-        """Within one second the order is arbitrary, so among ties it takes Kueue's word to know the head."""
-        if not (self.is_strict and self.streams):
+        """The log shows no order within one second, nor one by past usage. There it takes Kueue's word."""
+        if self.policy.strategy != "StrictFIFO" or not self.streams:
             return None
         first = min(stream.first_rank for stream in self.streams)
-        tied = [stream for stream in self.streams if stream.first_rank == first]
+        tied = [stream for stream in self.streams if stream.first_rank == first or self.policy.usage_based_order]
         stuck = [stream for stream in tied if stream.is_stuck]
         refused = [stream for stream in stuck if stream.refusals]
         if refused:
@@ -206,7 +229,13 @@ class Line:
         """From 0.18, Kueue parks Workloads that are like a refused one without a word on each."""
         if Refusal.TOPOLOGY in stream.refusals:
             return True
-        return Refusal.TOPOLOGY in self.refusals and not stream.refusals and not self.is_strict
+        return Refusal.TOPOLOGY in self.refusals and not stream.refusals and self.unplaced[stream.likeness] > 0
+
+
+def _keeps_nothing(head: Stream) -> tuple[bool, bool]:
+    """Kueue keeps no quota for a head that can always reclaim it, and none beyond its borrowing limit."""
+    is_at_limit = head.shortage is not None and head.shortage.bound == "borrowingLimit"
+    return head.line.policy.reclaim_within_cohort == "Any", is_at_limit
 
 
 @dataclass(slots=True, eq=False)
@@ -217,6 +246,8 @@ class Pool:
     streams: dict[Stream, None] = field(default_factory=dict)
     leaving: int = 0
     """Evicted Workloads that still hold quota."""
+    changed_at: int = 0
+    """When the quota in use last did."""
     may_block: bool = False
     """Set once anything but quota could hold a stream back. Most steps never need to look."""
 
@@ -234,9 +265,10 @@ class Pool:
             elif line in heads:
                 obstacle, head = Wait.HEAD, heads[line]
             elif is_passed_over and heads:
-                obstacle, head = Wait.SIBLING_HEAD, next(iter(heads.values()))
+                obstacle, head = Wait.SIBLING_HEAD, min(heads.values(), key=_keeps_nothing)
             for stream in line.streams:
-                if line.lacks_topology(stream):
+                is_behind = obstacle is Wait.HEAD and head is not None and head.first_rank < stream.first_rank
+                if line.lacks_topology(stream) and not is_behind:
                     stream.block(Wait.TOPOLOGY, None, at)
                 else:
                     stream.block(obstacle, head, at)

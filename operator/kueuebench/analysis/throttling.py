@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 from kueuebench.analysis import control_plane
 from kueuebench.analysis.step import StepData
+from kueuebench.api import units
 from kueuebench.api.record import RunRecord
 
 NEAR_THE_LIMIT = 0.8
+_DEFAULTS = {"qps": 300, "burst": 500}
+_DEFAULTS_SINCE = (0, 19)
+_EARLIER_DEFAULTS = {"qps": 20, "burst": 30}
 # The Job controller writes an Event for each pod and for each Job's suspension, start and end; the scheduler one a pod.
 _OTHERS_EVENTS_PER_POD = 2
 _OTHERS_EVENTS_PER_JOB = 3
@@ -28,10 +32,21 @@ def _own_writes(data: StepData) -> int:
     return (control_plane.kueue_writes(data) or 0) + max(0, events)
 
 
+def _limits(record: RunRecord) -> tuple[int | None, int]:
+    """The QPS and the burst. A negative QPS turns the limiter off."""
+    stated = record.environment.kueue_client_qps
+    configuration = record.specs.configuration if record.specs else None
+    version = units.release(record.environment.kueue_version)
+    if configuration is None or not version:
+        return stated, 0
+    connection = (_DEFAULTS if version >= _DEFAULTS_SINCE else _EARLIER_DEFAULTS) | (
+        configuration.get("clientConnection") or {}
+    )
+    return stated or (round(connection["qps"]) if connection["qps"] >= 1 else None), connection["burst"]
+
+
 def pace(record: RunRecord, steps: list[StepData]) -> Pace:
-    qps = record.environment.kueue_client_qps
-    configuration = steps[0].surroundings.specs.configuration or {}
-    burst = (configuration.get("clientConnection") or {}).get("burst") or 0
+    qps, burst = _limits(record)
     peaks = []
     is_at_limit = False
     for data in steps:

@@ -25,6 +25,7 @@ class VictimWait(Reducer):
         super().__init__(context)
         self.by_class: Counter[str] = Counter()
         """Microseconds, which are a part of the Jobs' waits for quota or for topology."""
+        self.across_queues = False
         self._preemptors: set[str] = set()
         self._leaving: dict[str | None, tuple[str, int]] = {}
         """For each victim that still holds quota: its preemptor's class, and since when."""
@@ -37,6 +38,7 @@ class VictimWait(Reducer):
         preemptor = self.context.job(event.preemptor) if event.preemptor else None
         if preemptor and preemptor.job_class not in self.context.step.unmeasured:
             self._preemptors.add(preemptor.name)
+            self.across_queues |= preemptor.cluster_queue != event.cluster_queue
             self._leaving[event.job] = (preemptor.job_class, event.observed_at)
         elif event.event == "quota_released" and event.job in self._leaving:
             job_class, since = self._leaving.pop(event.job)

@@ -100,3 +100,8 @@ def show_bytes(value: float) -> str:
         if value >= _SUFFIXES[suffix]:
             return f"{value / int(_SUFFIXES[suffix]):.1f} {suffix}B"
     return f"{value:.0f} B"
+
+
+def release(version: str | None) -> tuple[int, ...]:
+    """The major and the minor number. Empty if there are none."""
+    return tuple(int(number) for number in re.findall(r"\d+", version or "")[:2])

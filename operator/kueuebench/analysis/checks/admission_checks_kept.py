@@ -15,7 +15,16 @@ from kueuebench.api.log import TEARDOWN, Event
 class AdmissionChecks(FaultFinder):
     """Which checks a Workload needs is read from its queue's spec, since Kueue might leave one off the Workload."""
 
-    kinds = ("check_changed", "quota_reserved", "admitted", "evicted", "backoff", "quota_released", "deleted")
+    kinds = (
+        "check_changed",
+        "quota_reserved",
+        "admitted",
+        "evicted",
+        "backoff",
+        "quota_released",
+        "deleted",
+        "workload_created",
+    )
 
     def __init__(self, context: StepContext) -> None:
         own = context.own_queues
@@ -74,8 +83,7 @@ def _may_lack_nodes(data: StepData, job: JobTimes, layout: Layout | None) -> boo
         return False
     end = data.attempt.ended_at or 0
     are_busy = any(other.domains and (other.released_at or end) > end - MAX_STALL for other in data.jobs.values())
-    are_known = data.surroundings.simulated_nodes and not data.attempt.overlapped
-    return are_busy or not are_known or not layout.surely_holds(flavor, job.shape)
+    return are_busy or not data.surroundings.is_alone or not layout.surely_holds(flavor, job.shape)
 
 
 @step_check("AdmissionChecksKept", "Correctness", reducer=AdmissionChecks)

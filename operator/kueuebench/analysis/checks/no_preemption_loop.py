@@ -33,12 +33,16 @@ class Rounds(FaultFinder):
             if len(times) == LOOP:
                 message = f"{event.preemptor} preempted {event.job} {LOOP} times, while nothing arrived or finished"
                 self.found(message, *times)
-        elif event.event != "preempted" and not (event.reason == "Evicted" and job and _was_preempted(job)):
+        elif job and _is_news(event, job):
             self._pairs.pop(pool, None)
 
 
-def _was_preempted(job: JobTimes) -> bool:
-    return job.last_eviction is not None and job.last_eviction[0] == "Preempted"
+def _is_news(event: Event, job: JobTimes) -> bool:
+    """A victim's leaving is part of the loop, and so is the new Workload of a plain pod that is sent again."""
+    if event.event == "workload_created":
+        return not job.preempted
+    was_preempted = job.last_eviction is not None and job.last_eviction[0] == "Preempted"
+    return event.event == "quota_released" and not (event.reason == "Evicted" and was_preempted)
 
 
 @step_check("NoPreemptionLoop", "Correctness", reducer=Rounds)

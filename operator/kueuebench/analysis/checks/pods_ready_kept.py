@@ -25,7 +25,16 @@ def _microseconds(duration: object) -> int | None:
 class Readiness(FaultFinder):
     """Kueue's timers run on the times that it stamps, so those are compared, to their second."""
 
-    kinds = ("quota_reserved", "admitted", "pods_ready", "pods_unready", "evicted", "backoff", "quota_released")
+    kinds = (
+        "quota_reserved",
+        "admitted",
+        "pods_ready",
+        "pods_unready",
+        "evicted",
+        "backoff",
+        "quota_released",
+        "workload_created",
+    )
 
     def __init__(self, context: StepContext) -> None:
         self._settings = (context.configuration or {}).get("waitForPodsReady") or {}
@@ -33,13 +42,16 @@ class Readiness(FaultFinder):
         self.timeout = _microseconds(self._settings.get("timeout"))
         self.starting: dict[str, Event] = {}
         """The admissions of those whose pods have not been ready since, the earliest first."""
-        self.timeouts: Counter[str] = Counter()
+        self.timeouts = 0
+        self._in_a_row: Counter[str] = Counter()
+        """Of each Job's present Workload."""
         self._ready: dict[str, Event] = {}
         self._evicted_at: dict[str, int] = {}
         self._backoffs = Backoffs(_TIMED_OUT)
 
     def _timed_out(self, event: Event, name: str) -> None:
-        self.timeouts[name] += 1
+        self.timeouts += 1
+        self._in_a_row[name] += 1
         self._evicted_at[name] = event.reported_at or 0
         admission, ready = self.starting.get(name), self._ready.get(name)
         if ready and (event.reported_at or 0) - (ready.reported_at or 0) > 2 * SECOND:
@@ -53,11 +65,11 @@ class Readiness(FaultFinder):
     def _backed_off(self, event: Event, name: str) -> None:
         evicted_at = self._evicted_at.pop(name, None)
         strategy = self._settings.get("requeuingStrategy") or {}
-        doubled = strategy.get("backoffBaseSeconds", _BACKOFF_BASE_SECONDS) * 2 ** (self.timeouts[name] - 1)
+        doubled = strategy.get("backoffBaseSeconds", _BACKOFF_BASE_SECONDS) * 2 ** (self._in_a_row[name] - 1)
         due = min(doubled, strategy.get("backoffMaxSeconds", _BACKOFF_MAX_SECONDS))
         if evicted_at and event.reported_at and event.reported_at - evicted_at < (due - 1) * SECOND:
             given = (event.reported_at - evicted_at) // SECOND
-            self.found(f"{name} was held back for {given} s after timeout {self.timeouts[name]}, not {due} s", event)
+            self.found(f"{name} was held back for {given} s after timeout {self._in_a_row[name]}, not {due} s", event)
 
     def take(self, event: Event, job: JobTimes | None) -> None:
         name = event.job or ""
@@ -69,6 +81,9 @@ class Readiness(FaultFinder):
                 self.found(f"{name} reserved quota while the pods of {other.job} were not ready", event, other)
             case "admitted" if name not in self._ready:
                 self.starting[name] = event
+            case "workload_created":
+                self._in_a_row.pop(name, None)
+                self._ready.pop(name, None)
             case "pods_ready":
                 self._ready[name] = event
                 self.starting.pop(name, None)
@@ -101,4 +116,4 @@ def check(data: StepData) -> Answer | None:
             return answer
     if not data.counts.admitted:
         return not_checkable("no Workload was admitted")
-    return passed(f"waitForPodsReady kept its order and its times, with {readiness.timeouts.total()} timeouts")
+    return passed(f"waitForPodsReady kept its order and its times, with {readiness.timeouts} timeouts")

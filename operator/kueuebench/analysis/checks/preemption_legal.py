@@ -7,14 +7,17 @@ from typing import NamedTuple
 from kueuebench.analysis.borrowing import SLACK, Borrowing
 from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, passed, step_check
 from kueuebench.analysis.delivery import Need
-from kueuebench.analysis.fair_preemption import FairPreemptions, Suspect
+from kueuebench.analysis.preemption_bounds import Bounds, Suspect
 from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import Event
 
 _FAIR = "InCohortFairSharing"
-_REASONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", _FAIR)
+_RECLAIM = "InCohortReclamation"
+_MAY_BE_ADDED = ("cpu", "memory", "ephemeral-storage")
+"""By a LimitRange, or as a pod's overhead."""
+_REASONS = ("InClusterQueue", _RECLAIM, "InCohortReclaimWhileBorrowing", _FAIR)
 
 
 def _objection(context: StepContext, reason: str | None, victim: JobTimes, preemptor: JobTimes) -> str | None:
@@ -52,7 +55,8 @@ class _Reclaim(NamedTuple):
     since: int
     """Kueue decided on it no sooner than this."""
     suspect: Suspect | None
-    """Under fair sharing."""
+    resources: set[str] | None
+    """All that the preemptor can have been short of, if that is known."""
 
 
 class Preemptions(Reducer):
@@ -69,12 +73,12 @@ class Preemptions(Reducer):
         """The event, and what is wrong with it."""
         self.first_by_usage: tuple[Event, str] | None = None
         """Likewise, of a victim whose side did not borrow enough. It holds only if the log has all the usage."""
-        self.fair: FairPreemptions | None = None
-        settings = {"fairSharing": None} if context.configuration is None else context.configuration
-        if len(context.queues.own) > 1 and "fairSharing" in settings:
-            self.fair = FairPreemptions(
-                context.queues, (settings["fairSharing"] or {}).get("preemptionStrategies") or []
-            )
+        settings = context.configuration or {}
+        strategies = (settings.get("fairSharing") or {}).get("preemptionStrategies") or []
+        self._bounds = Bounds(context.queues, strategies) if len(context.queues.own) > 1 else None
+        self._knows_charges = context.configuration is not None and not (settings.get("resources") or {}).get(
+            "transformations"
+        )
         self._borrowing = Borrowing(context.queues) if len(context.queues.own) > 1 else None
         self._reclaims: deque[_Reclaim] = deque()
 
@@ -88,8 +92,8 @@ class Preemptions(Reducer):
             self._judge(event, job)
         elif self._borrowing:
             self._borrowing.take(event)
-            if self.fair:
-                self.fair.take(event)
+            if self._bounds:
+                self._bounds.take(event)
 
     def _judge(self, event: Event, job: JobTimes | None) -> None:
         preemptor = self.context.job(event.preemptor) if event.preemptor else None
@@ -103,24 +107,31 @@ class Preemptions(Reducer):
         self.legal += 1
         if event.reason != "InClusterQueue":
             since = (preemptor.released_at or preemptor.submitted_at) - SLACK
-            suspect = self.fair.suspect(event, preemptor, since) if self.fair and event.reason == _FAIR else None
-            self._reclaims.append(_Reclaim(event, preemptor.cluster_queue or "", since, suspect))
+            is_bounded = event.reason in (_FAIR, _RECLAIM)
+            suspect = self._bounds.suspect(event, preemptor, since) if self._bounds and is_bounded else None
+            asked = {*preemptor.shape.charge, *_MAY_BE_ADDED} if self._knows_charges else None
+            self._reclaims.append(_Reclaim(event, preemptor.cluster_queue or "", since, suspect, asked))
 
     def _judge_reclaim(self, reclaim: _Reclaim) -> None:
-        if self.first_by_usage or not self._borrowing:
+        if self.first_by_usage or not (self._borrowing and self._bounds):
             return
-        shield = self._borrowing.within_quota(reclaim.event.cluster_queue or "", reclaim.preemptor_queue, reclaim.since)
-        if shield:
-            self.first_by_usage = (reclaim.event, f"{shield} was not borrowing")
-        elif self.fair and reclaim.suspect and (objection := self.fair.objection(reclaim.suspect)):
+        victim = reclaim.event.cluster_queue or ""
+        shield = self._borrowing.within_quota(victim, reclaim.preemptor_queue, reclaim.since, reclaim.resources)
+        objection = f"{shield} was not borrowing" if shield else None
+        if reclaim.suspect and not objection:
+            judge = (
+                self._bounds.against_strategies if reclaim.event.reason == _FAIR else self._bounds.against_reclaiming
+            )
+            objection = judge(reclaim.suspect)
+        if objection:
             self.first_by_usage = (reclaim.event, objection)
 
     def finish(self) -> None:
         while self._reclaims:
             self._judge_reclaim(self._reclaims.popleft())
         self._borrowing = None
-        self.shares_unjudged = self.fair.unjudged if self.fair else 0
-        self.fair = None
+        self.shares_unjudged = self._bounds.unjudged if self._bounds else 0
+        self._bounds = None
 
 
 def _creations(data: StepData, preempted: Event) -> list[Event]:

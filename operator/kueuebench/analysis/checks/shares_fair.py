@@ -9,6 +9,7 @@ from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.streams import REQUEUE_BATCH
 from kueuebench.api.plan import Shares
+from kueuebench.api.quota import Ledger
 
 ROUNDING = 0.02
 
@@ -26,13 +27,28 @@ def _ending_together(data: StepData, since: int) -> float:
     return 1 + 2 * pairs / len(endings) if endings else 0
 
 
-def _excuse(data: StepData, off_by_jobs: float, since: int) -> str | None:
+def _capacity(data: StepData, resource: str) -> int:
+    """The most that the step's queues can hold together."""
+    ledger = Ledger(data.queues)
+    total = 0
+    for name, queue in data.own_queues.items():
+        for quota in (quota for quota in queue.quotas if quota.resource == resource):
+            taken = ledger.available(name, quota.flavor, resource)
+            ledger.add(name, [(quota.flavor, resource, taken)])
+            total += taken
+    return total
+
+
+def _excuse(data: StepData, off_by_jobs: float, idle_jobs: float, since: int) -> str | None:
     queues = data.own_queues.values()
     if any(queue.topology_aware or queue.admission_checks for queue in queues):
         return "topology or admission checks decide too"
     if data.stall_excuse:
         return data.stall_excuse
-    if off_by_jobs <= _ending_together(data, since):
+    together = _ending_together(data, since)
+    if idle_jobs > together + len(queues):
+        return "the quota was not full, and Kueue hands out free quota by turns, whatever the weights"
+    if off_by_jobs <= together:
         return "many Jobs ended together, and Kueue hands out free quota by turns, whatever the weights"
     is_final = all(queue.reclaim_within_cohort == "Any" for queue in queues)
     lead_in = data.step.lead_in_milliseconds
@@ -55,7 +71,8 @@ def _judge(data: StepData, shares: Shares) -> Answer:
     if beyond <= 0:
         return passed("every class held its share, to within one Job for each of the others")
     seen = f"class {name} held {held[name] / total:.0%} of the {shares.resource}, and is due {due[name] / total:.0%}"
-    excuse = _excuse(data, 2 * beyond / largest, (data.attempt.ended_at or 0) - window)
+    idle = _capacity(data, shares.resource) - total
+    excuse = _excuse(data, 2 * beyond / largest, idle / largest, (data.attempt.ended_at or 0) - window)
     return not_checkable(f"{seen}, but {excuse}") if excuse else failed(seen)
 
 

@@ -10,7 +10,7 @@ from kueuebench.diagnose.run_case import RunCase, total
 CAUSE = Cause(
     "WaitingForQuotaOrTopology",
     "Find what held the quota or the topology's nodes, and wait until it is gone before expecting admission.",
-    run_advice="Wait for the queue to empty, raise its quota, or give the run more time or fewer Jobs",
+    run_advice="Wait for the queue to empty, add the quota or nodes that it lacks, or give the run more time",
     shown_by="kueue",
     deeper=("SlowExit", "HeadOfLine"),
     agrees_with=("Quota", "KueueThroughput", "Topology"),

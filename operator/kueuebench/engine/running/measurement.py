@@ -1,7 +1,6 @@
 """Measures one attempt at a step: scrape, have the recorder send and watch, and scrape again."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +60,7 @@ def _waits_for_pods_ready(settings: Settings, specs: Specs | None, kueue_version
         return settings.kueue.wait_for_pods_ready
     if specs and "waitForPodsReady" in (specs.configuration or {}):
         return True
-    version = tuple(int(number) for number in re.findall(r"\d+", kueue_version or "")[:2])
+    version = units.release(kueue_version)
     return not version or version >= PODS_READY_BY_DEFAULT
 
 

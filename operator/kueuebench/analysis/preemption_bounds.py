@@ -1,4 +1,4 @@
-"""Whether a fair-sharing preemption can have obeyed Kueue's strategies.
+"""Whether a preemption in another queue can have obeyed the rules on what its two sides borrow.
 
 The log lacks the snapshot that Kueue decided on. So the victim's side is given the most that it borrowed at any time
 at which Kueue can have decided, and the preemptor's side the least. If even those break the rule, it was broken.
@@ -48,7 +48,7 @@ class Suspect:
     """Kueue decided on it no sooner than this."""
 
 
-class FairPreemptions:
+class Bounds:
     """Takes the events of quota in the log's order. A suspect is judged once SLACK has passed."""
 
     def __init__(self, queues: Queues, strategies: list[str]) -> None:
@@ -57,6 +57,9 @@ class FairPreemptions:
         self._queues = queues
         self._strategies = strategies or [FINAL, INITIAL]
         self._ledger = Ledger(queues)
+        self._pairs = {
+            (quota.flavor, quota.resource) for own in queues.own for quota in queues.cluster_queues[own].quotas
+        }
         self._held: dict[str | None, _Hold] = {}
         self._ended: deque[_Hold] = deque()
 
@@ -116,12 +119,11 @@ class FairPreemptions:
             weight = self._queues.cohorts.get(cohorts[-1], Cohort()).weight
         return len(cohorts), members, 1 if weight is None else weight
 
-    def _reader(self, queue: str, height: int, more: Usage, sign: int) -> Callable[[], _Borrowed]:
-        pairs = {
-            (quota.flavor, quota.resource)
-            for own in self._queues.own
-            for quota in self._queues.cluster_queues[own].quotas
-        }
+    def _reader(
+        self, queue: str, height: int, more: Usage, sign: int, flavor: str | None = None
+    ) -> Callable[[], _Borrowed]:
+        """What that side borrows with so much more or less in use, in one flavor or in all."""
+        pairs = [pair for pair in self._pairs if flavor in (None, pair[0])]
 
         def read() -> _Borrowed:
             self._ledger.add(queue, more, sign)
@@ -131,8 +133,11 @@ class FairPreemptions:
 
         return read
 
-    def _least_of_preemptor(self, suspect: Suspect, height: int, flavor: str) -> _Borrowed:
-        """Kueue first takes away whatever else it might preempt on that side, and may then give it back."""
+    def _least_of_preemptor(self, suspect: Suspect, height: int, flavor: str, *, only: bool = False) -> _Borrowed:
+        """Kueue first takes away whatever else it might preempt on that side, and may then give it back.
+
+        The preemptor takes `flavor`. With `only`, what its side borrows of other flavors is left out.
+        """
         queue = self._queues.cluster_queues[suspect.queue]
         lowest_safe = {"Never": -UNLIMITED, "LowerPriority": suspect.priority}.get(
             queue.within_cluster_queue, suspect.priority + 1
@@ -144,9 +149,20 @@ class FairPreemptions:
         ]
         offered = [quota.resource for quota in queue.quotas if quota.flavor == flavor]
         asked = tuple((flavor, name, suspect.charge[name]) for name in offered if name in suspect.charge)
-        return self._extreme(spans, suspect, self._reader(suspect.queue, height, asked, +1), min)
+        return self._extreme(
+            spans, suspect, self._reader(suspect.queue, height, asked, +1, flavor if only else None), min
+        )
 
-    def objection(self, suspect: Suspect) -> str | None:
+    def against_reclaiming(self, suspect: Suspect) -> str | None:
+        """To reclaim, the preemptor's queue or a cohort on its side must stay within its own quota."""
+        top, _, _ = self._side(suspect.queue, suspect.event.cluster_queue or "")
+        for flavor, resource, _ in suspect.victim_usage:
+            for height in range(top + 1):
+                if not self._least_of_preemptor(suspect, height, flavor, only=True).get(resource):
+                    return None
+        return "the preemptor would then borrow too, so it had nothing to reclaim"
+
+    def against_strategies(self, suspect: Suspect) -> str | None:
         """Both shares have the same divisor for a resource, so they can be compared resource by resource."""
         victim_queue = suspect.event.cluster_queue or ""
         height, members, weight = self._side(victim_queue, suspect.queue)
