@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.e2e.harness import cli
+from kueuebench.sandbox import Options, Sandbox
+from tests.e2e.harness import Cluster, cli
 from tests.e2e.how_to import ROOT
 from tests.soak.cases import Case
 from tests.soak.running import run_together
@@ -18,7 +19,7 @@ CAUGHT_BY = {
     "preemption-loop": "NoPreemptionLoop",
     "shared-nodes": "TopologyKept",
 }
-SEEDS = (0, 5, 10)
+SEEDS = (0, 15, 30)
 
 
 def test_a_few_seeds_of_the_soak(tmp_path):
@@ -45,3 +46,17 @@ def test_a_known_bug(name, tmp_path):
     record = json.loads((tmp_path / "run.json").read_text())
     failed = {check["name"] for check in record["checks"] if check["outcome"] == "Failed"}
     assert done.returncode != 0 and record["verdict"] == "Failed" and CAUGHT_BY[name] in failed, done.stdout
+
+
+@pytest.mark.faults
+def test_the_crash_that_the_soak_found(tmp_path):
+    case = ROOT / "tests/soak/found/crash-without-cohort"
+    sandbox = Sandbox(tmp_path / "sandbox")
+    sandbox.up(Options(setup=(case / "setup.yaml",)), lambda _: None)
+    try:
+        done = Cluster(sandbox).platform.cli("run", "-f", case / "run.yaml", "-o", tmp_path / "out")
+    finally:
+        sandbox.down(grace=0)
+    assert done.returncode == 2 and "Kueue was down" in done.stdout
+    log = (tmp_path / "sandbox/logs/kueue.log").read_text()
+    assert "nil pointer dereference" in log and "fairsharing/ordering.go" in log
