@@ -70,20 +70,35 @@ def slow_victims(fixed):
     return mix([owner, queue("b", 0, cohort="c")], borrowers, jobs("subject", 1, 1, "1s", waitFor="borrower"))
 
 
+TWO_RACKS = {
+    "flavors": [{"name": "two", "nodeLabels": {"pool": "two"}, "topologyName": "racks"}],
+    "topologies": [{"name": "racks", "levels": [{"nodeLabel": RACK}, {"nodeLabel": "kubernetes.io/hostname"}]}],
+}
+
+
+def _queue_on_two_racks(name, cohort=None):
+    quota = {"name": "cpu", "nominalQuota": 9} | ({"lendingLimit": 0} if cohort else {})
+    group = {"coveredResources": ["cpu"], "flavors": [{"name": "two", "resources": [quota]}]}
+    return {"name": name, "resourceGroups": [group]} | ({"cohort": cohort} if cohort else {})
+
+
+def nodes_left_by_another_cohort(fixed):
+    """Only the end of a Job in its own queue makes Kueue look at the subject again."""
+    return mix(
+        [_queue_on_two_racks(name, "c" if fixed else None) for name in "ab"],
+        jobs("holder", 1, "1600m", "1500ms", "b", job={"pods": 2}),
+        jobs("subject", 1, 1, "1s", waitFor="holder"),
+        jobs("late", 1, "100m", "100ms", waitFor="holder", startAfter="8s"),
+        **TWO_RACKS,
+    )
+
+
 def one_rack(fixed):
     """A holder in each of two racks leaves room for one pod there."""
-    group = {
-        "coveredResources": ["cpu"],
-        "flavors": [{"name": "two", "resources": [{"name": "cpu", "nominalQuota": 9}]}],
-    }
     holders = jobs("holder", 2, "1600m", "5s", background=True)
     asked = {"pods": 2, "topology": {"preferred" if fixed else "required": RACK}}
     return mix(
-        [{"name": "a", "resourceGroups": [group]}],
-        holders,
-        jobs("subject", 1, 1, "1s", waitFor="holder", job=asked),
-        flavors=[{"name": "two", "nodeLabels": {"pool": "two"}, "topologyName": "racks"}],
-        topologies=[{"name": "racks", "levels": [{"nodeLabel": RACK}, {"nodeLabel": "kubernetes.io/hostname"}]}],
+        [_queue_on_two_racks("a")], holders, jobs("subject", 1, 1, "1s", waitFor="holder", job=asked), **TWO_RACKS
     )
 
 

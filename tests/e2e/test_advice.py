@@ -29,6 +29,7 @@ ADVICE = {
     lab.siblings_head: ("HeadOfLine", "or its preemption.reclaimWithinCohort to Any"),
     lab.slow_victims: ("Preemption", "a lendingLimit keeps quota at hand"),
     lab.one_rack: ("Topology", "make example.com/rack preferred"),
+    lab.nodes_left_by_another_cohort: ("Topology", "put queues that share nodes in one cohort"),
     lab.too_few_nodes: ("Scheduler", "the nodes have room for what the quota admits"),
     lab.victims_on_the_node: ("Nodes", "keep some room on the nodes"),
 }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kueuebench.analysis import delays, throttling
 from kueuebench.analysis.delays import Delay
+from kueuebench.analysis.freed_nodes import FreedNodes
 from kueuebench.analysis.scenario import ScenarioData
 from kueuebench.analysis.streams import Backlog
 from kueuebench.analysis.victims import VictimWait
@@ -137,11 +138,29 @@ def stalled(scenario: ScenarioData, delay: Delay) -> Advice:
     return Advice(None)
 
 
+def _queue_that_left_the_nodes(delay: Delay) -> str | None:
+    """If they lay empty for most of the wait."""
+    overlooked: Counter[str] = Counter()
+    for data in delay.group.steps:
+        for (job_class, left_by), time in data.reduced(FreedNodes).overlooked.items():
+            if job_class in delay.classes:
+                overlooked[left_by] += time
+    milliseconds = overlooked.total() / 1000 / len(delay.group.steps)
+    return overlooked.most_common(1)[0][0] if milliseconds > delay.by_part[Wait.TOPOLOGY] / 2 else None
+
+
 def topology(scenario: ScenarioData, delay: Delay) -> Advice:
     if delay.parts_of("Topology")[0] != Wait.TOPOLOGY:
         return Advice(
             "Kueue gathers new pods for a second before it does that, and then writes once for each pod",
             doing="waiting for Kueue to lift their pods' topology gate",
+        )
+    left_by = _queue_that_left_the_nodes(delay)
+    if left_by:
+        return Advice(
+            "Kueue looks again only when a Workload of the same cohort ends, so put queues that share nodes in one "
+            "cohort; a lendingLimit of 0 keeps their quota apart",
+            doing=f"waiting for nodes that the Jobs of {_queue(left_by)} had held and then left empty",
         )
     shapes = delay.group.steps[0].step.shapes
     levels = sorted({asked.required for name in delay.classes if (asked := shapes[name].topology) and asked.required})

@@ -7,6 +7,7 @@ from kueuebench.analysis import delivery, telemetry
 from kueuebench.analysis.arrivals import Pacing
 from kueuebench.analysis.delivery import Flaw, Gaps, Need
 from kueuebench.analysis.fold import fold
+from kueuebench.analysis.freed_nodes import FreedNodes
 from kueuebench.analysis.interference import Interference
 from kueuebench.analysis.latencies import Latencies
 from kueuebench.analysis.order import Order
@@ -38,6 +39,7 @@ _FOR_RESULTS = (
     Order,
     Gaps,
     VictimWait,
+    FreedNodes,
     Interference,
 )
 

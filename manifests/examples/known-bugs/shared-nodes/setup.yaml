@@ -28,6 +28,7 @@ apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata: {name: first}
 spec:
+  cohortName: shared
   namespaceSelector: {}
   resourceGroups:
   - coveredResources: [cpu]
@@ -43,6 +44,7 @@ apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata: {name: second}
 spec:
+  cohortName: shared
   namespaceSelector: {}
   resourceGroups:
   - coveredResources: [cpu]
