@@ -103,9 +103,9 @@ def one_rack(fixed):
 
 
 def too_few_nodes(fixed):
-    """Most wait for quota, but the node holds only one of the two that it admits."""
+    """Half wait for quota, but the node holds only one of the two that it admits."""
     selector = {"nodeSelector": {"pool": "large" if fixed else "tight"}}
-    return mix([queue("a", 5 if fixed else 2)], jobs("subject", 5, 1, "2s", job=selector), kind="Job")
+    return mix([queue("a", 4 if fixed else 2)], jobs("subject", 4, 1, "5s", job=selector), kind="Job")
 
 
 def victims_on_the_node(fixed):

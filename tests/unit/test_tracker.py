@@ -58,6 +58,17 @@ def test_status_that_goes_backwards_is_taken_as_it_comes():
     )
 
 
+def test_a_workload_that_has_finished_is_not_placed_again():
+    def on(node, **states):
+        found = workload(**ADMITTED, **states)
+        placement = {"levels": ["kubernetes.io/hostname"], "domains": [{"values": [node], "count": 4}]}
+        found["status"]["admission"]["podSetAssignments"][0]["topologyAssignment"] = placement
+        return found
+
+    events, _ = record(on("first"), on("second"), on("second", Finished="True"), on("third"))
+    assert [event.domains for event in events if event.event == "placed"] == [(("first", 4),), (("second", 4),)]
+
+
 @pytest.mark.parametrize("rest", ["(UID: w-k) due to x", "(UID: w-k, JobUID: UNKNOWN) due to x; preemptor path: /c/q"])
 def test_the_preemptor_is_found_in_every_versions_message_and_a_stranger_is_not_named(rest):
     victim = workload(**ADMITTED, Evicted="True", message=f"Preempted to accommodate a workload {rest}")

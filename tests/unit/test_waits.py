@@ -222,3 +222,15 @@ def test_a_class_that_suffers_from_something_else_gets_its_own_finding():
     trace = Trace("real-node")
     found = {(each.class_name, each.cause) for each in trace.conclusion().findings if each.scenario == "evict"}
     assert found == {("bench-low", "Quota"), ("bench-high", "Nodes")}
+
+
+def test_more_quota_is_not_advised_alone_where_some_jobs_found_no_node():
+    trace = Trace()
+    assert "add nodes" not in str(trace.conclusion().findings)
+    log = trace.log("deep")
+    for created in [event for event in log if event.event == "pod_created"][-3:]:
+        (created,) = (event for event in log if (event.event, event.pod) == ("pod_created", created.pod))
+        log.insert(log.index(created) + 1, created._replace(event="pod_blocked", reason="Unschedulable"))
+        delay_after(trace, "deep", created, 1)
+    (finding,) = (each for each in trace.conclusion().findings if each.scenario == "deep")
+    assert finding.cause == "Quota" and "so add nodes along with that" in finding.message

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kueuebench.analysis import delays, throttling
+from kueuebench.analysis import delays, split, throttling
 from kueuebench.analysis.delays import Delay
 from kueuebench.analysis.freed_nodes import FreedNodes
 from kueuebench.analysis.scenario import ScenarioData
@@ -65,6 +65,14 @@ def _for_shortage(scenario: ScenarioData, name: str, shortage: Shortage) -> str:
     return f"Raise the nominalQuota of {queue} for {what}"
 
 
+def _nodes_are_short_too(delay: Delay) -> bool:
+    holds: Counter[str] = Counter()
+    for data in delay.group.steps:
+        for name in delay.classes:
+            holds.update(data.reduced(split.TimeSpent).holds_around(name))
+    return holds[split.BEYOND_THE_NODES] > 0.05 * holds[split.HELD]
+
+
 def quota(scenario: ScenarioData, delay: Delay) -> Advice:
     if any(data.others for data in delay.group.steps):
         return Advice("Other people's Workloads used it too; measure again in a queue that only benchmarks use")
@@ -78,6 +86,8 @@ def quota(scenario: ScenarioData, delay: Delay) -> Advice:
     overtaken = sum(backlog.overtaken for backlog in _backlogs(delay) if backlog.queue == name)
     if overtaken and len(delay.classes) == 1 and scenario.record.queues.cluster_queues[name].strategy != "StrictFIFO":
         change += f". {overtaken} later Jobs took the quota as it came free; StrictFIFO would hold it for these"
+    if _nodes_are_short_too(delay):
+        change += ". Some of the Jobs that were admitted found no node at first, so add nodes along with that"
     return Advice(change)
 
 

@@ -70,7 +70,8 @@ def _admission(change: Change, state: WorkloadState, found: dict[str, Json]) -> 
         state.awaits_requeue = False
         change.job.cluster_queue = admission.get("clusterQueue", change.job.cluster_queue)
         change.emit("quota_reserved", found["QuotaReserved"], usage=state.usage)
-    if reserved and "Finished" not in change.true:
+    # Kueue's replacement of a node can land after the Workload has finished, and take that condition off again.
+    if reserved and state.usage is not None and "Finished" not in change.true:
         _note_placement(change, state, admission)
     if status.get("admissionChecks"):
         _note_checks(change, state, status["admissionChecks"])
