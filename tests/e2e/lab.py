@@ -87,7 +87,7 @@ def nodes_left_by_another_cohort(fixed):
     return mix(
         [_queue_on_two_racks(name, "c" if fixed else None) for name in "ab"],
         jobs("holder", 1, "1600m", "1500ms", "b", job={"pods": 2}),
-        jobs("subject", 1, 1, "1s", waitFor="holder"),
+        jobs("subject", 1, 2, "1s", waitFor="holder"),
         jobs("late", 1, "100m", "100ms", waitFor="holder", startAfter="8s"),
         **TWO_RACKS,
     )
