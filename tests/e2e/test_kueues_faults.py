@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from kueuebench.sandbox import Options, Sandbox
 from tests.e2e.harness import Cluster, cli
@@ -60,3 +61,22 @@ def test_the_crash_that_the_soak_found(tmp_path):
     assert done.returncode == 2 and "Kueue was down" in done.stdout
     log = (tmp_path / "sandbox/logs/kueue.log").read_text()
     assert "nil pointer dereference" in log and "fairsharing/ordering.go" in log
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize(
+    ("strategies", "outcome"),
+    [({}, "Failed"), ({"strategy": "StrictFIFO"}, "Passed"), ({"strategy": "BestEffortFIFO"}, "Passed")],
+    ids=["mixed", "strict", "best-effort"],
+)
+def test_the_unfair_shares_that_the_soak_found(strategies, outcome, tmp_path):
+    case = ROOT / "tests/soak/found/strict-sibling"
+    run = yaml.safe_load((case / "run.yaml").read_text())
+    for queue in run["spec"]["scenarios"][0]["queues"]:
+        queue.update(strategies)
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump(run))
+    done = cli("run", "--sandbox", "--setup", case / "setup.yaml", "-f", tmp_path / "run.yaml", "-o", tmp_path / "out")
+    checks = json.loads((tmp_path / "out/run.json").read_text())["checks"]
+    (shares,) = (check for check in checks if check["name"] == "SharesFair")
+    assert shares["outcome"] == outcome, shares["message"]
+    assert ("give the queues one queueingStrategy" in done.stdout) == (outcome == "Failed")

@@ -130,6 +130,9 @@ class Case:
         if set(fungibility.values()) == {"TryNextFlavor"}:
             fungibility["preference"] = pick(["BorrowingOverPreemption", "PreemptionOverBorrowing"])
         strategy = pick(["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"])
+        # A StrictFIFO queue takes more than its share from a BestEffortFIFO one: see found/strict-sibling.
+        if self.measures_shares:
+            strategy = "StrictFIFO" if self.seed % 2 else "BestEffortFIFO"
         return {"queueingStrategy": strategy, "preemption": preemption, "flavorFungibility": fungibility}
 
     def _queue(self, number, cohorts):

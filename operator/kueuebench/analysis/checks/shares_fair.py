@@ -12,6 +12,10 @@ from kueuebench.api.plan import Shares
 from kueuebench.api.quota import Ledger
 
 ROUNDING = 0.02
+_STRICT_FIRST = (
+    "; a StrictFIFO queue takes freed quota a second before Kueue looks at a BestEffortFIFO queue again, "
+    "so give the queues one queueingStrategy"
+)
 
 
 def _ending_together(data: StepData, since: int) -> float:
@@ -57,6 +61,18 @@ def _excuse(data: StepData, off_by_jobs: float, idle_jobs: float, since: int) ->
     return None
 
 
+def _favours_strict(data: StepData, held: dict[str, float], due: dict[str, float]) -> bool:
+    """Whether the class that got most beyond its due is in a StrictFIFO queue, and the one that lost most is not."""
+    queues = data.queues
+    strategies = {
+        batch.job_class: queues.cluster_queues[queues.local_queues[batch.queue]].strategy
+        for batch in data.step.batches
+        if batch.queue
+    }
+    by_gain = sorted(held, key=lambda name: held[name] - due[name])
+    return strategies[by_gain[-1]] == "StrictFIFO" and strategies[by_gain[0]] != "StrictFIFO"
+
+
 def _judge(data: StepData, shares: Shares) -> Answer:
     step = data.step
     window = (step.window_milliseconds or 0) * 1000
@@ -73,7 +89,9 @@ def _judge(data: StepData, shares: Shares) -> Answer:
     seen = f"class {name} held {held[name] / total:.0%} of the {shares.resource}, and is due {due[name] / total:.0%}"
     idle = _capacity(data, shares.resource) - total
     excuse = _excuse(data, 2 * beyond / largest, idle / largest, (data.attempt.ended_at or 0) - window)
-    return not_checkable(f"{seen}, but {excuse}") if excuse else failed(seen)
+    if excuse:
+        return not_checkable(f"{seen}, but {excuse}")
+    return failed(seen + _STRICT_FIRST if _favours_strict(data, held, due) else seen)
 
 
 @scenario_check("SharesFair", "Correctness")
