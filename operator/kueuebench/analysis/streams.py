@@ -130,8 +130,6 @@ class Stream:
                 self.shortage = self.room.shortage()
 
     def block(self, obstacle: Wait | None, head: "Stream | None", at: int) -> None:
-        if obstacle is None and self.obstacle is None:
-            return
         self.clock(at)
         self.obstacle = obstacle
         self.head = head
@@ -225,11 +223,20 @@ class Line:
             return refused[0]
         return stuck[0] if len(stuck) == len(tied) else None
 
-    def lacks_topology(self, stream: Stream) -> bool:
+    def block(self, obstacle: Wait | None, head: Stream | None, at: int) -> None:
+        is_unplaced = Refusal.TOPOLOGY in self.refusals
+        for stream in self.streams:
+            is_behind = obstacle is Wait.HEAD and head is not None and head.first_rank < stream.first_rank
+            if is_unplaced and not is_behind and self._lacks_topology(stream):
+                stream.block(Wait.TOPOLOGY, None, at)
+            elif obstacle or stream.obstacle:
+                stream.block(obstacle, head, at)
+
+    def _lacks_topology(self, stream: Stream) -> bool:
         """From 0.18, Kueue parks Workloads that are like a refused one without a word on each."""
         if Refusal.TOPOLOGY in stream.refusals:
             return True
-        return Refusal.TOPOLOGY in self.refusals and not stream.refusals and self.unplaced[stream.likeness] > 0
+        return not stream.refusals and self.unplaced[stream.likeness] > 0
 
 
 def _keeps_nothing(head: Stream) -> tuple[bool, bool]:
@@ -266,12 +273,7 @@ class Pool:
                 obstacle, head = Wait.HEAD, heads[line]
             elif is_passed_over and heads:
                 obstacle, head = Wait.SIBLING_HEAD, min(heads.values(), key=_keeps_nothing)
-            for stream in line.streams:
-                is_behind = obstacle is Wait.HEAD and head is not None and head.first_rank < stream.first_rank
-                if line.lacks_topology(stream) and not is_behind:
-                    stream.block(Wait.TOPOLOGY, None, at)
-                else:
-                    stream.block(obstacle, head, at)
+            line.block(obstacle, head, at)
 
     def is_ready(self) -> bool:
         """Whether Kueue could admit from it now."""

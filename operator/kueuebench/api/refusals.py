@@ -1,13 +1,13 @@
 """Why Kueue says that a Workload waits. Before 0.19 nearly every reason is Pending, and only the message tells."""
 
 import re
-from enum import Enum
+from enum import StrEnum
 
 _TOPOLOGY = re.compile(r'topology "|topology domains|requires Topology')
 _RULED_OUT = re.compile(r"flavor (\S+) doesn't match|untolerated taint .*? in flavor ([\w.-]+)")
 
 
-class Refusal(Enum):
+class Refusal(StrEnum):
     """The kinds that lead to different advice."""
 
     QUOTA = "quota"
