@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from pydantic.alias_generators import to_camel
 
-from kueuebench.api import names, units
+from kueuebench.api import names, pod_requests, units
 from kueuebench.api.charging import Charging
 from kueuebench.api.job import IN_A_TEMPLATE, JobSpec, Toleration, TopologyRequest
 from kueuebench.api.names import Json
@@ -171,7 +171,7 @@ class ShapeMaker:
         for image in templates.images(spec) if has_pods else ():
             for problem in limits.of_image(site, image):
                 raise self._refuse(problem.reason, f"job.from: {problem.message}")
-        shape.requests = templates.requests(spec, site.limit_ranges)
+        shape.requests = pod_requests.requests(spec, site.limit_ranges)
         shape.image = templates.images(spec)[0]
         if stated.pods is None and not (stated.vary and stated.vary.pods):
             shape.pods = source["spec"].get("parallelism") or 1
