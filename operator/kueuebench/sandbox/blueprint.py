@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kueuebench.api import names
@@ -11,7 +11,16 @@ from kueuebench.api.names import KUEUE_GROUP, Json
 from kueuebench.kube import kueue_versions
 from kueuebench.sandbox import install, jobset, kueue_log, objects
 from kueuebench.sandbox.cache import Say
-from kueuebench.sandbox.folder import DEFAULT_NODES, DEFAULT_QPS, JOBSET, STAND_IN, KueueState, Options, check_delay
+from kueuebench.sandbox.folder import (
+    DEFAULT_NODES,
+    DEFAULT_QPS,
+    JOBSET,
+    STAND_IN,
+    Flags,
+    KueueState,
+    Options,
+    check_delay,
+)
 from kueuebench.sandbox.install import Programs
 from kueuebench.sandbox.release import Release
 from kueuebench.setups import nodes, reading, rules, schema
@@ -38,6 +47,8 @@ class Blueprint:
     """All but the nodes, in the order of their creation, and as the apiserver is sent them."""
     nodes: list[Json]
     jobset_manifests: jobset.Manifests | None = None
+    flags: dict[str, Flags] = field(default_factory=dict)
+    """For the components' command lines."""
 
     @property
     def further_ports(self) -> list[str]:

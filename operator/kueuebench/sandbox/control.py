@@ -195,6 +195,7 @@ class Sandbox:
                 programs=drawn.programs,
                 ports=picked,
                 kueue=drawn.kueue,
+                flags=drawn.flags,
             )
             if self._folder.state_file.exists():
                 _tell_options(self.options, drawn.options, say)
