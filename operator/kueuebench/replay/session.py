@@ -1,0 +1,96 @@
+"""One `kueuebench replay`: every arm in turn, with progress, and files that hold whatever has been done."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kueuebench.api.errors import UserError
+from kueuebench.api.log import SECOND
+from kueuebench.replay import conclusion, files, jobs, text
+from kueuebench.replay.arm import Arm
+from kueuebench.replay.conclusion import Replayed
+from kueuebench.replay.results import Report
+from kueuebench.replay.stepping import Stepper
+from kueuebench.sandbox.cache import Say
+from kueuebench.traces.trace import Trace
+
+PROGRESS_SECONDS = 5
+
+
+class Progress:
+    def __init__(self, title: str, stepper: Stepper, say: Say) -> None:
+        self._title = title
+        self._stepper = stepper
+        self._say = say
+        self._began: float | None = None
+        self._said = 0.0
+
+    def __call__(self) -> None:
+        now = time.monotonic()
+        if self._began is None:
+            self._began = self._said = now
+            self._say(f"{self._title}: replaying {len(self._stepper.jobs):,} jobs")
+        if now - self._said < PROGRESS_SECONDS:
+            return
+        self._said = now
+        stepper = self._stepper
+        finished, total = stepper.tally.finished, len(stepper.jobs)
+        line = (
+            f"{self._title}: {finished:,} of {total:,} jobs finished and {stepper.backlog.size:,} waiting, "
+            f"{text.duration((stepper.now - stepper.begins_at) / SECOND)} into the trace"
+        )
+        if finished:
+            line += f"; about {text.duration(round((now - self._began) * (total - finished) / finished))} to go"
+        self._say(line)
+
+
+@dataclass
+class Session:
+    name: str
+    trace: Trace
+    without: list[str]
+    arms: list[Arm]
+    has_arms: bool
+    """False for one set-up without --arm."""
+    begun: list[Replayed] = field(default_factory=list)
+
+    def _stepper(self, arm: Arm) -> tuple[Stepper, list[str]]:
+        made, notes = jobs.prepare(self.trace, arm.policy)
+        return Stepper(made, arm.policy, self.trace.begins_at), notes
+
+    def _of_arm(self, arm: Arm, error: UserError) -> UserError:
+        return UserError(f"arm {arm.name}: {error}") if self.has_arms else error
+
+    def check(self) -> None:
+        """Finds what is wrong with the last arm before the first has taken its time."""
+        for arm in self.arms:
+            try:
+                jobs.prepare(self.trace, arm.policy)
+            except UserError as error:
+                raise self._of_arm(arm, error) from None
+
+    def _pass(self, arm: Arm, stepper: Stepper, title: str, say: Say) -> None:
+        say(f"{title}: starting its sandbox")
+        try:
+            arm.replay(stepper, Progress(title, stepper, say))
+        except UserError as error:
+            raise self._of_arm(arm, error) from None
+
+    def run(self, passes: int, say: Say) -> None:
+        for arm in self.arms:
+            stepper, notes = self._stepper(arm)
+            self.begun.append(Replayed(arm.name, arm.policy, stepper, notes, arm.blueprint.kueue.version))
+            self._pass(arm, stepper, arm.name, say)
+        for number in range(2, passes + 1):
+            for arm, replayed in zip(self.arms, self.begun, strict=True):
+                stepper, _ = self._stepper(arm)
+                self._pass(arm, stepper, f"{arm.name}, pass {number}", say)
+                replayed.repeats.append(stepper.jobs)
+
+    def write(self, folder: Path) -> tuple[Report, list[Path]] | None:
+        """None if Kueue has not been asked anything yet."""
+        arms = [arm for arm in self.begun if arm.stepper.tally.cycles]
+        if not arms:
+            return None
+        report = conclusion.conclude(self.name, self.trace, self.without, arms)
+        return report, files.write(folder, report, arms, has_arms=self.has_arms)

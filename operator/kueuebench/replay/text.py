@@ -1,0 +1,216 @@
+"""A replay's report in sentences and tables, for the terminal, Markdown and the page alike."""
+
+from collections.abc import Callable, Iterator
+
+from kueuebench.replay.figures import NOTICEABLE, unit_of
+from kueuebench.replay.results import ArmResult, Change, Comparison, Group, Report, Spread, Waits
+from kueuebench.report.tables import ABSENT, Table
+from kueuebench.report.text import counted
+
+METHOD = (
+    "Kueue made each decision while a virtual clock stood still, so these waits are the policy's alone: they hold no "
+    "delay of Kueue's, and no time for pods to start or stop. A preempted job starts again from the beginning. "
+    "Arrivals are fixed, although real users react to their waits."
+)
+MOST_NAMED = 4
+_UNITS = (("days", 86400, 3), ("h", 3600, 1.5), ("min", 60, 1.5))
+"""Each with its seconds, and from how many of it on it is used."""
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    for name, size, least in _UNITS:
+        if seconds >= least * size:
+            return f"{seconds / size:,.1f} {name}"
+    return f"{seconds:.3g} s"
+
+
+def _percent(part: float | None) -> str:
+    return ABSENT if part is None else f"{part:.1%}"
+
+
+def _title(subject: Group | Change) -> str:
+    return f"{subject.queue} at priority {subject.priority}"
+
+
+def _key(subject: Group | Change) -> list[str]:
+    return [subject.queue or "All", subject.priority or ""]
+
+
+def _gist(arm: ArmResult) -> str:
+    total = arm.total
+    parts = [counted(total.jobs, "job")]
+    if total.wait:
+        parts.append(f"mean wait {duration(total.wait.mean_seconds)}, p95 {duration(total.wait.p95_seconds)}")
+    if total.never_started:
+        parts.append(f"{total.never_started:,} never started")
+    if total.preemptions:
+        parts.append(counted(total.preemptions, "preemption"))
+    return f"{arm.name}{'' if arm.is_complete else ' (cut short)'}: {', '.join(parts)}."
+
+
+def _how(change: Change) -> str:
+    if change.unfinished:
+        return f"{abs(change.unfinished):,} {'more' if change.unfinished > 0 else 'fewer'} never finish"
+    return f"mean delay {duration(change.base_delay_seconds)} to {duration(change.delay_seconds)}"
+
+
+def _size(change: Change) -> tuple[int, float]:
+    return abs(change.unfinished), abs((change.delay_seconds or 0) - (change.base_delay_seconds or 0))
+
+
+def _winners_and_losers(comparison: Comparison) -> str:
+    sentences = [f"{comparison.arm} against {comparison.base}: {_how(comparison.total)} over all jobs."]
+    for verdict, nobody in (("Wins", "Nobody wins."), ("Loses", "Nobody loses.")):
+        changes = sorted((each for each in comparison.groups if each.verdict == verdict), key=_size, reverse=True)
+        named = [f"{_title(change)} ({_how(change)})" for change in changes[:MOST_NAMED]]
+        if len(changes) > MOST_NAMED:
+            named.append(f"{len(changes) - MOST_NAMED} more")
+        sentences.append(f"{verdict}: {'; '.join(named)}." if named else nobody)
+    return " ".join(sentences)
+
+
+def headlines(report: Report) -> list[str]:
+    return [*map(_gist, report.arms), *map(_winners_and_losers, report.comparisons)]
+
+
+def _spread(spread: Spread) -> str:
+    if not spread.differing_jobs:
+        return f"All {spread.passes} passes gave the same starts."
+    return (
+        f"Over {spread.passes} passes, the starts of {counted(spread.differing_jobs, 'job')} differed, and the mean "
+        f"wait ran from {duration(spread.least_mean_wait_seconds)} to {duration(spread.most_mean_wait_seconds)}."
+    )
+
+
+def caveats(report: Report) -> list[str]:
+    """What all arms have in common is said once."""
+    said: dict[str, list[str]] = {}
+    for arm in report.arms:
+        for note in [*arm.doubts, *arm.notes, *([_spread(arm.spread)] if arm.spread else [])]:
+            said.setdefault(note, []).append(arm.name)
+    found = [note if len(names) == len(report.arms) else f"{', '.join(names)}: {note}" for note, names in said.items()]
+    if report.left_out:
+        found.append(f"The set-up was replayed without {', '.join(report.left_out)}.")
+    if carried_over := report.arms[0].total.carried_over:
+        found.append(
+            f"The record began with {counted(carried_over, 'job')} running or waiting. "
+            "Those take quota, and are in no wait or slowdown."
+        )
+    return found
+
+
+def source(report: Report) -> str:
+    return f"{report.trace} ({report.format}): {counted(report.rows, 'row')} gave {counted(report.jobs, 'job')}."
+
+
+def _rows(report: Report) -> Iterator[tuple[ArmResult, Group]]:
+    """The arms of a group stand together, and the total comes last."""
+    by_key: dict[tuple[str | None, str | None], list[tuple[ArmResult, Group]]] = {}
+    for arm in report.arms:
+        for group in [*arm.groups, arm.total] if len(arm.groups) > 1 else arm.groups:
+            by_key.setdefault((group.queue, group.priority), []).append((arm, group))
+    for rows in by_key.values():
+        yield from rows
+
+
+def _by_group(report: Report, title: str, columns: dict[str, Callable[[Group], str]]) -> Table:
+    has_arms = len(report.arms) > 1
+    rows = [
+        [*_key(group), *[arm.name] * has_arms, *(show(group) for show in columns.values())]
+        for arm, group in _rows(report)
+    ]
+    return Table(title, ["Queue", "Priority", *["Arm"] * has_arms, *columns], rows, 2 + has_arms)
+
+
+def _time(of: Callable[[Group], Waits | None], figure: str) -> Callable[[Group], str]:
+    return lambda group: duration(getattr(of(group), f"{figure}_seconds", None))
+
+
+def _waits(report: Report) -> Table:
+    columns: dict[str, Callable[[Group], str]] = {
+        "Jobs": lambda group: f"{group.jobs:,}",
+        "Never started": lambda group: f"{group.never_started:,}",
+    }
+    if any(arm.total.still_waiting for arm in report.arms):
+        columns["Still waiting"] = lambda group: f"{group.still_waiting:,}"
+    for figure in ("mean", "p50", "p95", "p99"):
+        columns[f"Wait {figure}"] = _time(lambda group: group.wait, figure)
+    columns["Slowdown mean"] = lambda group: f"{group.slowdown.mean:,.2f}" if group.slowdown else ABSENT
+    columns["Slowdown p95"] = lambda group: f"{group.slowdown.p95:,.2f}" if group.slowdown else ABSENT
+    return _by_group(report, "Waits and bounded slowdown", columns)
+
+
+def _work(report: Report, resource: str) -> Table:
+    columns: dict[str, Callable[[Group], str]] = {
+        f"Utilisation of {resource}": lambda group: _percent(group.utilisation.get(resource, 0)),
+        "Preemptions": lambda group: f"{group.preemptions:,}",
+        f"Lost work, {unit_of(resource)[1]}-hours": lambda group: f"{group.lost_work_hours.get(resource, 0):,.2f}",
+    }
+    if any(arm.total.never_resumed for arm in report.arms):
+        columns["Never resumed"] = lambda group: f"{group.never_resumed:,}"
+    return _by_group(report, "Use of all the quota, and work lost to preemption", columns)
+
+
+def _against_real(report: Report) -> Table:
+    columns: dict[str, Callable[[Group], str]] = {"Jobs": lambda g: f"{g.real_wait.jobs if g.real_wait else 0:,}"}
+    for figure in ("mean", "p50", "p95"):
+        columns[f"Real {figure}"] = _time(lambda group: group.real_wait, figure)
+        columns[f"Replay {figure}"] = _time(lambda group: group.replayed_wait, figure)
+    return _by_group(report, "The trace's real waits beside the replay's", columns)
+
+
+def _quota(report: Report) -> Table:
+    has_arms = len(report.arms) > 1
+    uses = [(use, arm) for arm in report.arms for use in arm.quota]
+    rows = [
+        [
+            use.cluster_queue,
+            use.resource,
+            *[arm.name] * has_arms,
+            use.nominal,
+            _percent(use.utilisation),
+            _percent(use.net_utilisation),
+        ]
+        for use, arm in sorted(uses, key=lambda each: (each[0].cluster_queue, each[0].resource))
+    ]
+    headings = ["ClusterQueue", "Resource", *["Arm"] * has_arms, "Nominal quota", "Used", "Used, net of lost work"]
+    return Table("Use of each ClusterQueue's own quota", headings, rows, 2 + has_arms)
+
+
+def _changes(comparison: Comparison) -> Table:
+    changes = [*comparison.groups, comparison.total] if len(comparison.groups) > 1 else comparison.groups
+    rows = [
+        [
+            *_key(change),
+            change.verdict,
+            duration(change.base_delay_seconds),
+            duration(change.delay_seconds),
+            f"{change.sooner:,}",
+            f"{change.later:,}",
+            f"{change.unfinished:+,}" if change.unfinished else "0",
+        ]
+        for change in changes
+    ]
+    delays = [f"Mean delay, {comparison.base}", f"Mean delay, {comparison.arm}"]
+    headings = ["Queue", "Priority", "Verdict", *delays, "Finish sooner", "Finish later", "Never finish"]
+    return Table(f"Who wins and who loses with {comparison.arm}", headings, rows, 3)
+
+
+def tables(report: Report) -> list[Table]:
+    found = [*map(_changes, report.comparisons), _waits(report)]
+    if any(arm.total.real_wait for arm in report.arms):
+        found.append(_against_real(report))
+    if report.main_resource:
+        found += [_work(report, report.main_resource), _quota(report)]
+    return found
+
+
+def method(report: Report) -> str:
+    if not report.comparisons:
+        return METHOD
+    return (
+        f"{METHOD} A job's delay is all the time that it loses, waiting or preempted. A group wins or loses if more "
+        f"or fewer of its jobs finish, or else if its mean delay changes by {NOTICEABLE:.0%} or more."
+    )
