@@ -20,10 +20,10 @@ MAX_MISTAKES = 20
 M = TypeVar("M", bound=BaseModel)
 
 
-def _decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str, errors: str = "strict") -> str:
     is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf_16 else "utf-8-sig")
+        return data.decode("utf-16" if is_utf_16 else "utf-8-sig", errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{source}, line {line}: this is not UTF-8; save the file as UTF-8") from None
@@ -33,7 +33,7 @@ def parse_documents(data: bytes, source: str, limits: Limits = LIMITS) -> list[A
     """The documents that are not empty."""
     if len(data) > limits.bytes:
         raise UserError(f"{source} is larger than the limit of {limits.mebibytes} MiB; split it")
-    return yaml_text.documents(_decode(data, source), source, limits)
+    return yaml_text.documents(decode(data, source), source, limits)
 
 
 def read_documents(path: Path, limits: Limits = LIMITS) -> list[Any]:
