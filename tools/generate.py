@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kueuebench.api import crd
-from tools import chart, reference
+from tools import chart, example_trace, reference
 from tools.chart import HEADER, ROOT, dump
 
 
@@ -41,6 +41,7 @@ def generated() -> dict[Path, str]:
         **chart_files,
         **chart.kustomize_files(chart_files),
         **reference.generated(),
+        ROOT / "manifests/examples/replay/week.csv": example_trace.text(),
         ROOT / "requirements" / "operator.txt": operator_requirements(),
     }
 

@@ -63,10 +63,10 @@ class Arm:
         return read_record(folder)
 
 
-def parse(flags: list[str]) -> dict[str, list[Path]]:
+def parse(flags: list[str], least: int = 2) -> dict[str, list[Path]]:
     """Each arm's paths. `NAME=` has none, and is the shared set-up as it stands."""
-    if not 2 <= len(flags) <= MAX_ARMS:
-        raise UserError(f"--arm: an experiment has 2 to {MAX_ARMS} arms, not {len(flags)}; give each as NAME=PATH")
+    if not least <= len(flags) <= MAX_ARMS:
+        raise UserError(f"--arm: there may be {least} to {MAX_ARMS} arms, not {len(flags)}; give each as NAME=PATH")
     arms: dict[str, list[Path]] = {}
     for flag in flags:
         name, has_paths, paths = flag.partition("=")

@@ -17,6 +17,7 @@ from kueuebench.cli import (
     operator,
     options,
     preflight,
+    replay,
     report,
     resources,
     run,
@@ -34,6 +35,7 @@ app.command()(fetch.fetch)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(experiment.experiment)
+app.command()(replay.replay)
 app.command()(export.export)
 app.command()(diagnose.diagnose)
 app.command()(resources.resources)

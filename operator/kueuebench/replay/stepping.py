@@ -51,13 +51,13 @@ class Tally:
 class Stepper:
     """Writes what happens into the jobs, so they are whole whenever it is interrupted."""
 
-    def __init__(self, jobs: list[Job], policy: Policy, begins_at: int | None, chances: Chances | None = None) -> None:
+    def __init__(self, jobs: list[Job], policy: Policy, begins_at: int | None) -> None:
         self.jobs = jobs
         self.tally = Tally()
         self.begins_at = jobs[0].source.submitted_at if begins_at is None else begins_at
         self.now = self.begins_at
         self.is_complete = False
-        self._chances = chances or Chances(policy)
+        self._chances = Chances(policy)
         self.backlog = Backlog(policy.queues, self._chances)
         self._arrivals = deque(job for job in jobs if job.source.at_start != "Running")
         self._ends: list[tuple[int, int, int]] = []

@@ -1,5 +1,6 @@
 """Writes the report's files."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,16 @@ def require_empty(folder: Path) -> None:
     """For a command whose files would mix with, or replace, those of an earlier one."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"-o: {folder} is not an empty folder; name a new one, or empty it")
+
+
+def make_empty(folder: Path) -> None:
+    """For a command that writes only after long work, which must not be lost for want of a folder."""
+    require_empty(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"-o: cannot write to {folder}: {error.strerror}; name another folder") from None
 
 
 @contextmanager

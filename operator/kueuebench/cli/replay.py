@@ -1,0 +1,168 @@
+"""`kueuebench replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kueuebench.api.errors import UserError
+from kueuebench.cli import options, trace_options
+
+if TYPE_CHECKING:
+    from kueuebench.replay.results import Report
+    from kueuebench.replay.session import Session
+    from kueuebench.traces.flags import Flags
+
+BASE = "base"
+ALONE = "replay"
+"""The name of the one arm of a replay without --arm."""
+MOST_PASSES = 10
+
+
+def _arm_paths(flags: list[str]) -> dict[str, list[Path]]:
+    """A single --arm is held against the set-up as it stands."""
+    from kueuebench.cli import arms
+
+    if not flags:
+        return {ALONE: []}
+    paths = arms.parse(flags, least=1)
+    return {BASE: []} | paths if len(paths) == 1 else paths
+
+
+def _prepare(trace: Path, flags: "Flags", shared: list[Path], arm_flags: list[str], without: list[str]) -> "Session":
+    """Everything is read and checked before any sandbox starts."""
+    from kueuebench.cli import terminal
+    from kueuebench.replay import conclusion
+    from kueuebench.replay.arm import Arm
+    from kueuebench.replay.session import Session
+    from kueuebench.report.text import counted
+    from kueuebench.setups import reading as setups
+    from kueuebench.traces import reading as traces
+
+    said: set[str] = set()
+
+    def say_once(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            terminal.say(message)
+
+    arms = []
+    for name, own in _arm_paths(arm_flags).items():
+        try:
+            arms.append(Arm.plan(name, [*shared, *own], setups.read(shared, own), without, say_once))
+        except UserError as error:
+            raise UserError(f"arm {name}: {error}" if arm_flags else str(error)) from None
+    common = set.intersection(*(set(arm.policy.queues.local_queues) for arm in arms))
+    if not common:
+        raise UserError("--arm: no LocalQueue is in every arm; keep their names, and change what they point at")
+    read = traces.read(trace, flags, sorted(common))
+    terminal.say(f"Read {counted(len(read.jobs), 'job')} from {counted(read.rows, 'row')} of {trace} ({read.format}).")
+    for line in conclusion.reading(read):
+        terminal.say(f"  {line}")
+    session = Session(trace.resolve().name, read, without, arms, has_arms=bool(arm_flags))
+    session.check()
+    return session
+
+
+def _show(report: "Report") -> None:
+    from kueuebench.cli import summary, terminal
+    from kueuebench.replay import text
+
+    for table in text.tables(report):
+        terminal.show(terminal.plain(table.title, "bold"))
+        terminal.show(summary.table(table.headings, table.rows, table.text_columns))
+        terminal.show("")
+    for caveat in text.caveats(report):
+        terminal.show(f"Note: {caveat}")
+    for headline in text.headlines(report):
+        terminal.show(terminal.plain(headline, "bold"))
+
+
+def _run(session: "Session", passes: int, output: Path, *, as_json: bool) -> int:
+    from kueuebench.cli import terminal
+    from kueuebench.cli.sandbox import clean_up_when_ended
+
+    clean_up_when_ended()
+    is_interrupted = False
+    try:
+        session.run(passes, terminal.say)
+    except KeyboardInterrupt:
+        is_interrupted = True
+    except UserError:
+        if session.write(output):
+            terminal.say(f"What was replayed so far is in {output}")
+        raise
+    written = session.write(output)
+    if written is None:
+        terminal.say("Interrupted before any job was replayed.")
+        return options.INCONCLUSIVE
+    report, paths = written
+    if as_json:
+        terminal.print_json(report.wire())
+    else:
+        _show(report)
+    terminal.say(f"{'Interrupted. ' * is_interrupted}Files: {', '.join(map(str, paths))}")
+    return options.INCONCLUSIVE if is_interrupted or any(arm.doubts for arm in report.arms) else options.PASSED
+
+
+def replay(
+    trace: Annotated[
+        Path,
+        typer.Argument(help="An observed run's folder, a dump of Workloads, sacct's output, an SWF log or a CSV."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder to write to.")],
+    setup: options.Setup = None,
+    arm: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PATH",
+            help="An arm, with comma-separated paths to go on top of --setup. The first of several is the base.",
+        ),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FEATURE",
+            help="Leave admissionChecks, admissionFairSharing, waitForPodsReady or limitRanges out of the set-up.",
+        ),
+    ] = None,
+    passes: Annotated[int, typer.Option(help="Replay each arm so many times, and report the spread.")] = 1,
+    as_json: options.AsJson = False,
+    trace_format: trace_options.Format = None,
+    column: trace_options.Column = None,
+    header: trace_options.Header = None,
+    queue: trace_options.Queue = None,
+    queue_by: trace_options.QueueBy = None,
+    map_queue: trace_options.MapQueue = None,
+    priority_by: trace_options.PriorityBy = None,
+    map_priority: trace_options.MapPriority = None,
+    gpu_resource: trace_options.GpuResource = None,
+    date_order: trace_options.DateOrder = None,
+    decimal_mark: trace_options.DecimalMark = None,
+    time_zone: trace_options.TimeZone = None,
+    first: trace_options.First = None,
+) -> None:
+    """Replay a trace on the real Kueue in virtual time, under one set-up or several. Exits 3 if it was cut short."""
+    from kueuebench.replay import policy
+    from kueuebench.report.output import make_empty
+
+    if not 1 <= passes <= MOST_PASSES:
+        raise UserError(f"--passes is {passes}; give a number from 1 to {MOST_PASSES}")
+    flags = trace_options.flags(
+        trace_format=trace_format,
+        column=column,
+        header=header,
+        queue=queue,
+        queue_by=queue_by,
+        map_queue=map_queue,
+        priority_by=priority_by,
+        map_priority=map_priority,
+        gpu_resource=gpu_resource,
+        date_order=date_order,
+        decimal_mark=decimal_mark,
+        time_zone=time_zone,
+        first=first,
+    )
+    session = _prepare(trace, flags, setup or [], arm or [], policy.features(without or []))
+    make_empty(output)
+    raise typer.Exit(_run(session, passes, output, as_json=as_json))
