@@ -5,7 +5,7 @@ from functools import partial
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.log import SECOND
-from kueuebench.traces import csv_fields, draft, durations, limits, numbers, times
+from kueuebench.traces import csv_fields, draft, durations, limits, numbers, sacct, times
 from kueuebench.traces.column import MISSING, listed, plain
 from kueuebench.traces.csv_fields import Choice
 from kueuebench.traces.csv_sizes import Sizes
@@ -166,7 +166,12 @@ def read(lines: list[str], header: Header, flags: Flags) -> Draft:
     ids = table.at(chosen["id"].position).cells if "id" in chosen else None
     found = Draft("csv", table.count, tally, table.places, table.by_name())
     _offer_labels(found, table, chosen, flags)
+    # The output of sacct comes here if a column was added to it.
+    has_steps = any(job_id.endswith((".batch", ".extern")) for job_id in ids or ())
     for row, place in enumerate(table.places):
+        if ids and has_steps and sacct.STEP.fullmatch(ids[row]):
+            tally.drop(draft.IS_A_STEP, place)
+            continue
         guesses: list[str] = []
         try:
             arrival, run_time, wait = timing.of_row(row, guesses)

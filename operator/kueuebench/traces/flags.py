@@ -20,6 +20,7 @@ class Flags:
     queue_by: str | None = None
     queue_map: Mapping[str, str] = field(default_factory=dict)
     priority_by: str | None = None
+    """Empty for no column at all."""
     priority_map: Mapping[str, str] = field(default_factory=dict)
     """To a number or the name of a priority class."""
     gpu_resource: str = "nvidia.com/gpu"

@@ -50,13 +50,14 @@ def _candidates(lines: list[str]) -> Iterator[Header]:
 def find(lines: list[str], is_known: Callable[[str], bool]) -> Header | None:
     """The line and the delimiter that give the most known names. None if no line has two."""
 
-    def merit(header: Header) -> tuple[int, int]:
-        # With | in the place of |#, the names would be known as well, since their punctuation is set aside.
-        known = {plain(name) for name in header.names if is_known(name)}
-        return len(known), len(header.delimiter.strip(SPACES))
-
-    best = max(_candidates(lines), key=merit, default=None)
-    return best if best and merit(best)[0] >= 2 else None
+    best, best_merit = None, (False, 0, 0)
+    for header in _candidates(lines):
+        known = len({plain(name) for name in header.names if is_known(name)})
+        # Spaces also split a title into known words. With | in the place of |#, as many names would be known.
+        merit = (header.delimiter != SPACES, known, len(header.delimiter))
+        if known >= 2 and merit > best_merit:
+            best, best_merit = header, merit
+    return best
 
 
 def widest(lines: list[str]) -> Header | None:

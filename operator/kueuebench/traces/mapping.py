@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from kueuebench.api import loading, names
 from kueuebench.api.errors import UserError
-from kueuebench.traces import limits
+from kueuebench.traces import limits, numbers
 from kueuebench.traces.column import MISSING, listed, plain, quoted
 from kueuebench.traces.draft import Draft, Entry
 from kueuebench.traces.flags import Flags
@@ -15,9 +15,9 @@ from kueuebench.traces.flags import Flags
 Priority = tuple[int, str | None]
 """A value, and a class whose value takes its place."""
 
-_WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,]0{1,2})?")
 _CLASS = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-_NUMERIC = re.compile(r"[-+]?([0-9][0-9.,]*(e[-+]?[0-9]+)?|nan|inf|infinity)")
+_IN_DOUBT = re.compile(r"[^.,]*[.,][0-9]{3}")
+_MEANT_AS_NUMBER = re.compile(r"[\W\d_]*\d[\W\d_]*(e[-+]?\d+)?|[-+]?(nan|inf|infinity)")
 
 
 def _column_named(found: Draft, name: str, flag: str) -> str:
@@ -125,13 +125,14 @@ def queues(found: Draft, entries: Sequence[Entry], flags: Flags, local_queues: l
 
 def _priority(text: str) -> Priority | None:
     """None for what is neither a number nor a name that a class can have."""
-    if whole := _WHOLE.fullmatch(text):
-        if abs(int(whole[1])) > limits.PRIORITY:
-            raise ValueError(f"is past the limit of {limits.PRIORITY:,} for a priority")
-        return int(whole[1]), None
-    if _NUMERIC.fullmatch(text.lower()):
-        raise ValueError("is not a whole number, as a priority is")
-    return (0, text.lower()) if _CLASS.fullmatch(text.lower()) else None
+    if not _MEANT_AS_NUMBER.fullmatch(text[:40].lower()):
+        return (0, text.lower()) if _CLASS.fullmatch(text.lower()) else None
+    value = numbers.number(text, "," if "," in text else ".")
+    if not -limits.PRIORITY - 1 <= value <= limits.PRIORITY:
+        raise ValueError(f"is past the limit of {limits.PRIORITY:,} for a priority; correct it")
+    if value % 1 or _IN_DOUBT.fullmatch(text):
+        raise ValueError("is not plainly a whole number, as a priority is; correct it")
+    return int(value), None
 
 
 def _target(value: str, text: str) -> Priority:
@@ -145,6 +146,8 @@ def _target(value: str, text: str) -> Priority:
 
 
 def _priority_column(found: Draft, flags: Flags) -> str | None:
+    if flags.priority_by == "":
+        return None
     if flags.priority_by:
         return _column_named(found, flags.priority_by, "--priority-by")
     return _first_with(found, found.priority_columns, _lookup(flags.priority_map)) or found.own_priority_column
@@ -170,7 +173,8 @@ def priorities(found: Draft, entries: Sequence[Entry], flags: Flags) -> list[Pri
             try:
                 own = _priority(value) if stands and not mapped(value) and value.lower() not in MISSING else None
             except ValueError as error:
-                raise UserError(f"{place}, column {column}: {quoted(value)} {error}; add --map-priority") from None
+                advice = "map it with --map-priority, or leave the column out with --column priority="
+                raise UserError(f"{place}, column {column}: {quoted(value)} {error}, {advice}") from None
             known[value] = targets.get(mapped(value) or "", own)
         if not (known[value] or found.is_from_kueue):
             found.tally.guess(f"no --map-priority names its {column}, so its priority is 0", place)

@@ -23,11 +23,12 @@ _TRES = ("alloctres", "reqtres")
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("allocnodes", "nnodes", "reqnodes")
 _ONLY_SLURMS = {*_TRES, "jobidraw", "elapsedraw", "alloccpus", "reqcpus", "reqmem", "eligible"}
-NAMES = {*_ONLY_SLURMS, *_CPUS, *_NODES, "jobid", "jobname", "submit", "start", "end", "elapsed", "state"}
+_COMMON = ("jobid", "jobname", "submit", "start", "end", "elapsed", "state", "totalcpu")
+NAMES = {*_ONLY_SLURMS, *_CPUS, *_NODES, *_COMMON}
 _QUEUES = ("partition", "account", "qos", "group", "user", "cluster")
 _PRIORITIES = ("qos", "partition", "account", "group", "user")
 
-_STEP = re.compile(r"\d+(_\d+|_\[.*\]|\+\d+)?\..+")
+STEP = re.compile(r"\d+(_\d+|_\[.*\]|\+\d+)?\..+")
 _ARRAY = re.compile(r"(\d+)_\[([^\]%]*)(%\d*)?(\]?).*")
 _TASKS = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?")
 _HETEROGENEOUS = re.compile(r"\d+\+\d+")
@@ -41,7 +42,8 @@ def is_its_header(header: Header) -> bool:
         return True
     if any(csv_fields.fields_of(name) and plain(name) not in NAMES for name in header.names):
         return False
-    return "jobid" in names or bool(names & _ONLY_SLURMS)
+    has_its_id = any(name.lower() == "jobid" for name in header.names)
+    return bool(names & _ONLY_SLURMS) or (has_its_id and len(names & NAMES) > 2 and "queue" not in names)
 
 
 def _require_columns(header: Header) -> None:
@@ -160,8 +162,8 @@ class _Jobs:
 
     def of_row(self, row: int) -> list[Entry]:
         job_id, start = self._ids[row] or str(self._table.numbers[row]), self._starts[row]
-        if _STEP.fullmatch(job_id):
-            raise UnusableRowError("it is a step, whose resources are those of its job")
+        if STEP.fullmatch(job_id):
+            raise UnusableRowError(draft.IS_A_STEP)
         guesses: list[str] = []
         run_time = self._run_time(row, guesses)
         arrival = self._arrival(row)

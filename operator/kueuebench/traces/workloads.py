@@ -14,7 +14,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
 from kueuebench.record.pod_sets import placement_of, pod_sets_of
 from kueuebench.traces import draft, limits, sacct, times
-from kueuebench.traces.column import quoted
+from kueuebench.traces.column import plain, quoted
 from kueuebench.traces.draft import Draft, Entry, Tally, UnusableRowError
 from kueuebench.traces.trace import TracePods
 
@@ -138,7 +138,9 @@ def _json_documents(text: str) -> Iterator[Any]:
         try:
             document, position = decoder.raw_decode(text, space.end())
         except json.JSONDecodeError as error:
-            raise UserError(f"line {error.lineno}: this is not JSON ({error.msg}); it may be cut short") from None
+            raise UserError(
+                f"line {error.lineno}: this is not JSON ({error.msg}); correct it, or dump it again"
+            ) from None
         except (RecursionError, ValueError):
             raise UserError("its JSON is nested too deeply, or has a number that is too long") from None
         yield document
@@ -159,7 +161,7 @@ def _is_workload(obj: Any) -> bool:
     """The items of a list that comes straight from the apiserver may have no kind."""
     match obj:
         case {"kind": kind}:
-            return bool(kind == "Workload")
+            return plain(str(kind)) == "workload"
         case {"spec": {"podSets": _}}:
             return True
     return False
