@@ -78,7 +78,7 @@ def _show(report: "Report") -> None:
         terminal.show(terminal.plain(headline, "bold"))
 
 
-def _run(session: "Session", passes: int, output: Path, *, as_json: bool) -> int:
+def _run(session: "Session", passes: int | None, output: Path, *, as_json: bool) -> int:
     from kueuebench.cli import terminal
     from kueuebench.cli.sandbox import clean_up_when_ended
 
@@ -126,7 +126,10 @@ def replay(
             help="Leave admissionChecks, admissionFairSharing, waitForPodsReady or limitRanges out of the set-up.",
         ),
     ] = None,
-    passes: Annotated[int, typer.Option(help="Replay each arm so many times, and report the spread.")] = 1,
+    passes: Annotated[
+        int | None,
+        typer.Option(help="Replay each arm so often, and give the spread. By default once, or twice if it may vary."),
+    ] = None,
     as_json: options.AsJson = False,
     trace_format: trace_options.Format = None,
     column: trace_options.Column = None,
@@ -146,7 +149,7 @@ def replay(
     from kueuebench.replay import policy
     from kueuebench.report.output import make_empty
 
-    if not 1 <= passes <= MOST_PASSES:
+    if passes is not None and not 1 <= passes <= MOST_PASSES:
         raise UserError(f"--passes is {passes}; give a number from 1 to {MOST_PASSES}")
     flags = trace_options.flags(
         trace_format=trace_format,

@@ -15,6 +15,7 @@ from kueuebench.report.text import counted
 from kueuebench.traces.trace import Trace
 
 MOST_REASONS = 5
+MAY_VARY = "Another pass could give other starts; --passes 3 measures by how much."
 
 
 @dataclass
@@ -76,6 +77,7 @@ def _arm(replayed: Replayed, window: Window) -> ArmResult:
     stepper, queues, jobs = replayed.stepper, replayed.policy.queues, replayed.jobs
     if not stepper.is_complete:
         window = Window(window.start, min(window.end, stepper.now))
+    is_unrepeated = stepper.tally.may_vary and not replayed.repeats
     quota = figures.reachable_quota(queues, jobs)
     return ArmResult(
         name=replayed.name,
@@ -88,7 +90,7 @@ def _arm(replayed: Replayed, window: Window) -> ArmResult:
         quota=figures.quota_use(queues, jobs, window),
         spread=figures.spread([jobs, *replayed.repeats]) if replayed.repeats else None,
         doubts=_doubts(replayed),
-        notes=[*_why_never(jobs), *replayed.notes],
+        notes=[*_why_never(jobs), *replayed.notes, *[MAY_VARY] * is_unrepeated],
     )
 
 

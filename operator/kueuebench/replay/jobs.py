@@ -31,6 +31,8 @@ class Request:
     is_strict: bool
     tries: int
     """How often Kueue may refuse it before it has tried every flavor."""
+    last_flavor: str | None
+    """Where there is one search of flavors, a refusal that names this one has reached its end."""
 
 
 @dataclass(slots=True)
@@ -92,6 +94,11 @@ def _tries(policy: Policy, name: str, pod_sets: int) -> int:
     return max((len(group.flavors) for group in queue.groups), default=1) if may_stop_early else 1
 
 
+def _last_flavor(queue: ClusterQueue, pod_sets: int) -> str | None:
+    choices = [group.flavors for group in queue.groups if len(group.flavors) > 1]
+    return choices[0][-1] if len(choices) == pod_sets == 1 else None
+
+
 def _uncovered(policy: Policy, queue: ClusterQueue, job: TraceJob) -> set[str]:
     asked = {resource for pod_set in job.pod_sets for resource, _ in pod_set.requests}
     return {resource for resource in asked if not all(map(queue.covers, _pod_charge(policy, {resource: 1})))}
@@ -137,10 +144,16 @@ class Requests:
         priority = self._priority(job, assumed)
         key = job.queue, priority, pod_sets
         if key not in self._distinct:
-            charges = [_charge(policy, pod_set) for pod_set in pod_sets]
-            is_strict = queue.strategy == "StrictFIFO"
-            tries = _tries(policy, name, len(pod_sets))
-            self._distinct[key] = Request(job.queue, name, priority, pod_sets, charges, is_strict, tries)
+            self._distinct[key] = Request(
+                queue=job.queue,
+                cluster_queue=name,
+                priority=priority,
+                pod_sets=pod_sets,
+                charges=[_charge(policy, pod_set) for pod_set in pod_sets],
+                is_strict=queue.strategy == "StrictFIFO",
+                tries=_tries(policy, name, len(pod_sets)),
+                last_flavor=_last_flavor(queue, len(pod_sets)),
+            )
         return self._distinct[key]
 
     def _covered(self, job: TraceJob, name: str, assumed: list[str]) -> tuple[TracePods, ...]:

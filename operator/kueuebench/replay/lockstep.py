@@ -34,13 +34,14 @@ class LockStep:
         self._pending = Pending(made)
         self._running: dict[str, Offer] = {}
         self._name_of: dict[Job, str] = {}
-        self._finished: list[Json] = []
-        """Those that are stored as finished, and are deleted with the next write."""
+        self._spent: list[Json] = []
+        """Those that the next write deletes."""
         self._second = 0
         self._news = asyncio.Event()
         self._gate: asyncio.Event | None = None
         self._shut_at = 0.0
-        self._has_read_all = False
+        self._sentinel: str | None = None
+        """Its name, until Kueue has written to it."""
         self._refusals: dict[str, str] = {}
         self._admissions: dict[str, Json] = {}
         self._evictions: set[str] = set()
@@ -57,8 +58,8 @@ class LockStep:
             self._gate = asyncio.Event()
             self._shut_at = time.monotonic()
             await self._gate.wait()
-        elif name == manifests.SENTINEL:
-            self._has_read_all = True
+        elif name == self._sentinel:
+            self._sentinel = None
         elif name in self._running and found.get("Evicted", {}).get("reason") == "Preempted":
             self._evictions.add(name)
             return webhook.ALLOW
@@ -98,12 +99,13 @@ class LockStep:
 
     async def _write(self, ending: list[Json], new: list[Json]) -> None:
         """Returns when Kueue has read all of it."""
-        deletions = [etcd.delete(workload) for workload in self._finished]
-        self._finished = ending
-        stored = [*map(manifests.finished, ending), *new, self._manifests.sentinel()]
-        self._has_read_all = False
+        sentinel = self._manifests.sentinel()
+        self._sentinel = sentinel["metadata"]["name"]
+        deletions = [etcd.delete(workload) for workload in self._spent]
+        self._spent = [*ending, sentinel]
+        stored = [*map(manifests.finished, ending), *new, sentinel]
         await self._store.write([*deletions, *map(etcd.put, stored)])
-        await self._until(lambda: self._has_read_all, "read the Workloads")
+        await self._until(lambda: self._sentinel is None, "read the Workloads")
 
     async def connect(self) -> None:
         """The apiserver takes a moment to learn of a webhook, and until then stores the sentinel's status."""
@@ -139,11 +141,13 @@ class LockStep:
             await self._write([offer.workload for offer in ending], [offer.workload for offer in new])
         self._second = manifests.next_second(self._second, now - self._begins_at)
         heads = len(self._pending.cluster_queues)
+        cycle = Cycle(may_vary=self._pending.is_exposed_to_timer)
         self._open_gate()
         await self._until(
             lambda: self._gate is not None and len(self._refusals) + len(self._admissions) >= heads, "end its cycle"
         )
-        return self._outcome()
+        self._fill_in(cycle)
+        return cycle
 
     def _open_gate(self) -> None:
         assert self._gate
@@ -152,9 +156,8 @@ class LockStep:
         self._gate.set()
         self._gate = None
 
-    def _outcome(self) -> Cycle:
+    def _fill_in(self, cycle: Cycle) -> None:
         """In the order of arrival, and not in that of Kueue's writes."""
-        cycle = Cycle()
         victims = [self._running[name].job for name in self._evictions]
         cycle.preempted = sorted(filter(None, victims), key=lambda job: job.index)
         for name, message in sorted(self._refusals.items()):
@@ -169,4 +172,3 @@ class LockStep:
             self._running[name] = offer
             self._name_of[offer.job] = name
         self._refusals, self._admissions, self._evictions = {}, {}, set()
-        return cycle

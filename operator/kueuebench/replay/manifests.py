@@ -16,7 +16,6 @@ from kueuebench.traces.trace import TracePods
 NAMESPACE = "kueuebench-replay"
 """Also the name of the gate's queues."""
 GATE = "gate"
-SENTINEL = "sentinel"
 _LOWEST_PRIORITY = -(2**31)
 _FIRST_SECOND = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -105,6 +104,4 @@ class Manifests:
 
     def sentinel(self) -> Json:
         """Its queue does not exist. When Kueue writes that, it has read all that was stored before."""
-        sentinel = self._workload(SENTINEL, f"{NAMESPACE}/none", 0, [TracePods(1, ())], 0)
-        sentinel["metadata"]["uid"] = "ffffffff-0000-4000-8000-000000000000"
-        return sentinel
+        return self._workload(f"sentinel-{self._serial}", f"{NAMESPACE}/none", 0, [TracePods(1, ())], 0)

@@ -9,6 +9,7 @@ from kueuebench.replay.manifests import Manifests
 
 # Kueue's words for a Workload that it is making room for, or that lost to another head of the same cycle.
 _TRIED_AGAIN = re.compile(r"[Pp]reempt|no longer fits")
+_FLAVOR = re.compile(r'[Ff]lavor "?([-a-z0-9.]*[a-z0-9])')
 
 
 @dataclass(slots=True, eq=False)
@@ -29,7 +30,7 @@ class Offer:
 
 
 class Pending:
-    """A Workload that Kueue parks comes back by a timer of 1 s, so none is left parked: it is withdrawn instead."""
+    """A Workload that Kueue parks comes back by a timer of 1 s, so it is withdrawn as soon as that is known."""
 
     def __init__(self, manifests: Manifests) -> None:
         self._manifests = manifests
@@ -42,6 +43,12 @@ class Pending:
     def cluster_queues(self) -> set[str]:
         """Those that have a head in the next cycle."""
         return {offer.request.cluster_queue for offer in self.by_name.values()}
+
+    @property
+    def is_exposed_to_timer(self) -> bool:
+        """Whether one may be parked while other queues compete, so that its return could change who wins."""
+        may_be_parked = any(offer.refusals and not offer.request.is_strict for offer in self._of_job.values())
+        return may_be_parked and len(self.cluster_queues) > 1
 
     def become(self, jobs: list[Job]) -> list[Offer]:
         """Returns the Workloads that are new."""
@@ -92,8 +99,10 @@ class Pending:
         if offer.job is None:
             self._withdraw(offer)
             return {}
-        offer.refusals = 0 if _TRIED_AGAIN.search(message) else offer.refusals + 1
-        if offer.refusals < offer.request.tries:
+        is_tried_again = bool(_TRIED_AGAIN.search(message))
+        offer.refusals = 0 if is_tried_again else offer.refusals + 1
+        has_flavors_left = offer.refusals < offer.request.tries
+        if is_tried_again or (has_flavors_left and offer.request.last_flavor not in _FLAVOR.findall(message)):
             offer.doubt = message
             return {}
         offer.refusals = 0

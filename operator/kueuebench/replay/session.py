@@ -76,13 +76,16 @@ class Session:
         except UserError as error:
             raise self._of_arm(arm, error) from None
 
-    def run(self, passes: int, say: Say) -> None:
+    def run(self, passes: int | None, say: Say) -> None:
+        """Without a number of passes, an arm gets a second one if its starts could differ."""
         for arm in self.arms:
             stepper, notes = self._stepper(arm)
             self.begun.append(Replayed(arm.name, arm.policy, stepper, notes, arm.blueprint.kueue.version))
             self._pass(arm, stepper, arm.name, say)
-        for number in range(2, passes + 1):
-            for arm, replayed in zip(self.arms, self.begun, strict=True):
+        for arm, replayed in zip(self.arms, self.begun, strict=True):
+            if passes is None and replayed.stepper.tally.may_vary:
+                say(f"{arm.name}: Kueue may decide otherwise another time, so it gets a second pass; Ctrl-C skips that")
+            for number in range(2, 1 + (passes or 1 + replayed.stepper.tally.may_vary)):
                 stepper, _ = self._stepper(arm)
                 self._pass(arm, stepper, f"{arm.name}, pass {number}", say)
                 replayed.repeats.append(stepper.jobs)

@@ -28,6 +28,8 @@ class Cycle:
     preempted: list[Job] = field(default_factory=list)
     refused: dict[Job, str] = field(default_factory=dict)
     """With its message. One that it means to try again at once is not among them."""
+    may_vary: bool = False
+    """Whether the wall clock could have had a say in it."""
 
 
 class Scheduler(Protocol):
@@ -46,6 +48,8 @@ class Tally:
     surprises: int = 0
     """Audits in which Kueue admitted or preempted."""
     loops: int = 0
+    may_vary: bool = False
+    """Whether another pass could give other starts."""
 
 
 class Stepper:
@@ -64,6 +68,9 @@ class Stepper:
         """A heap of the time, the job's index and the attempt's."""
         self._preempted_now: Counter[Job] = Counter()
         self._looping: list[Job] = []
+        is_nested = any(cohort.parent for cohort in policy.queues.cohorts.values())
+        self._breaks_ties_at_random = policy.has_fair_sharing and is_nested
+        """Of cohorts with equal shares, Kueue preempts in whichever it comes upon."""
         self._patience = 1 + max(job.request.tries for job in jobs)
         """So many cycles in a row can change nothing, while Kueue goes through the flavors."""
 
@@ -133,7 +140,9 @@ class Stepper:
 
     async def _ask(self, scheduler: Scheduler, offers: list[Job]) -> Cycle:
         self.tally.cycles += 1
-        return await scheduler.cycle(offers, self.now)
+        cycle = await scheduler.cycle(offers, self.now)
+        self.tally.may_vary |= cycle.may_vary or (bool(cycle.preempted) and self._breaks_ties_at_random)
+        return cycle
 
     def _apply(self, scheduler: Scheduler, cycle: Cycle) -> None:
         for job, usage in cycle.admitted.items():

@@ -77,7 +77,7 @@ def headlines(report: Report) -> list[str]:
 
 def _spread(spread: Spread) -> str:
     if not spread.differing_jobs:
-        return f"All {spread.passes} passes gave the same starts."
+        return f"The starts were the same in {spread.passes} passes."
     return (
         f"Over {spread.passes} passes, the starts of {counted(spread.differing_jobs, 'job')} differed, and the mean "
         f"wait ran from {duration(spread.least_mean_wait_seconds)} to {duration(spread.most_mean_wait_seconds)}."
