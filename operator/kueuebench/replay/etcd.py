@@ -16,9 +16,6 @@ from kueuebench.api.names import KUEUE_GROUP, Json
 from kueuebench.kube.client import IDLE_SECONDS, JSON
 from kueuebench.kube.http import HttpTransport
 
-MOST_OPERATIONS = 100
-"""etcd takes 128 in a transaction."""
-
 
 def _key(workload: Json) -> str:
     metadata = workload["metadata"]
@@ -26,31 +23,29 @@ def _key(workload: Json) -> str:
     return base64.b64encode(key.encode()).decode()
 
 
-def put(workload: Json) -> Json:
-    return {"request_put": {"key": _key(workload), "value": base64.b64encode(orjson.dumps(workload)).decode()}}
-
-
-def delete(workload: Json) -> Json:
-    return {"request_delete_range": {"key": _key(workload)}}
-
-
 class Etcd:
+    """It uses no transactions. Their writes share a resourceVersion, so a watch that resumes among them loses some."""
+
     def __init__(self, transport: HttpTransport) -> None:
         self._transport = transport
 
-    async def write(self, operations: list[Json]) -> None:
-        """Watchers get them in this order."""
-        for first in range(0, len(operations), MOST_OPERATIONS):
-            body = orjson.dumps({"success": operations[first : first + MOST_OPERATIONS]})
-            try:
-                response = await self._transport.send(
-                    "POST", "/v3/kv/txn", None, [("Content-Type", JSON)], body, idle_timeout=IDLE_SECONDS
-                )
-                reply = await response.read()
-            except OSError as error:
-                raise UserError(f"the sandbox's etcd does not answer: {error}") from None
-            if response.status != 200:
-                raise UserError(f"the sandbox's etcd refuses a write: {reply.decode(errors='replace')[:300]}")
+    async def put(self, workload: Json) -> None:
+        await self._call("put", {"key": _key(workload), "value": base64.b64encode(orjson.dumps(workload)).decode()})
+
+    async def delete(self, workload: Json) -> None:
+        await self._call("deleterange", {"key": _key(workload)})
+
+    async def _call(self, operation: str, body: Json) -> None:
+        headers = [("Content-Type", JSON)]
+        try:
+            response = await self._transport.send(
+                "POST", f"/v3/kv/{operation}", None, headers, orjson.dumps(body), idle_timeout=IDLE_SECONDS
+            )
+            reply = await response.read()
+        except OSError as error:
+            raise UserError(f"the sandbox's etcd does not answer: {error}") from None
+        if response.status != 200:
+            raise UserError(f"the sandbox's etcd refuses a write: {reply.decode(errors='replace')[:300]}")
 
 
 @asynccontextmanager

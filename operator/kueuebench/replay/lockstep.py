@@ -12,7 +12,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.names import Json
 from kueuebench.record import workloads
 from kueuebench.record.objects import conditions
-from kueuebench.replay import etcd, manifests, webhook
+from kueuebench.replay import manifests, webhook
 from kueuebench.replay.etcd import Etcd
 from kueuebench.replay.jobs import Job
 from kueuebench.replay.manifests import Manifests
@@ -101,10 +101,11 @@ class LockStep:
         """Returns when Kueue has read all of it."""
         sentinel = self._manifests.sentinel()
         self._sentinel = sentinel["metadata"]["name"]
-        deletions = [etcd.delete(workload) for workload in self._spent]
-        self._spent = [*ending, sentinel]
-        stored = [*map(manifests.finished, ending), *new, sentinel]
-        await self._store.write([*deletions, *map(etcd.put, stored)])
+        spent, self._spent = self._spent, [*ending, sentinel]
+        for workload in [*map(manifests.finished, ending), *new, sentinel]:
+            await self._store.put(workload)
+        for workload in spent:
+            await self._store.delete(workload)
         await self._until(lambda: self._sentinel is None, "read the Workloads")
 
     async def connect(self) -> None:
