@@ -18,6 +18,8 @@ NAMES = [
     "false_alarms",
     "experiments",
     "identical_arms",
+    "replay",
+    "replay_fidelity",
     "report",
     "diagnose",
 ]

@@ -1,0 +1,146 @@
+"""Jobs run in real time in two cohorts while a run observes them. The record is replayed, and the waits compared."""
+
+import bisect
+import os
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kueuebench.replay.arm import Arm
+from kueuebench.replay.session import Session
+from kueuebench.setups import reading as setups
+from kueuebench.traces import reading as traces
+from tests.e2e.harness import TERMINAL, eventually
+from tests.perf.common import benchmark_run, fresh_cluster, tell
+from tests.replaying import queue, write_setup
+from tests.soak.cases import kueue_object
+
+COHORTS = {"strict": "StrictFIFO", "effort": "BestEffortFIFO"}
+SEED = int(os.environ.get("SEED", "1"))
+# Each class's team and priority, its Jobs, how many arrive in a second, and after how long the first does.
+CLASSES = [
+    ("a", "low", 24, 0.2, 0),
+    ("a", "high", 14, 0.35, 45),
+    ("b", "low", 16, 0.2, 70),
+    ("b", "high", 14, 0.35, 110),
+]
+
+
+def objects():
+    found = [kueue_object("WorkloadPriorityClass", name, value=value) for name, value in (("low", 1), ("high", 9))]
+    preemption = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
+    for cohort, strategy in COHORTS.items():
+        for team in "ab":
+            cluster_queue, local = queue(f"{cohort}-{team}", 8, cohortName=cohort, queueingStrategy=strategy)
+            cluster_queue["spec"]["preemption"] = preemption
+            found += [cluster_queue, local | {"metadata": {"name": f"{cohort}-{team}", "namespace": "platform"}}]
+    return found
+
+
+def load():
+    classes = [
+        {
+            "name": f"{cohort}-{team}-{priority}",
+            "queue": f"{cohort}-{team}",
+            "count": count,
+            "startAfter": f"{after}s",
+            "arrivals": {"perSecond": rate, "pattern": "Poisson"},
+            "job": {
+                "priorityClassName": priority,
+                "vary": {"seed": SEED, "duration": {"min": "20s", "max": "50s"}, "cpu": {"values": [1, 2, 4]}},
+            },
+        }
+        for cohort in COHORTS
+        for team, priority, count, rate, after in CLASSES
+    ]
+    return benchmark_run(
+        "load", {"name": "load", "type": "mix", "classes": classes}, queueName="strict-a", timeout="1h"
+    )
+
+
+def observe(setup, folder):
+    with fresh_cluster(setup=(setup,)) as cluster:
+        platform = cluster.platform
+
+        def ended(name):
+            return eventually(
+                lambda: (run := platform.get(name))["status"].get("phase") in TERMINAL and run, 3600, every=2
+            )
+
+        watching = benchmark_run("watch", {"name": "watch", "type": "observe", "window": "1h"})
+        del watching["spec"]["queueName"]
+        cluster.admin.call("POST", platform.runs, watching)
+        eventually(lambda: platform.get("watch").get("status", {}).get("phase") == "Running", 60)
+        cluster.admin.call("POST", platform.runs, load())
+        assert ended("load")["status"].get("results"), platform.get("load")["status"]
+        cluster.admin.call("PATCH", f"{platform.runs}/watch", {"spec": {"cancel": True}})
+        shutil.copytree(platform.folder(ended("watch")), folder)
+
+
+def own_delays(folder):
+    """For each job's first and last admission: how long Kueue took, after the last arrival or release in its cohort."""
+    events = pq.read_table(folder / "events.parquet", columns=["event", "job", "cluster_queue", "observed_at"])
+    events = events.set_column(3, "observed_at", events["observed_at"].cast(pa.int64())).to_pylist()
+    releases, since, delays = {cohort: [0] for cohort in COHORTS}, {}, {}
+    for event in events:
+        job, at = event["job"], event["observed_at"]
+        since.setdefault(job, at)
+        if event["event"] in ("quota_released", "admitted"):
+            of_cohort = releases[event["cluster_queue"].partition("-")[0]]
+            if event["event"] == "admitted":
+                delays.setdefault(job, []).append(at - max(since[job], of_cohort[-1]))
+            else:
+                bisect.insort(of_cohort, at)
+    return delays
+
+
+def set_aside(trace, delays):
+    """The quota was as good as the job's while Kueue was getting to it, so that time moves from its wait to its run."""
+    jobs = [
+        replace(job, real_wait=job.real_wait - delays[job.id][0], run_time=job.run_time + delays[job.id][-1])
+        for job in trace.jobs
+    ]
+    return replace(trace, jobs=jobs)
+
+
+def errors(trace, arm, folder):
+    """By class, in percent of the real mean wait."""
+    session = Session("watch", trace, [], [arm], has_arms=False)
+    session.run(2, lambda message: None)
+    (found,) = session.write(folder)[0].arms
+    assert found.total.preemptions and found.total.jobs == len(COHORTS) * sum(each[2] for each in CLASSES)
+    by_class = {}
+    for group in found.groups:
+        real, replayed = group.real_wait.mean_seconds, group.replayed_wait.mean_seconds
+        name = f"{group.queue} {group.priority}"
+        by_class[name] = 100 * (replayed - real) / real
+        print(
+            f"  {name}: {real:.2f} s, replayed {replayed:.2f} s, {by_class[name]:+.1f}%; {group.preemptions} preemptions"
+        )
+    return by_class, found.spread.differing_jobs
+
+
+def compare(setup, record, folder):
+    arm = Arm.plan("replay", [setup], setups.read([setup]), [], lambda message: None)
+    trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
+    print("As recorded:")
+    _, differing = errors(trace, arm, folder / "plain")
+    print("With Kueue's own delay set aside:")
+    by_class, more = errors(set_aside(trace, own_delays(record)), arm, folder / "aside")
+    met = [tell("starts that differ between two passes", differing + more, differing + more == 0)]
+    for cohort, strategy in COHORTS.items():
+        worst = max(abs(error) for name, error in by_class.items() if cohort in name)
+        met.append(tell(f"{strategy}: the class that is furthest off", f"{worst:.1f}%", worst <= 5))
+    return all(met)
+
+
+def main():
+    with tempfile.TemporaryDirectory(prefix="kueuebench-bench-") as name:
+        folder = Path(name)
+        setup = write_setup(folder / "setup.yaml", *objects())
+        observe(setup, folder / "record")
+        return compare(setup, folder / "record", folder)
