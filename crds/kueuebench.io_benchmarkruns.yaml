@@ -455,6 +455,7 @@ spec:
                       - fairShare
                       - gang
                       - mix
+                      - observe
                       - preemption
                       - reclaim
                       type: string
@@ -1368,6 +1369,15 @@ spec:
                     compareDirect:
                       type: boolean
                       description: Also run each step without Kueue, the arms interleaved.
+                    window:
+                      maxLength: 32
+                      pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be longer than 0s
+                        rule: self.matches('[1-9]')
+                      description: 'fairShare: how long shares are measured once all are backlogged; 1m by default. observe:
+                        how long; 10m.'
                     classes:
                       items:
                         description: One stream of Jobs.
@@ -1839,15 +1849,21 @@ spec:
                       - name
                       x-kubernetes-list-type: map
                       description: 'mix, reclaim, fairShare: the streams.'
-                    window:
-                      maxLength: 32
-                      pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
-                      type: string
-                      x-kubernetes-validations:
-                      - message: must be longer than 0s
-                        rule: self.matches('[1-9]')
-                      description: 'fairShare: how long the shares are measured, from when every class is backlogged; 1m by
-                        default.'
+                    namespaces:
+                      items:
+                        maxLength: 63
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                      description: 'observe: only these. By default the run''s own, and each whose runner''s kueuebench.io/allow-from
+                        lists that.'
+                    hashNames:
+                      type: boolean
+                      description: 'observe: store a digest in the place of each Workload''s name. Namespaces and queues keep
+                        theirs.'
                     priorityClasses:
                       items:
                         maxLength: 63
@@ -1882,10 +1898,14 @@ spec:
                     rule: '!has(self.search) || self.type in [''capacity'']'
                   - message: compareDirect applies only to type control, gang; remove it or change the type
                     rule: '!has(self.compareDirect) || !self.compareDirect || self.type in [''control'', ''gang'']'
+                  - message: window applies only to type fairShare, observe; remove it or change the type
+                    rule: '!has(self.window) || self.type in [''fairShare'', ''observe'']'
                   - message: classes applies only to type fairShare, mix, reclaim; remove it or change the type
                     rule: '!has(self.classes) || self.type in [''fairShare'', ''mix'', ''reclaim'']'
-                  - message: window applies only to type fairShare; remove it or change the type
-                    rule: '!has(self.window) || self.type in [''fairShare'']'
+                  - message: namespaces applies only to type observe; remove it or change the type
+                    rule: '!has(self.namespaces) || self.type in [''observe'']'
+                  - message: hashNames applies only to type observe; remove it or change the type
+                    rule: '!has(self.hashNames) || self.type in [''observe'']'
                   - message: priorityClasses applies only to type preemption; remove it or change the type
                     rule: '!has(self.priorityClasses) || self.type in [''preemption'']'
                   - message: refill applies only to type preemption; remove it or change the type
@@ -1903,6 +1923,9 @@ spec:
                   - message: every class is background, so nothing would be measured; remove background from one
                     rule: '!(self.type in [''mix'']) || (!has(self.classes) || self.classes.exists(c, !has(c.background) ||
                       !c.background))'
+                  - message: observe sends nothing, so job, arrivals, queues and workloadKind do not apply; remove them
+                    rule: '!(self.type in [''observe'']) || (!(has(self.job) || has(self.arrivals) || has(self.queues) ||
+                      has(self.workloadKind)))'
                   - message: reclaim needs two classes; list first the one that borrows, then the one that asks for its own
                       quota
                     rule: '!(self.type in [''reclaim'']) || (has(self.classes) && size(self.classes) == 2)'
@@ -1959,6 +1982,39 @@ spec:
                       - shareBasisPoints
                       - shareDue
                       - shareDueBasisPoints
+                      - observed.arrived
+                      - observed.runningAtStart
+                      - observed.waitingAtStart
+                      - observed.runningAtEnd
+                      - observed.waitingAtEnd
+                      - observed.withdrawn
+                      - observed.inGaps
+                      - observed.longestWaitAtEnd
+                      - observed.longestWaitAtEndMilliseconds
+                      - observed.atLeast.admissionLatency.p50
+                      - observed.atLeast.admissionLatency.p50Milliseconds
+                      - observed.atLeast.admissionLatency.p95
+                      - observed.atLeast.admissionLatency.p95Milliseconds
+                      - observed.atLeast.admissionLatency.p99
+                      - observed.atLeast.admissionLatency.p99Milliseconds
+                      - observed.atLeast.admissionLatency.max
+                      - observed.atLeast.admissionLatency.maxMilliseconds
+                      - observed.atLeast.queueWait.p50
+                      - observed.atLeast.queueWait.p50Milliseconds
+                      - observed.atLeast.queueWait.p95
+                      - observed.atLeast.queueWait.p95Milliseconds
+                      - observed.atLeast.queueWait.p99
+                      - observed.atLeast.queueWait.p99Milliseconds
+                      - observed.atLeast.queueWait.max
+                      - observed.atLeast.queueWait.maxMilliseconds
+                      - observed.atLeast.turnaround.p50
+                      - observed.atLeast.turnaround.p50Milliseconds
+                      - observed.atLeast.turnaround.p95
+                      - observed.atLeast.turnaround.p95Milliseconds
+                      - observed.atLeast.turnaround.p99
+                      - observed.atLeast.turnaround.p99Milliseconds
+                      - observed.atLeast.turnaround.max
+                      - observed.atLeast.turnaround.maxMilliseconds
                       - failed
                       - oomKilled
                       - peakPending
@@ -2149,6 +2205,11 @@ spec:
                       - reactionP95
                       - reactionP95Milliseconds
                       - retries
+                      - observed.window
+                      - observed.windowMilliseconds
+                      - observed.gaps
+                      - observed.gap
+                      - observed.gapMilliseconds
                       type: string
                     scenario:
                       maxLength: 40
@@ -2165,8 +2226,8 @@ spec:
                       type: integer
                       description: Only the results at this count.
                     className:
-                      maxLength: 40
-                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                      maxLength: 253
+                      pattern: ^([a-z0-9]([-a-z0-9./:]*[a-z0-9])?)$
                       type: string
                       description: The figure of this class, in a scenario that has classes.
                     min:
@@ -2194,66 +2255,86 @@ spec:
                       ''turnaround.p99'', ''turnaround.p99Milliseconds'', ''turnaround.max'', ''turnaround.maxMilliseconds'',
                       ''startLatency.p50'', ''startLatency.p50Milliseconds'', ''startLatency.p95'', ''startLatency.p95Milliseconds'',
                       ''startLatency.p99'', ''startLatency.p99Milliseconds'', ''startLatency.max'', ''startLatency.maxMilliseconds'',
-                      ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''] : !(self.metric in [''meanAdmission'',
-                      ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'', ''share'',
-                      ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''])'
+                      ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints'', ''observed.arrived'', ''observed.runningAtStart'',
+                      ''observed.waitingAtStart'', ''observed.runningAtEnd'', ''observed.waitingAtEnd'', ''observed.withdrawn'',
+                      ''observed.inGaps'', ''observed.longestWaitAtEnd'', ''observed.longestWaitAtEndMilliseconds'', ''observed.atLeast.admissionLatency.p50'',
+                      ''observed.atLeast.admissionLatency.p50Milliseconds'', ''observed.atLeast.admissionLatency.p95'', ''observed.atLeast.admissionLatency.p95Milliseconds'',
+                      ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.p99Milliseconds'', ''observed.atLeast.admissionLatency.max'',
+                      ''observed.atLeast.admissionLatency.maxMilliseconds'', ''observed.atLeast.queueWait.p50'', ''observed.atLeast.queueWait.p50Milliseconds'',
+                      ''observed.atLeast.queueWait.p95'', ''observed.atLeast.queueWait.p95Milliseconds'', ''observed.atLeast.queueWait.p99'',
+                      ''observed.atLeast.queueWait.p99Milliseconds'', ''observed.atLeast.queueWait.max'', ''observed.atLeast.queueWait.maxMilliseconds'',
+                      ''observed.atLeast.turnaround.p50'', ''observed.atLeast.turnaround.p50Milliseconds'', ''observed.atLeast.turnaround.p95'',
+                      ''observed.atLeast.turnaround.p95Milliseconds'', ''observed.atLeast.turnaround.p99'', ''observed.atLeast.turnaround.p99Milliseconds'',
+                      ''observed.atLeast.turnaround.max'', ''observed.atLeast.turnaround.maxMilliseconds''] : !(self.metric
+                      in [''meanAdmission'', ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'',
+                      ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''])'
                   - message: min is not in the metric's unit; write a time like 2s, a ratio like 99%, bytes like 2Gi, a count
                       like 100
                     rule: '!has(self.min) || (self.metric in [''admissionLatency.p50'', ''admissionLatency.p95'', ''admissionLatency.p99'',
                       ''admissionLatency.max'', ''meanAdmission'', ''meanLastAdmission'', ''turnaround.p50'', ''turnaround.p95'',
                       ''turnaround.p99'', ''turnaround.max'', ''startLatency.p50'', ''startLatency.p95'', ''startLatency.p99'',
-                      ''startLatency.max'', ''makespan'', ''gateRemoval.p50'', ''gateRemoval.p95'', ''gateRemoval.p99'', ''gateRemoval.max'',
-                      ''timeToReclaim.p50'', ''timeToReclaim.p95'', ''timeToReclaim.p99'', ''timeToReclaim.max'', ''queueWait.p50'',
-                      ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'',
-                      ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'',
-                      ''timeSplit.submit'', ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'',
-                      ''timeSplit.preempted'', ''timeSplit.podCreation'', ''timeSplit.ungating'', ''timeSplit.victimStop'',
-                      ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'',
-                      ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'',
-                      ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'',
-                      ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'',
-                      ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'',
-                      ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'',
-                      ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'',
-                      ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'', ''pods.scheduleToRun.p99'',
-                      ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'', ''pods.startup.p99'', ''pods.startup.max'',
-                      ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'', ''pods.gangStart.max'', ''controlPlane.apiserverP95'',
-                      ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'', ''controlPlane.apiserverReferenceP95'',
-                      ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'', ''controlPlane.schedulerAttemptMean'',
-                      ''recorderLag'', ''reactionP95''] ? (type(self.min) == string && (self.min.endsWith(''s'') || self.min.endsWith(''m'')
-                      || self.min.endsWith(''h''))) : self.metric in [''share'', ''shareDue'', ''completionRatio'', ''quotaUtilisation'',
-                      ''netQuotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'', ''pods.versusPlain'']
-                      ? (type(self.min) == string && (self.min.endsWith(''%''))) : (self.metric.endsWith(''seconds'') || !(type(self.min)
-                      == string && (self.min.endsWith(''s'') || self.min.endsWith(''h'')))) && (self.metric.endsWith(''Points'')
+                      ''startLatency.max'', ''observed.longestWaitAtEnd'', ''observed.atLeast.admissionLatency.p50'', ''observed.atLeast.admissionLatency.p95'',
+                      ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.max'', ''observed.atLeast.queueWait.p50'',
+                      ''observed.atLeast.queueWait.p95'', ''observed.atLeast.queueWait.p99'', ''observed.atLeast.queueWait.max'',
+                      ''observed.atLeast.turnaround.p50'', ''observed.atLeast.turnaround.p95'', ''observed.atLeast.turnaround.p99'',
+                      ''observed.atLeast.turnaround.max'', ''makespan'', ''gateRemoval.p50'', ''gateRemoval.p95'', ''gateRemoval.p99'',
+                      ''gateRemoval.max'', ''timeToReclaim.p50'', ''timeToReclaim.p95'', ''timeToReclaim.p99'', ''timeToReclaim.max'',
+                      ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'', ''overhead.p95'',
+                      ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'', ''schedulingLatency.p99'',
+                      ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'',
+                      ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'', ''timeSplit.ungating'',
+                      ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'',
+                      ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                      ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                      ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
+                      ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
+                      ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'',
+                      ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'',
+                      ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'',
+                      ''pods.scheduleToRun.p99'', ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'',
+                      ''pods.startup.p99'', ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'',
+                      ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'',
+                      ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'',
+                      ''controlPlane.schedulerAttemptMean'', ''recorderLag'', ''reactionP95'', ''observed.window'', ''observed.gap'']
+                      ? (type(self.min) == string && (self.min.endsWith(''s'') || self.min.endsWith(''m'') || self.min.endsWith(''h'')))
+                      : self.metric in [''share'', ''shareDue'', ''completionRatio'', ''quotaUtilisation'', ''netQuotaUtilisation'',
+                      ''versusDirect.throughput'', ''versusDirect.completionRatio'', ''pods.versusPlain''] ? (type(self.min)
+                      == string && (self.min.endsWith(''%''))) : (self.metric.endsWith(''seconds'') || !(type(self.min) ==
+                      string && (self.min.endsWith(''s'') || self.min.endsWith(''h'')))) && (self.metric.endsWith(''Points'')
                       || !(type(self.min) == string && (self.min.endsWith(''%'')))))'
                   - message: max is not in the metric's unit; write a time like 2s, a ratio like 99%, bytes like 2Gi, a count
                       like 100
                     rule: '!has(self.max) || (self.metric in [''admissionLatency.p50'', ''admissionLatency.p95'', ''admissionLatency.p99'',
                       ''admissionLatency.max'', ''meanAdmission'', ''meanLastAdmission'', ''turnaround.p50'', ''turnaround.p95'',
                       ''turnaround.p99'', ''turnaround.max'', ''startLatency.p50'', ''startLatency.p95'', ''startLatency.p99'',
-                      ''startLatency.max'', ''makespan'', ''gateRemoval.p50'', ''gateRemoval.p95'', ''gateRemoval.p99'', ''gateRemoval.max'',
-                      ''timeToReclaim.p50'', ''timeToReclaim.p95'', ''timeToReclaim.p99'', ''timeToReclaim.max'', ''queueWait.p50'',
-                      ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'', ''overhead.p95'', ''overhead.p99'',
-                      ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'', ''schedulingLatency.p99'', ''schedulingLatency.max'',
-                      ''timeSplit.submit'', ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'', ''timeSplit.admission'',
-                      ''timeSplit.preempted'', ''timeSplit.podCreation'', ''timeSplit.ungating'', ''timeSplit.victimStop'',
-                      ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'', ''timeSplit.finish'',
-                      ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'', ''preemptionCost.timeToFreeQuota.p99'',
-                      ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'', ''preemptionCost.timeToStop.p95'',
-                      ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'', ''preemptionCost.timeToReadmit.p50'',
-                      ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'', ''preemptionCost.timeToReadmit.max'',
-                      ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'', ''versusDirect.overheadP50'',
-                      ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'', ''pods.createToSchedule.p99'',
-                      ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'', ''pods.scheduleToRun.p99'',
-                      ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'', ''pods.startup.p99'', ''pods.startup.max'',
-                      ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'', ''pods.gangStart.max'', ''controlPlane.apiserverP95'',
-                      ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'', ''controlPlane.apiserverReferenceP95'',
-                      ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'', ''controlPlane.schedulerAttemptMean'',
-                      ''recorderLag'', ''reactionP95''] ? (type(self.max) == string && (self.max.endsWith(''s'') || self.max.endsWith(''m'')
-                      || self.max.endsWith(''h''))) : self.metric in [''share'', ''shareDue'', ''completionRatio'', ''quotaUtilisation'',
-                      ''netQuotaUtilisation'', ''versusDirect.throughput'', ''versusDirect.completionRatio'', ''pods.versusPlain'']
-                      ? (type(self.max) == string && (self.max.endsWith(''%''))) : (self.metric.endsWith(''seconds'') || !(type(self.max)
-                      == string && (self.max.endsWith(''s'') || self.max.endsWith(''h'')))) && (self.metric.endsWith(''Points'')
+                      ''startLatency.max'', ''observed.longestWaitAtEnd'', ''observed.atLeast.admissionLatency.p50'', ''observed.atLeast.admissionLatency.p95'',
+                      ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.max'', ''observed.atLeast.queueWait.p50'',
+                      ''observed.atLeast.queueWait.p95'', ''observed.atLeast.queueWait.p99'', ''observed.atLeast.queueWait.max'',
+                      ''observed.atLeast.turnaround.p50'', ''observed.atLeast.turnaround.p95'', ''observed.atLeast.turnaround.p99'',
+                      ''observed.atLeast.turnaround.max'', ''makespan'', ''gateRemoval.p50'', ''gateRemoval.p95'', ''gateRemoval.p99'',
+                      ''gateRemoval.max'', ''timeToReclaim.p50'', ''timeToReclaim.p95'', ''timeToReclaim.p99'', ''timeToReclaim.max'',
+                      ''queueWait.p50'', ''queueWait.p95'', ''queueWait.p99'', ''queueWait.max'', ''overhead.p50'', ''overhead.p95'',
+                      ''overhead.p99'', ''overhead.max'', ''schedulingLatency.p50'', ''schedulingLatency.p95'', ''schedulingLatency.p99'',
+                      ''schedulingLatency.max'', ''timeSplit.submit'', ''timeSplit.workloadCreation'', ''timeSplit.quotaWait'',
+                      ''timeSplit.admission'', ''timeSplit.preempted'', ''timeSplit.podCreation'', ''timeSplit.ungating'',
+                      ''timeSplit.victimStop'', ''timeSplit.scheduling'', ''timeSplit.start'', ''timeSplit.run'', ''timeSplit.exitReport'',
+                      ''timeSplit.finish'', ''preemptionCost.timeToFreeQuota.p50'', ''preemptionCost.timeToFreeQuota.p95'',
+                      ''preemptionCost.timeToFreeQuota.p99'', ''preemptionCost.timeToFreeQuota.max'', ''preemptionCost.timeToStop.p50'',
+                      ''preemptionCost.timeToStop.p95'', ''preemptionCost.timeToStop.p99'', ''preemptionCost.timeToStop.max'',
+                      ''preemptionCost.timeToReadmit.p50'', ''preemptionCost.timeToReadmit.p95'', ''preemptionCost.timeToReadmit.p99'',
+                      ''preemptionCost.timeToReadmit.max'', ''preemptionCost.lostCpu'', ''versusDirect.turnaroundP95'', ''versusDirect.turnaroundP99'',
+                      ''versusDirect.overheadP50'', ''versusDirect.queueWaitP50'', ''pods.createToSchedule.p50'', ''pods.createToSchedule.p95'',
+                      ''pods.createToSchedule.p99'', ''pods.createToSchedule.max'', ''pods.scheduleToRun.p50'', ''pods.scheduleToRun.p95'',
+                      ''pods.scheduleToRun.p99'', ''pods.scheduleToRun.max'', ''pods.startup.p50'', ''pods.startup.p95'',
+                      ''pods.startup.p99'', ''pods.startup.max'', ''pods.gangStart.p50'', ''pods.gangStart.p95'', ''pods.gangStart.p99'',
+                      ''pods.gangStart.max'', ''controlPlane.apiserverP95'', ''controlPlane.apiserverP99'', ''controlPlane.apiserverListP95'',
+                      ''controlPlane.apiserverReferenceP95'', ''controlPlane.webhookP95'', ''controlPlane.schedulerAttemptP95'',
+                      ''controlPlane.schedulerAttemptMean'', ''recorderLag'', ''reactionP95'', ''observed.window'', ''observed.gap'']
+                      ? (type(self.max) == string && (self.max.endsWith(''s'') || self.max.endsWith(''m'') || self.max.endsWith(''h'')))
+                      : self.metric in [''share'', ''shareDue'', ''completionRatio'', ''quotaUtilisation'', ''netQuotaUtilisation'',
+                      ''versusDirect.throughput'', ''versusDirect.completionRatio'', ''pods.versusPlain''] ? (type(self.max)
+                      == string && (self.max.endsWith(''%''))) : (self.metric.endsWith(''seconds'') || !(type(self.max) ==
+                      string && (self.max.endsWith(''s'') || self.max.endsWith(''h'')))) && (self.metric.endsWith(''Points'')
                       || !(type(self.max) == string && (self.max.endsWith(''%'')))))'
                 maxItems: 64
                 type: array
@@ -2344,8 +2425,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: queueName is missing; name a LocalQueue of this namespace
-              rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || (has(s.classes)
-                && s.classes.all(c, has(c.queue) || has(c.queues)))))
+              rule: has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || s.type in ['observe']
+                || (has(s.classes) && s.classes.all(c, has(c.queue) || has(c.queues)))))
             - message: scenarios has a duplicate name; give each scenario its own
               rule: '!has(self.scenarios) || self.scenarios.all(a, self.scenarios.exists_one(b, a.name == b.name))'
             - message: thresholds names a scenario that this run does not have; use one of the names under scenarios
@@ -2354,6 +2435,11 @@ spec:
             - message: a capacity scenario needs a threshold to keep; add one that names it under thresholds
               rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''capacity'' || (has(self.thresholds) && self.thresholds.exists(t,
                 has(t.scenario) && t.scenario == s.name)))'
+            - message: observe takes no turn, so it cannot share a run with scenarios that send Jobs; make two runs
+              rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''observe'' || (self.scenarios.all(other, other.type
+                == s.type)))'
+            - message: pprof does not apply to type observe; remove it
+              rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''observe'' || (!has(self.pprof) || !self.pprof))'
             - rule: has(self.queueName) == has(oldSelf.queueName) && (!has(self.queueName) || self.queueName == oldSelf.queueName)
               message: queueName cannot change after creation (only cancel can); apply the run under a new name
             - rule: has(self.profile) == has(oldSelf.profile) && (!has(self.profile) || self.profile == oldSelf.profile)
@@ -2441,7 +2527,7 @@ spec:
                 description: Jobs so far.
                 properties:
                   total:
-                    description: Jobs planned. It grows during a capacity search.
+                    description: Jobs planned. It grows during a capacity search, and with each Workload that is observed.
                     type: integer
                   submitted:
                     description: Jobs sent.
@@ -2502,10 +2588,10 @@ spec:
                       description: The scenario's name.
                       type: string
                     variant:
-                      description: kueue, direct, an affinity variant, or a capacity probe's rate.
+                      description: kueue, direct, observed, an affinity variant, or a capacity probe's rate.
                       type: string
                     count:
-                      description: The size of one step.
+                      description: The size of one step; 0 for one that observes.
                       type: integer
                     repeats:
                       description: Steps pooled here.
@@ -3152,6 +3238,110 @@ spec:
                           shareDueBasisPoints:
                             type: integer
                             description: 'fairShare: the part that quotas, limits and weights entitle it to.'
+                          observed:
+                            description: 'observe: its Workloads at the window''s edges.'
+                            properties:
+                              arrived:
+                                description: Workloads that appeared in the window.
+                                type: integer
+                              runningAtStart:
+                                description: Workloads that were admitted when it began.
+                                type: integer
+                              waitingAtStart:
+                                description: Workloads that were waiting then.
+                                type: integer
+                              runningAtEnd:
+                                description: Workloads that were admitted and unfinished when they were last seen.
+                                type: integer
+                              waitingAtEnd:
+                                description: Workloads that were waiting when they were last seen.
+                                type: integer
+                              withdrawn:
+                                description: Workloads that were deleted or ended without an admission.
+                                type: integer
+                              inGaps:
+                                description: Workloads that appeared, changed or went while the record had a gap.
+                                type: integer
+                              longestWaitAtEndMilliseconds:
+                                type: integer
+                                description: The age of the oldest Workload that was still waiting for its first admission.
+                              atLeast:
+                                description: Lower bounds, where some that arrived are missing from a percentile because they
+                                  were not done waiting.
+                                properties:
+                                  admissionLatency:
+                                    description: With those that were still waiting or were withdrawn.
+                                    properties:
+                                      p50Milliseconds:
+                                        description: The median.
+                                        type: integer
+                                      p95Milliseconds:
+                                        description: The 95th percentile.
+                                        type: integer
+                                      p99Milliseconds:
+                                        description: The 99th percentile.
+                                        type: integer
+                                      maxMilliseconds:
+                                        description: The largest value.
+                                        type: integer
+                                    required:
+                                    - p50Milliseconds
+                                    - p95Milliseconds
+                                    - p99Milliseconds
+                                    - maxMilliseconds
+                                    type: object
+                                  queueWait:
+                                    description: Likewise.
+                                    properties:
+                                      p50Milliseconds:
+                                        description: The median.
+                                        type: integer
+                                      p95Milliseconds:
+                                        description: The 95th percentile.
+                                        type: integer
+                                      p99Milliseconds:
+                                        description: The 99th percentile.
+                                        type: integer
+                                      maxMilliseconds:
+                                        description: The largest value.
+                                        type: integer
+                                    required:
+                                    - p50Milliseconds
+                                    - p95Milliseconds
+                                    - p99Milliseconds
+                                    - maxMilliseconds
+                                    type: object
+                                  turnaround:
+                                    description: With those that were unfinished.
+                                    properties:
+                                      p50Milliseconds:
+                                        description: The median.
+                                        type: integer
+                                      p95Milliseconds:
+                                        description: The 95th percentile.
+                                        type: integer
+                                      p99Milliseconds:
+                                        description: The 99th percentile.
+                                        type: integer
+                                      maxMilliseconds:
+                                        description: The largest value.
+                                        type: integer
+                                    required:
+                                    - p50Milliseconds
+                                    - p95Milliseconds
+                                    - p99Milliseconds
+                                    - maxMilliseconds
+                                    type: object
+                                type: object
+                            required:
+                            - arrived
+                            - runningAtStart
+                            - waitingAtStart
+                            - runningAtEnd
+                            - waitingAtEnd
+                            - withdrawn
+                            - inGaps
+                            type: object
                         required:
                         - name
                         - submitted
@@ -3239,6 +3429,122 @@ spec:
                         type: object
                       type: array
                       description: Figures per ClusterQueue, where a step has up to 64.
+                    observed:
+                      description: 'observe: the Workloads at the window''s edges, and the gaps.'
+                      properties:
+                        arrived:
+                          description: Workloads that appeared in the window.
+                          type: integer
+                        runningAtStart:
+                          description: Workloads that were admitted when it began.
+                          type: integer
+                        waitingAtStart:
+                          description: Workloads that were waiting then.
+                          type: integer
+                        runningAtEnd:
+                          description: Workloads that were admitted and unfinished when they were last seen.
+                          type: integer
+                        waitingAtEnd:
+                          description: Workloads that were waiting when they were last seen.
+                          type: integer
+                        withdrawn:
+                          description: Workloads that were deleted or ended without an admission.
+                          type: integer
+                        inGaps:
+                          description: Workloads that appeared, changed or went while the record had a gap.
+                          type: integer
+                        longestWaitAtEndMilliseconds:
+                          type: integer
+                          description: The age of the oldest Workload that was still waiting for its first admission.
+                        atLeast:
+                          description: Lower bounds, where some that arrived are missing from a percentile because they were
+                            not done waiting.
+                          properties:
+                            admissionLatency:
+                              description: With those that were still waiting or were withdrawn.
+                              properties:
+                                p50Milliseconds:
+                                  description: The median.
+                                  type: integer
+                                p95Milliseconds:
+                                  description: The 95th percentile.
+                                  type: integer
+                                p99Milliseconds:
+                                  description: The 99th percentile.
+                                  type: integer
+                                maxMilliseconds:
+                                  description: The largest value.
+                                  type: integer
+                              required:
+                              - p50Milliseconds
+                              - p95Milliseconds
+                              - p99Milliseconds
+                              - maxMilliseconds
+                              type: object
+                            queueWait:
+                              description: Likewise.
+                              properties:
+                                p50Milliseconds:
+                                  description: The median.
+                                  type: integer
+                                p95Milliseconds:
+                                  description: The 95th percentile.
+                                  type: integer
+                                p99Milliseconds:
+                                  description: The 99th percentile.
+                                  type: integer
+                                maxMilliseconds:
+                                  description: The largest value.
+                                  type: integer
+                              required:
+                              - p50Milliseconds
+                              - p95Milliseconds
+                              - p99Milliseconds
+                              - maxMilliseconds
+                              type: object
+                            turnaround:
+                              description: With those that were unfinished.
+                              properties:
+                                p50Milliseconds:
+                                  description: The median.
+                                  type: integer
+                                p95Milliseconds:
+                                  description: The 95th percentile.
+                                  type: integer
+                                p99Milliseconds:
+                                  description: The 99th percentile.
+                                  type: integer
+                                maxMilliseconds:
+                                  description: The largest value.
+                                  type: integer
+                              required:
+                              - p50Milliseconds
+                              - p95Milliseconds
+                              - p99Milliseconds
+                              - maxMilliseconds
+                              type: object
+                          type: object
+                        windowMilliseconds:
+                          description: The time from its start to its end.
+                          type: integer
+                        gaps:
+                          description: Times that the record was interrupted, as by a restart of the operator.
+                          type: integer
+                        gapMilliseconds:
+                          description: Their length together.
+                          type: integer
+                      required:
+                      - arrived
+                      - runningAtStart
+                      - waitingAtStart
+                      - runningAtEnd
+                      - waitingAtEnd
+                      - withdrawn
+                      - inGaps
+                      - windowMilliseconds
+                      - gaps
+                      - gapMilliseconds
+                      type: object
                     omitted:
                       items:
                         description: Why figures are absent.

@@ -9,7 +9,7 @@ import looptime
 
 EPOCH = 1_767_225_600
 """2026-01-01T00:00:00Z, when the loop's time is 0."""
-END_OF_TIME = 7 * 24 * 3600
+END_OF_TIME = 8 * 24 * 3600
 
 
 def seconds():

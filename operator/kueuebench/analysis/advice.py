@@ -76,6 +76,10 @@ def _nodes_are_short_too(delay: Delay) -> bool:
 def quota(scenario: ScenarioData, delay: Delay) -> Advice:
     if any(data.others for data in delay.group.steps):
         return Advice("Other people's Workloads used it too; measure again in a queue that only benchmarks use")
+    if any(data.unseen_use for data in delay.group.steps):
+        return Advice(
+            "Queues that were not observed share it; observe their namespaces too, to learn which limit binds"
+        )
     shortages: Counter[tuple[str, Shortage]] = Counter()
     for backlog in _backlogs(delay):
         shortages.update({(backlog.queue, shortage): time for shortage, time in backlog.shortages.items()})
@@ -173,7 +177,8 @@ def topology(scenario: ScenarioData, delay: Delay) -> Advice:
             doing=f"waiting for nodes that the Jobs of {_queue(left_by)} had held and then left empty",
         )
     shapes = delay.group.steps[0].step.shapes
-    levels = sorted({asked.required for name in delay.classes if (asked := shapes[name].topology) and asked.required})
+    requests = [shapes[name].topology for name in delay.classes if name in shapes]
+    levels = sorted({asked.required for asked in requests if asked and asked.required})
     queues = scenario.record.queues.cluster_queues
     has_choice = any(len(group.flavors) > 1 for each in _backlogs(delay) for group in queues[each.queue].groups)
     change = (

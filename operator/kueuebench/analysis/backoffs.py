@@ -4,6 +4,11 @@ from kueuebench.api import units
 from kueuebench.api.log import SECOND, Event
 
 
+def starts_anew(event: Event) -> bool:
+    """A plain pod that is sent again does, and so does somebody's Workload that is made active again."""
+    return event.event == "workload_created" or (event.event == "requeued" and event.reason == "Reactivated")
+
+
 class Backoffs:
     """Of the evictions for one reason. All times are Kueue's own, in whole seconds."""
 
@@ -14,7 +19,7 @@ class Backoffs:
 
     def take(self, event: Event) -> str | None:
         """Gives what is wrong, if this is a reservation that came too soon."""
-        if event.event == "workload_created":  # a plain pod that is sent again starts anew
+        if starts_anew(event):
             self._until.pop(event.job, None)
             self._evicted.discard(event.job)
         elif event.event == "evicted" and event.reason == self._reason:

@@ -4,6 +4,7 @@ from kueuebench.analysis import advice, delays
 from kueuebench.analysis.advice import Advice
 from kueuebench.analysis.delays import Delay
 from kueuebench.analysis.scenario import ScenarioData
+from kueuebench.analysis.step import StepData
 from kueuebench.api import units
 from kueuebench.api.results import Check, Finding
 
@@ -75,7 +76,12 @@ def _words(scenario: ScenarioData, delay: Delay, cause: str) -> tuple[str, str, 
 
 def _times(delay: Delay) -> list[str]:
     times = ((cause, time) for cause, time in delay.by_cause.items() if time >= 0.5)
-    return [f"{cause}: {units.show_ms(time)} per Job ({delay.group.title})" for cause, time in times]
+    unprovable = _unprovable(delay.group.steps)
+    return [
+        f"{cause}: {units.show_ms(time)} per Job ({delay.group.title})"
+        for cause, time in times
+        if cause not in unprovable
+    ]
 
 
 def _finding(scenario: ScenarioData, delay: Delay, job_class: str | None = None) -> Finding:
@@ -101,7 +107,7 @@ def _of_stall(scenario: ScenarioData) -> Finding | None:
     return Finding(
         cause=STALLED,
         scenario=scenario.name,
-        class_name=stall.job_class if len(group.steps[0].step.shapes) > 1 else None,
+        class_name=stall.job_class if len(group.steps[0].classes) > 1 else None,
         message=f"For {length}, Kueue did not admit a Job of class {stall.job_class} that had room. {change}.",
         evidence=[stall.event.cite(), *evidence],
     )
@@ -120,7 +126,7 @@ def _differs(scenario: ScenarioData, of_class: Delay, overall: Delay) -> bool:
 def _of_largest_step(scenario: ScenarioData) -> list[Finding]:
     through_kueue = (delay for delay in delays.by_result(scenario) if not delay.group.steps[0].step.direct)
     overall = max(through_kueue, key=lambda delay: delay.group.result.count, default=None)
-    if overall is None or not any(data.awaited.completed for data in overall.group.steps):
+    if overall is None or not overall.classes or not any(data.awaited.completed for data in overall.group.steps):
         return []
     by_class = [delays.of(scenario, overall.group, [name]) for name in overall.classes]
     apart = [
@@ -143,12 +149,26 @@ def _of_fault(check: Check) -> Finding:
     return Finding(cause=cause, scenario=check.scenario, message=message, evidence=check.evidence or [])
 
 
+def _unprovable(steps: list[StepData]) -> set[str]:
+    """The causes that an observation cannot name. They are what is left of a wait when the ledger has explained all."""
+    if not steps[0].step.watched:
+        return set()
+    if any(data.unsound for data in steps):
+        return {*_ADVICE, "NoBottleneck"}
+    causes = {"KueueThroughput", STALLED} if any(data.stall_excuse for data in steps) else set()
+    # Those that were there at the start are not in the mean, and may have waited for ever.
+    if any(data.edges.total.waiting_at_start or data.edges.total.in_gaps for data in steps):
+        causes.add("NoBottleneck")
+    return causes
+
+
 def findings(scenario: ScenarioData, checks: list[Check]) -> list[Finding]:
     """Where a check has shown Kueue at fault, that comes first, and in the place of the usual advice for its cause."""
     stall = _of_stall(scenario)
     faults = [stall] if stall else []
     faults += [_of_fault(check) for check in checks if check.outcome == "Failed" and check.name in OF_FAULTS]
     causes = {fault.cause for fault in faults} | ({"NoBottleneck"} if faults else set())
+    causes |= _unprovable(scenario.steps)
     return [*faults, *(finding for finding in _of_largest_step(scenario) if finding.cause not in causes)]
 
 

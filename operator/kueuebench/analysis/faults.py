@@ -16,4 +16,7 @@ class FaultFinder(Reducer):
             self.kinds = ()
 
     def found(self, message: str, *evidence: Event) -> None:
-        self.fault = self.fault or failed(message, *evidence)
+        """What an observation found at its start or after a gap is in no order, and proves nothing."""
+        coverage = self.context.coverage
+        if coverage is None or not any(coverage.is_late(event.observed_at) for event in evidence):
+            self.fault = self.fault or failed(message, *evidence)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from kueuebench.analysis.containers import Containers
 from kueuebench.analysis.reducer import Reducer, StepContext, Surroundings
-from kueuebench.analysis.replay import Replay
+from kueuebench.analysis.replay import ObservedReplay, Replay
 from kueuebench.analysis.rows import JobRows, RowWriter
-from kueuebench.analysis.shapes import Shapes
+from kueuebench.analysis.shapes import ObservedShapes, Shapes
+from kueuebench.analysis.sightings import Sightings
 from kueuebench.analysis.timeline import WRITERS, JobTimes
 from kueuebench.api.log import Event
 from kueuebench.api.plan import Step
@@ -68,6 +69,20 @@ class _Jobs:
         return job
 
 
+class _ObservedJobs(_Jobs):
+    """Other people's Workloads, whose rows are marked."""
+
+    def __init__(self, step: Step, sightings: Sightings) -> None:
+        super().__init__(step)
+        self.shapes = ObservedShapes(step)
+        self._sightings = sightings
+
+    def add(self, submitted: Event) -> JobTimes:
+        job = super().add(submitted)
+        self._sightings.begin(job, submitted)
+        return job
+
+
 def fold(
     step: Step,
     queues: Queues,
@@ -81,11 +96,13 @@ def fold(
     surroundings: Surroundings | None = None,
 ) -> Folded:
     """`shares_quota` is whether other people's Workloads held or awaited the same quota."""
-    jobs = _Jobs(step)
+    sightings = Sightings(surroundings.coverage, queues) if surroundings and surroundings.coverage else None
+    jobs = _ObservedJobs(step, sightings) if sightings else _Jobs(step)
+    writers = sightings.writers if sightings else WRITERS
     containers = Containers(end, simulated=simulated)
     context = StepContext(step, queues, end, cut_short, jobs.find, surroundings or Surroundings())
-    replay = Replay(context, shares_quota=shares_quota)
-    reducers = {reducer_type: reducer_type(context) for reducer_type in dict.fromkeys(reducer_types)}
+    replay = (ObservedReplay if sightings else Replay)(context, shares_quota=shares_quota)
+    reducers = {reducer_type: reducer_type.made_for(context) for reducer_type in dict.fromkeys(reducer_types)}
     everyone = [replay, *reducers.values()]
     takers: dict[str, list[Callable[[Event, JobTimes | None], None]]] = {}
     for reducer in everyone:
@@ -106,8 +123,8 @@ def fold(
         if job is None:
             if kind == "submitted":
                 job = jobs.add(event)
-        elif kind in WRITERS:
-            WRITERS[kind](job, event)
+        elif kind in writers:
+            writers[kind](job, event)
         for take in takers.get(kind, ()):
             take(event, job)
         if job and job.finished_at and job.is_settled(has_pods=has_pods) and not replay.is_open(job.name):
@@ -116,12 +133,15 @@ def fold(
     for reducer in everyone:
         reducer.finish()
     for job in jobs.in_flight.values():
+        if sightings:
+            sightings.leave_unfinished(job)
         settle(job)
     jobs.in_flight.clear()
     containers.finish()
 
     rows = JobRows(jobs.settled.close(), jobs.count, containers.complete)
     for page in rows.pages():
+        views = sightings.views(page) if sightings else None
         for reducer in everyone:
-            reducer.take_rows(page)
+            reducer.take_rows(views[reducer.observed_rows] if views else page)
     return Folded(rows, replay, reducers, jobs.shapes.unknown_class)

@@ -74,6 +74,8 @@ def by_class(jobs: list[JobTimes]) -> dict[str, list[JobTimes]]:
 class Latencies(Reducer):
     """The values of every latency in one step."""
 
+    observed_rows = "timed"
+
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self.by_name: dict[str, dict[str, Distribution]] = {name: defaultdict(Distribution) for name in LATENCIES}

@@ -53,6 +53,10 @@ class Order(Reducer):
         """By Job: the reservations that seem to have passed it."""
         self._noted = 0
 
+    @classmethod
+    def made_for(cls, context: StepContext) -> "Order":
+        return _ObservedOrder(context) if context.coverage else cls(context)
+
     def take(self, event: Event, job: JobTimes | None) -> None:
         if job is None:
             return
@@ -108,3 +112,19 @@ class Order(Reducer):
         self._waiting.clear()
         self._heaps.clear()
         self._suspects.clear()
+
+
+class _ObservedOrder(Order):
+    """At the start and around a gap, the log has the Workloads in the order of a list."""
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        # Even StrictFIFO sets such a Workload aside.
+        if event.event == "pending" and "namespace doesn't match" in (event.message or ""):
+            event = event._replace(reason="Inadmissible")
+        super().take(event, job)
+
+    def _reserved(self, event: Event, job: str) -> None:
+        assert self.context.coverage
+        if not self.context.coverage.is_settled(event.observed_at):
+            self._waiting.pop(job, None)
+        super()._reserved(event, job)

@@ -30,5 +30,7 @@ def judge(data: StepData, since: int, owed: str, evidence: Iterable[Event], unti
     if until - since <= MAX_STALL:
         return None
     seen = f"after {units.show_ms((until - since) / 1000)}, Kueue had not {owed}"
+    if data.coverage and not data.coverage.is_clear(since, until):
+        return not_checkable(f"{seen}, but the record lacks a part of that time")
     excuse = data.stall_excuse or ("it was busy with other Jobs" if _was_behind(data, since, until) else None)
     return not_checkable(f"{seen}, but {excuse}") if excuse else failed(seen, *evidence)

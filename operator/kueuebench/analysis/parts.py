@@ -25,6 +25,8 @@ def figures(admission: Distribution, turnaround: Distribution) -> dict[str, int]
 class QueueLatencies(Reducer):
     """Keeps nothing for a step with one queue, whose figures are the step's own."""
 
+    observed_rows = "timed"
+
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         queues = {context.queues.local_queues[name] for name in context.step.local_queues}

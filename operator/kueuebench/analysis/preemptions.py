@@ -1,5 +1,7 @@
 """What a step's preemptions cost their victims."""
 
+from dataclasses import replace
+
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.reducer import Reducer, StepContext
 from kueuebench.analysis.timeline import JobTimes, Preemption
@@ -17,6 +19,10 @@ class PreemptionTotals(Reducer):
         """Millicores times microseconds."""
         self.victims_not_started = 0
         self.loops = 0
+
+    @classmethod
+    def made_for(cls, context: StepContext) -> "PreemptionTotals":
+        return _ObservedTotals(context) if context.coverage else cls(context)
 
     def take_rows(self, jobs: list[JobTimes]) -> None:
         for job in jobs:
@@ -44,3 +50,17 @@ class PreemptionTotals(Reducer):
         ends = [pod.finished_at for pod in preemption.pods if pod.scheduled_at]
         if ends and None not in ends:
             self.times_to_stop.extend([max(filter(None, ends)) - at])
+
+
+class _ObservedTotals(PreemptionTotals):
+    """Leaves out each time of which an end fell into a gap."""
+
+    def _add(self, job: JobTimes, preemption: Preemption) -> None:
+        coverage = self.context.coverage
+        assert coverage
+        if coverage.is_late(preemption.at):
+            return
+        freed_at, readmitted_at = (
+            None if at is None or coverage.is_late(at) else at for at in (preemption.freed_at, preemption.readmitted_at)
+        )
+        super()._add(job, replace(preemption, freed_at=freed_at, readmitted_at=readmitted_at))

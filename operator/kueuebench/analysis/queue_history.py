@@ -48,6 +48,7 @@ class QueueHistory(Reducer):
         *("workload_created", "requeued", "workload_deleted", "admitted", "evicted"),
         *("quota_reserved", "quota_reclaimed", "quota_released"),
     )
+    observed_rows = "timed"
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)

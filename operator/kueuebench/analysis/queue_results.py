@@ -97,7 +97,7 @@ def _reclaims(steps: list[StepData], queue: str | None = None) -> Distribution:
 def add_to(result: Result, steps: list[StepData]) -> list[Omission]:
     """For steps that went through Kueue. Gives what it left out."""
     result.time_to_reclaim = _reclaims(steps).percentiles()
-    if result.partial or not all(data.quota_use.span for data in steps):
+    if (result.partial and not result.observed) or not all(data.quota_use.span for data in steps):
         return []
     return _add_utilisation(result, steps) + _add_queues(result, steps)
 
@@ -106,7 +106,7 @@ def _add_queues(result: Result, steps: list[StepData]) -> list[Omission]:
     names = steps[0].own_queues
     if len(names) > MAX_QUEUES:
         return [Omission(figures="queues", reason=f"the step has more than {MAX_QUEUES} ClusterQueues")]
-    is_alone = not any(data.others for data in steps)
+    is_alone = not any(data.unseen_use for data in steps)
     found = {
         name: QueueResult(name=without_run(name), resources=[], time_to_reclaim=_reclaims(steps, name).percentiles())
         for name in names
@@ -117,5 +117,10 @@ def _add_queues(result: Result, steps: list[StepData]) -> list[Omission]:
     if is_alone:
         _add_shares(found, steps, steps[0].step.shares.resource if steps[0].step.shares else result.scarcest_resource)
     elif any(queue.cohort for queue in names.values()):
-        return [Omission(figures="queues: borrowed, lent and shares", reason="other people's Workloads used the quota")]
+        return [
+            Omission(
+                figures="queues: borrowed, lent and shares",
+                reason=next(filter(None, (data.unseen_use for data in steps))),
+            )
+        ]
     return []

@@ -1,8 +1,10 @@
 """What a step held, borrowed and lent of each quota over time, and how long reclaiming took."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kueuebench.analysis.coverage import Coverage
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.lending import Lending, Market, offered
 from kueuebench.analysis.parts import MAX_QUEUES
@@ -97,16 +99,25 @@ class QuotaUse(Reducer):
         self._reclaimers: dict[str | None, int | None] = {}
         """For each preemptor of a borrower: since when its queue had room of its own, or None if it borrowed too."""
 
-    def _open_accounts(self) -> dict[Key, Account]:
+    @classmethod
+    def made_for(cls, context: StepContext) -> "QuotaUse":
+        return ObservedQuotaUse(context, context.coverage) if context.coverage else cls(context)
+
+    def _usable_quotas(self) -> Iterator[tuple[str, Quota]]:
         step, queues = self.context.step, self.context.queues
-        accounts: dict[Key, Account] = {}
-        idle = Ledger(queues)
         for batch in (batch for batch in step.batches if batch.queue):
             name, shape = queues.local_queues[batch.queue or ""], step.shapes[batch.job_class]
             for quota in queues.cluster_queues[name].quotas:
                 if quota.resource in shape.charge and quota.flavor not in shape.unusable_flavors:
-                    key = (name, quota.flavor, quota.resource)
-                    accounts[key] = Account(quota, idle.available(*key))
+                    yield name, quota
+
+    def _open_accounts(self) -> dict[Key, Account]:
+        queues = self.context.queues
+        accounts: dict[Key, Account] = {}
+        idle = Ledger(queues)
+        for name, quota in self._usable_quotas():
+            key = (name, quota.flavor, quota.resource)
+            accounts[key] = Account(quota, idle.available(*key))
         if len({name for name, _, _ in accounts}) > MAX_QUEUES:
             return accounts
         trees: dict[Key, Lending] = {}
@@ -206,3 +217,34 @@ class QuotaUse(Reducer):
             since = self._reclaimers.get(job.name)
             if since is not None and job.admitted_at:
                 self.times_to_reclaim[job.cluster_queue or ""].extend([job.admitted_at - max(since, job.submitted_at)])
+
+
+class ObservedQuotaUse(QuotaUse):
+    """Its span is the window less the gaps, in which nobody knows what was held."""
+
+    kinds = ("quota_reserved", "quota_reclaimed", "quota_released", "preempted")
+    observed_rows = "timed"
+
+    def __init__(self, context: StepContext, coverage: Coverage) -> None:
+        super().__init__(context)
+        self.span = coverage.seen
+        self._start = coverage.start
+        self._coverage = coverage
+
+    def _usable_quotas(self) -> Iterator[tuple[str, Quota]]:
+        queues = self.context.queues
+        for name in sorted({queues.local_queues[key] for key in self.context.step.local_queues}):
+            for quota in queues.cluster_queues[name].quotas:
+                yield name, quota
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        if job is None:
+            return
+        self._note_reclaim(event, job)
+        was_full = event.event == "quota_released" and self._is_full(event)
+        self._book(event._replace(observed_at=self._coverage.start + self._coverage.seen_until(event.observed_at)))
+        if was_full:
+            self._full_until[event.cluster_queue or ""] = event.observed_at
+
+    def _book_until(self, at: int) -> None:
+        """Each event was booked as it came."""

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kueuebench.analysis.coverage import Coverage
 from kueuebench.analysis.layout import Layout
+from kueuebench.analysis.sightings import View
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.inventory import Inventory
 from kueuebench.api.log import REVISION, Event, EventKind
@@ -26,6 +28,8 @@ class Surroundings:
     simulated_nodes: bool = False
     host_saturated: list[tuple[int, int]] = field(default_factory=list)
     """When a sandbox's host had no CPU to spare."""
+    coverage: Coverage | None = None
+    """Set for a step that observes."""
 
     @property
     def shares_gate(self) -> bool:
@@ -46,6 +50,10 @@ class StepContext:
     job: Callable[[str], JobTimes | None]
     """Finds any Job that was sent so far, by its name. Only for use in `take`."""
     surroundings: Surroundings
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self.surroundings.coverage
 
     @cached_property
     def configuration(self) -> Json | None:
@@ -88,9 +96,16 @@ class Reducer:
 
     kinds: tuple[EventKind, ...] = ()
     """The events that `take` is given."""
+    observed_rows: View = "all"
+    """What `take_rows` is given of observed Workloads: see `Sightings.views`."""
 
     def __init__(self, context: StepContext) -> None:
         self.context = context
+
+    @classmethod
+    def made_for(cls, context: StepContext) -> "Reducer":
+        """A reducer that works another way on observed Workloads gives a subclass here, and so costs others nothing."""
+        return cls(context)
 
     def take(self, event: Event, job: JobTimes | None) -> None:
         """Called in the log's order. `job` includes this event; it is None for a gap, a Job that was never sent, or

@@ -18,6 +18,7 @@ _NEVER = re.compile(r"validation failed|LimitRange|namespace doesn't match")
 # These are no news where the ledger has no room for it either.
 _TOO_LARGE = re.compile(r"unavailable in ClusterQueue|maximum capacity")
 _ORDINARY_REASONS = ("Pending", "PendingEvaluation", "ExceedsMaxQuota", "NoMatchingFlavor")
+_MOST_STREAMS = 4096
 _STEADY = SECOND // 5
 _WORDS = re.compile(r"[\w.-]+")
 
@@ -282,3 +283,37 @@ class Replay(Reducer):
         for stream in self._streams.values():
             stream.clock(self.context.end)
         self._streams.clear()
+
+
+class ObservedReplay(Replay):
+    """Nobody has sized other people's Workloads or matched them to flavors, so Kueue's word counts for more."""
+
+    def __init__(self, context: StepContext, *, shares_quota: bool) -> None:
+        super().__init__(context, shares_quota=shares_quota)
+        self._misjudges_sizes = True
+        self._prune_at = _MOST_STREAMS
+
+    def _stream(self, line: Line, job: JobTimes) -> Stream:
+        """Each Workload of a week may have a size of its own."""
+        if len(self._streams) >= self._prune_at:
+            self._streams = {size: stream for size, stream in self._streams.items() if stream.waiting}
+            self._prune_at = len(self._streams) + _MOST_STREAMS
+        return super()._stream(line, job)
+
+    def _learn_size(self, stream: Stream, usage: Usage) -> None:
+        """One that is admitted in part, or first seen with some pods done, holds less than the next will need."""
+        reserved: Counter[str] = Counter()
+        for _, resource, amount in usage:
+            reserved[resource] += amount
+        most = reserved | Counter(stream.charge)
+        covers = stream.line.policy.covers
+        super()._learn_size(
+            stream, tuple(("", resource, amount) for resource, amount in most.items() if covers(resource))
+        )
+
+    def _refused(self, workload: _Workload, job: JobTimes, event: Event) -> None:
+        super()._refused(workload, job, event)
+        has_room = workload.stream is not None and not workload.stream.full
+        is_refusal = event.reason != "PendingEvaluation" and not job.last_eviction
+        if has_room and is_refusal and workload.refusal is Refusal.OTHER and not self.obstacles:
+            self.obstacles.add("unfit for some other reason than quota")

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from kueuebench.analysis import control_plane, queue_results
+from kueuebench.analysis import control_plane, observed_results, queue_results
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.distribution import Distribution
 from kueuebench.analysis.split import TimeSpent, mean_split
 from kueuebench.analysis.stats import to_ms
-from kueuebench.analysis.step import StepData
+from kueuebench.analysis.step import QUEUES_CHANGED, StepData
 from kueuebench.analysis.totals import Counts
 from kueuebench.api import gauges
 from kueuebench.api.log import SECOND
+from kueuebench.api.names import queue_namespace
 from kueuebench.api.results import ClassResult, Omission, Pods, PreemptionCost, Result, VersusDirect
 
 BASIS = 10_000
@@ -48,6 +49,9 @@ def _class_result(name: str, steps: list[StepData]) -> ClassResult:
     step = steps[0].step
     result.namespace = next((batch.namespace for batch in step.batches if batch.job_class == name), None)
     result.background = name in step.background or None
+    if step.watched:
+        result.namespace = queue_namespace(name)
+        result.observed = observed_results.of_class(steps, name)
     if not _doubt(steps, Need.TIMES):
         admission = _latency(steps, "admissionLatency", name)
         result.preemptions = counts.preemptions
@@ -185,6 +189,28 @@ def _add_times(result: Result, steps: list[StepData], direct: list[StepData], pl
     return omitted
 
 
+def _add_observed(result: Result, steps: list[StepData]) -> list[Omission]:
+    """A window has no makespan, and one that was cut short is only a shorter window."""
+    result.observed = observed_results.of_window(steps)
+    omitted = observed_results.omissions(result.observed, steps)
+    if not result.submitted:
+        return [*omitted, Omission(figures="times, rates and quota use", reason="no Workload was seen")]
+    observed_results.add_rates(result, steps)
+    result.turnaround = _latency(steps, "turnaround").percentiles()
+    _add_queueing(result, steps)
+    result.peak_pending = max(data.edges.peak_pending for data in steps)
+    if any(data.attempt.queues_changed for data in steps):
+        result.inversions = None
+        changed = Omission(figures="quotaUtilisation, queues, timeSplit, inversions", reason=QUEUES_CHANGED)
+        return [*omitted, changed]
+    omitted += queue_results.add_to(result, steps)
+    doubt = _first(data.doubt_of_causes for data in steps)
+    spent = [data.reduced(TimeSpent) for data in steps]
+    split = None if doubt else mean_split(spent, sum(data.edges.explained_completions for data in steps))
+    result.time_split = split and split.model_copy(update={"submit_milliseconds": None})
+    return [*omitted, Omission(figures="timeSplit", reason=doubt)] if doubt else omitted
+
+
 def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -> Result:
     """`direct` and `plain` are the steps of the same count without Kueue, and of the type's reference variant."""
     step = steps[0].step
@@ -209,11 +235,14 @@ def pool(steps: list[StepData], direct: list[StepData], plain: list[StepData]) -
         retries=sum(data.attempt.retries for data in steps),
     )
     if len(step.shapes) > 1 or step.scenario_type.reports_classes:
-        result.classes = [_class_result(name, steps) for name in step.shapes]
+        classes = dict.fromkeys(name for data in steps for name in data.classes)
+        result.classes = [_class_result(name, steps) for name in classes] or None
     result.control_plane, omitted = control_plane.figures(steps, direct)
     doubt = _doubt(steps, Need.TIMES)
     if doubt:
         omitted.append(Omission(figures="times, rates and preemptions", reason=doubt))
+    elif step.watched:
+        omitted += _add_observed(result, steps)
     else:
         omitted += _add_times(result, steps, direct, plain)
     result.omitted = omitted or None

@@ -7,7 +7,7 @@ from kueuebench.analysis.results import pool
 from kueuebench.analysis.step import StepData
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.names import without_run
-from kueuebench.api.plan import DIRECT
+from kueuebench.api.plan import DIRECT, sized
 from kueuebench.api.policy import Policy
 from kueuebench.api.record import Repeat, RunRecord
 from kueuebench.api.results import Result
@@ -28,7 +28,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        return f"{self.result.variant}, count {self.result.count}"
+        return sized(self.result.variant, self.result.count)
 
 
 def _repeat(data: StepData, result: Result) -> Repeat:
@@ -43,10 +43,10 @@ def _repeat(data: StepData, result: Result) -> Repeat:
     repeat = Repeat(scenario=step.scenario, variant=step.variant, count=step.count, repeat=step.repeat, figures=figures)
     # Without that figure, the step's times are not sound.
     if result.admission_latency:
-        if len(step.shapes) > 1:
+        if len(data.classes) > 1:
             of = data.latencies.of
             repeat.classes = {
-                name: parts.figures(of("admissionLatency", name), of("turnaround", name)) for name in step.shapes
+                name: parts.figures(of("admissionLatency", name), of("turnaround", name)) for name in data.classes
             }
         by_queue = data.reduced(parts.QueueLatencies).figures()
         repeat.queues = {without_run(name): figures for name, figures in by_queue.items()} or None

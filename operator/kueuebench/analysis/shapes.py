@@ -3,10 +3,12 @@
 from collections import Counter
 from typing import Any
 
+from kueuebench.api import units
 from kueuebench.api.log import Event, PodSet
 from kueuebench.api.plan import Shape, Step
 
 MAX_REMEMBERED = 1024
+_MOST_PODS = 2**31 - 1
 _NOTHING = Shape(requests={}, duration_milliseconds=0, image="")
 
 
@@ -20,7 +22,15 @@ class _Requested(Shape):
         return self.totals | {"pods": self.pods}
 
 
-def _resized(planned: Shape, pod_sets: tuple[PodSet, ...]) -> Shape:
+class _Observed(_Requested):
+    """Nobody knows how long somebody else's job was meant to run."""
+
+    @property
+    def known_duration(self) -> None:
+        return None
+
+
+def _resized(planned: Shape, pod_sets: tuple[PodSet, ...], kind: type[_Requested] = _Requested) -> _Requested:
     pods = 0
     totals: Counter[str] = Counter()
     for _, count, requests in pod_sets:
@@ -28,7 +38,7 @@ def _resized(planned: Shape, pod_sets: tuple[PodSet, ...]) -> Shape:
         totals.update({resource: amount * count for resource, amount in requests})
     mean = {resource: total // max(1, pods) for resource, total in totals.items()}
     fields: dict[str, Any] = dict(planned) | {"pods": pods, "requests": mean, "totals": dict(totals)}
-    return _Requested.model_construct(**fields)
+    return kind.model_construct(**fields)
 
 
 class Shapes:
@@ -58,3 +68,13 @@ class Shapes:
         if duration is not None:
             shape = shape.model_copy(update={"duration_milliseconds": duration})
         return shape if submitted.pod_sets is None else _resized(shape, submitted.pod_sets)
+
+
+class ObservedShapes(Shapes):
+    """For other people's Workloads, which may ask for more than the tables' integers hold."""
+
+    def _make(self, submitted: Event) -> Shape:
+        shape = _resized(_NOTHING, submitted.pod_sets or (), _Observed)
+        shape.pods = min(shape.pods, _MOST_PODS)
+        shape.totals = {resource: min(total, units.MAX_STORED) for resource, total in shape.totals.items()}
+        return shape

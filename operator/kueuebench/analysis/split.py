@@ -118,6 +118,8 @@ class ClassTime:
 class TimeSpent(Reducer):
     """Where the time of a step's Jobs went, but for the background's."""
 
+    observed_rows = "explained"
+
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self.classes: dict[str, ClassTime] = {}

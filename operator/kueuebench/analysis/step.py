@@ -5,7 +5,9 @@ from typing import Protocol, TypeVar, cast
 
 from kueuebench.analysis import delivery, telemetry
 from kueuebench.analysis.arrivals import Pacing
+from kueuebench.analysis.coverage import Coverage
 from kueuebench.analysis.delivery import Flaw, Gaps, Need
+from kueuebench.analysis.edges import Edges
 from kueuebench.analysis.fold import fold
 from kueuebench.analysis.freed_nodes import FreedNodes
 from kueuebench.analysis.interference import Interference
@@ -28,6 +30,7 @@ from kueuebench.api.record import Attempt, RunRecord
 from kueuebench.api.specs import Specs
 
 AnyReducer = TypeVar("AnyReducer", bound=Reducer)
+QUEUES_CHANGED = "a ClusterQueue or cohort was changed during the run"
 _FOR_RESULTS = (
     QueueLatencies,
     QuotaUse,
@@ -72,23 +75,26 @@ class StepData:
         samples = tables.samples(self.step, attempt)
         self.telemetry = telemetry.reduce(samples, attempt.started_at or 0, end, kueue_before)
         simulated = bool(record.environment.simulated_nodes)
+        self.coverage = Coverage.read(self.events(), attempt.started_at or 0, end) if self.step.watched else None
+        """Set if the step observed."""
         self.surroundings = Surroundings(
             specs=record.specs or Specs(),
             inventory=record.inventory,
             log_revision=record.log_revision,
-            is_alone=simulated and not attempt.overlapped,
+            is_alone=simulated and not (attempt.overlapped or self.coverage),
             simulated_nodes=simulated,
             host_saturated=self.telemetry.host.saturated,
+            coverage=self.coverage,
         )
         self._folded = fold(
             self.step,
             self.queues,
             self.events(),
-            [*_FOR_RESULTS, *reducers],
+            [*_FOR_RESULTS, *reducers, *([Edges] if self.coverage else [])],
             end=end,
             cut_short=self.cut_short,
             simulated=simulated,
-            shares_quota=self.others > 0,
+            shares_quota=self.unseen_use is not None,
             surroundings=self.surroundings,
         )
         self.jobs = self._folded.jobs
@@ -109,6 +115,8 @@ class StepData:
         self.flaw = self._find_flaw()
 
     def _find_flaw(self) -> Flaw | None:
+        if self.coverage:  # a gap there costs only what it touches
+            return None
         if self._folded.unknown_class is not None:
             unknown = f"neither the plan nor the log tells the size of the class {self._folded.unknown_class}"
             return Flaw(unknown, Need.ORDER)
@@ -133,14 +141,40 @@ class StepData:
         """Why the log cannot be held against the queues' policy: a doubt of its order, or a change of that policy."""
         if self.doubt(Need.ORDER):
             return self.doubt(Need.ORDER)
-        return "a ClusterQueue or cohort was changed during the run" if self.attempt.queues_changed else None
+        return QUEUES_CHANGED if self.attempt.queues_changed else None
+
+    def _is_stall_in_gap(self) -> bool:
+        if self.coverage is None:
+            return False
+        longest, starved = self.replay.stalls.longest, self.replay.stalls.starvation
+        if longest and longest.length > MAX_STALL:
+            return self.coverage.has_gap(longest.event.observed_at, longest.event.observed_at + longest.length)
+        if starved:
+            return self.coverage.has_gap(starved.event.observed_at - starved.length, starved.event.observed_at)
+        return False
+
+    @property
+    def doubt_of_configuration(self) -> str | None:
+        """Any other step is not valid after such a restart."""
+        has_restarted = self.coverage and self.telemetry.kueue_restarts
+        return "Kueue restarted, perhaps with another Configuration" if has_restarted else None
+
+    @property
+    def doubt_of_causes(self) -> str | None:
+        """Why observed Workloads that waited while the ledger had room may not have been waiting for Kueue."""
+        if self.unsound or self.unseen_use:
+            return self.unsound or self.unseen_use
+        held_back = ", ".join(sorted(self.replay.obstacles))
+        return f"Kueue held Workloads back as {held_back}" if held_back else None
 
     @property
     def stall_excuse(self) -> str | None:
         """Why room that the ledger shows may not have been there for Kueue."""
         queues = self.own_queues.values()
-        if self.others:
-            return "other people's Workloads used the quota"
+        if self.unseen_use:
+            return self.unseen_use
+        if self._is_stall_in_gap():
+            return "the record has a gap in that time"
         if self.surroundings.log_revision < REVISION and any(queue.topology_aware for queue in queues):
             return "topology decides too"
         if self.surroundings.shares_gate:
@@ -183,6 +217,22 @@ class StepData:
     def others(self) -> int:
         """The most Workloads of other people that held or awaited the same quota."""
         return round(max(self.telemetry.most(gauges.OTHERS_HOLDING), self.telemetry.most(gauges.OTHERS_WAITING)))
+
+    @property
+    def unseen_use(self) -> str | None:
+        """Why the log may lack some of what used the quota."""
+        if self.attempt.is_view_partial or (self.coverage and self.coverage.lost_a_namespace):
+            return "LocalQueues that were not observed lead to the same quota"
+        return "other people's Workloads used the quota" if self.others else None
+
+    @property
+    def edges(self) -> Edges:
+        """Only of a step that observed."""
+        return self.reduced(Edges)
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(self.totals.by_class) if self.step.watched else list(self.step.shapes)
 
     @property
     def own_queues(self) -> dict[str, ClusterQueue]:

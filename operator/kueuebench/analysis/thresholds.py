@@ -1,8 +1,11 @@
 """A threshold against a result."""
 
 from kueuebench.api.figures import FIGURES
+from kueuebench.api.plan import sized
 from kueuebench.api.policy import Threshold
 from kueuebench.api.results import ClassResult, Outcome, Result
+
+MOST_NAMED = 8
 
 
 def judge(threshold: Threshold, result: Result) -> tuple[Outcome, str]:
@@ -10,16 +13,22 @@ def judge(threshold: Threshold, result: Result) -> tuple[Outcome, str]:
     subject: Result | ClassResult | None = result
     if threshold.class_name:
         subject = next((entry for entry in result.classes or [] if entry.name == threshold.class_name), None)
-    where = f"{result.variant}, count {result.count}" + (
-        f", class {threshold.class_name}" if threshold.class_name else ""
-    )
+    where = sized(result.variant, result.count) + (f", class {threshold.class_name}" if threshold.class_name else "")
     value = figure.read(subject) if subject else None
+    lower_bound = FIGURES.get(f"observed.atLeast.{threshold.metric}")
+    at_least = lower_bound.read(subject) if lower_bound and subject and not result.partial else None
+    counting = f"at least {figure.show(at_least or 0)} counting the Workloads that did not get that far"
+    if at_least is not None and threshold.max is not None and at_least > figure.bound(threshold.max):
+        return "Failed", f"{threshold.metric} is {counting} ({where}), above the max of {threshold.max}"
+    if subject is None and result.observed:
+        known = ", ".join(entry.name for entry in (result.classes or [])[:MOST_NAMED]) or "none"
+        return "NotCheckable", f"no Workload of class {threshold.class_name} was seen; the classes are: {known}"
     if value is None:
         why = "; ".join(omission.reason for omission in result.omitted or []) or "this result has no such figure"
         return "NotCheckable", f"{threshold.metric} was not measured ({where}): {why}"
     if result.partial:
         return "NotCheckable", f"{threshold.metric} is partial ({where}): a step was cut short"
-    seen = f"{threshold.metric} is {figure.show(value)} ({where})"
+    seen = f"{threshold.metric} is {figure.show(value)}{'' if at_least is None else f', and {counting}'} ({where})"
     if threshold.max is not None and value > figure.bound(threshold.max):
         return "Failed", f"{seen}, above the max of {threshold.max}"
     if threshold.min is not None and value < figure.bound(threshold.min):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 from kueuebench.analysis.pods import PodTimes, Untimed
 from kueuebench.analysis.waits import Wait
@@ -23,6 +24,29 @@ class Preemption:
     """Those that it had then."""
     freed_at: int | None = None
     readmitted_at: int | None = None
+
+
+@dataclass(slots=True)
+class Sighting:
+    """What only the row of an observed Workload has."""
+
+    local_queue: str | None
+    priority_class: str | None
+    pod_sets: int
+    at_start: Literal["Running", "Waiting"] | None = None
+    in_gap: bool = False
+    """Whether it appeared, changed or went in a gap."""
+    late_from: int | None = None
+    """The time of its first late event. Its times from there on are only when they were noticed."""
+    stamps: dict[str, int | None] | None = None
+    """The apiserver's times of late events, by their columns in jobs.parquet."""
+    held_since: int | None = None
+    """The apiserver's time of the reservation that it holds, if that was late."""
+    is_running: bool = False
+    lost_at: int | None = None
+    """When its namespace was given up."""
+    is_explained: bool = True
+    """Whether the ledger can tell what it waited for."""
 
 
 @dataclass(slots=True)
@@ -92,6 +116,7 @@ class JobTimes:
     """When Kueue last lifted a gate of one of its pods, since its last eviction."""
     oom_killed: bool = False
     scheduling_latency: int | None = None
+    sighting: Sighting | None = None
     # The rest is filled in from the pods when the row is read: see containers.py.
     pods_created_at: int | None = None
     pods_ungated_at: int | None = None

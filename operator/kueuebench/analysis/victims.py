@@ -20,6 +20,7 @@ class VictimWait(Reducer):
     """
 
     kinds = ("preempted", "quota_released")
+    observed_rows = "explained"
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)

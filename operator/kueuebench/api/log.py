@@ -39,6 +39,7 @@ EventKind = Literal[
     "failed",
     "deleted",
     "watch_gap",
+    "watch_resumed",
 ]
 Usage = tuple[tuple[str, str, int], ...]
 """Flavor, resource and amount."""
@@ -54,6 +55,10 @@ GATED = "Gated"
 """The reason of a `pod_created` event of a pod that waits for Kueue to admit it."""
 ALTERED = "Altered"
 """The reason of a `workload_created` event if a webhook has added tolerations, or changed the node selector."""
+AT_START = "AtStart"
+"""The reason of a `submitted` event of an observed Workload that was there when the window began."""
+UNWATCHED = "Unwatched"
+"""The reason of the events by which an observation gives up a namespace that no longer allows it."""
 REVISION = 2
 """Revision 1 has no placed, check_changed, pods_ready, pods_unready or backoff, and one pending for each reason."""
 
@@ -92,6 +97,10 @@ class Event(NamedTuple):
     pod_sets: tuple[PodSet, ...] | None = None
     duration_milliseconds: int | None = None
     domains: Domains | None = None
+    # On the first event of an observed Workload.
+    priority_class: str | None = None
+    placement: str | None = None
+    """A JSON list with an object for each pod set: see `pod_sets.placement_of`. None if all would be empty."""
 
     def cite(self) -> str:
         """Enough to find this row in events.parquet."""

@@ -56,6 +56,8 @@ POD_GROUP_LABEL = f"{KUEUE_GROUP}/pod-group-name"
 # A label and a finalizer of the plain pods that Kueue manages.
 MANAGED = f"{KUEUE_GROUP}/managed"
 ADMISSION_GATE = f"{KUEUE_GROUP}/admission"
+# Kueue's reasons for a Workload that is Finished without its work being done.
+WORKLOAD_FAILURES = ("Failed", "FailedToStart", "OutOfSync", "OwnerNotFound")
 MULTIKUEUE = f"{KUEUE_GROUP}/multikueue"
 KUEUE_NAMESPACE = "kueue-system"
 

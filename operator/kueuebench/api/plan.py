@@ -19,6 +19,7 @@ from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 
 KUEUE = "kueue"
 DIRECT = "direct"
+OBSERVED = "observed"
 _KIND_OF_BARE = "Workload"
 
 Placement = Literal[
@@ -181,6 +182,11 @@ class Shares(Model):
     """By class. Empty where nothing promises them a share."""
 
 
+def sized(variant: str, count: int) -> str:
+    """How messages name a result. One that was observed has no count."""
+    return f"{variant}, count {count}" if count else variant
+
+
 def node_digest(salt: str, node: str) -> str:
     return hashlib.sha256(f"{salt}/{node}".encode()).hexdigest()[:12]
 
@@ -198,6 +204,15 @@ class Spread(Model):
 
     def domain_of(self, node: str) -> str | None:
         return self.domains.get(node if self.salt is None else node_digest(self.salt, node))
+
+
+class Watched(Model):
+    """What a step records that sends nothing."""
+
+    namespaces: list[str]
+    local_queues: list[str]
+    """Those that the namespaces had at the start, as `names.queue_key` has them."""
+    hashes_names: bool = False
 
 
 class Step(Model):
@@ -230,6 +245,8 @@ class Step(Model):
     window_milliseconds: int | None = None
     """How long the step measures, once every class is sent and holds all that it can get, and after a lead-in."""
     shares: Shares | None = None
+    watched: Watched | None = None
+    """Set if it only observes. It then has no shapes and no batches, and its count is 0."""
 
     @field_validator("type")
     @classmethod
@@ -312,6 +329,8 @@ class Step(Model):
 
     @property
     def local_queues(self) -> set[str]:
+        if self.watched:
+            return set(self.watched.local_queues)
         return {batch.queue for batch in self.batches if batch.queue}
 
     @property
@@ -321,4 +340,4 @@ class Step(Model):
 
     @property
     def title(self) -> str:
-        return f"{self.scenario}/{self.variant}, count {self.count}, repeat {self.repeat}"
+        return f"{self.scenario}/{sized(self.variant, self.count)}, repeat {self.repeat}"

@@ -19,6 +19,8 @@ from kueuebench.api.base import (
     ShortName,
     number_or_text,
     number_or_text_schema,
+    text,
+    text_schema,
 )
 from kueuebench.api.figures import BOUND, CLASS_FIGURES, FIGURES, RESULT_FIGURES, TIMES
 
@@ -53,6 +55,12 @@ Bound = Annotated[
     number_or_text_schema(BOUND),
 ]
 _PartOfAll = Annotated[Percent, ranges.on_user_input(replace(ranges.PERCENTAGES, most="100%").check)]
+_CLASS = r"[a-z0-9]([-a-z0-9./:]*[a-z0-9])?"
+_ClassName = Annotated[
+    str,
+    text(_CLASS, "the name of a class, such as small or, if observed, vision/main:high", 253),
+    text_schema(_CLASS, 253),
+]
 _NEEDS_TIME = [name for name, figure in FIGURES.items() if figure.needs_unit and figure.unit in TIMES]
 _NEEDS_PERCENT = [name for name, figure in FIGURES.items() if figure.needs_unit and figure.unit not in TIMES]
 _PER_CLASS_ONLY = [name for name in CLASS_FIGURES if name not in RESULT_FIGURES]
@@ -95,7 +103,7 @@ class Threshold(Input):
     """Only this variant's. By default every variant but direct."""
     count: Annotated[int, Field(ge=1)] | None = None
     """Only the results at this count."""
-    class_name: ShortName | None = None
+    class_name: _ClassName | None = None
     """The figure of this class, in a scenario that has classes."""
     min: Bound | None = None
     """The lowest value that passes, such as 99%."""
@@ -110,7 +118,8 @@ class Threshold(Input):
         return self
 
     def applies_to(self, step: "Step") -> bool:
-        return self.selects(*step.group) and self.class_name in (None, *step.shapes)
+        """The classes of a step that observes are not known until it has ended."""
+        return self.selects(*step.group) and (self.class_name in (None, *step.shapes) or step.watched is not None)
 
     def selects(self, scenario: str, variant: str, count: int) -> bool:
         if self.scenario not in (None, scenario) or self.count not in (None, count):

@@ -43,6 +43,13 @@ class Attempt(Model):
     """429 answers to the run's own requests."""
     patches: int = 0
     """Those that the run sent to its own objects, in the place of a controller."""
+    # The rest is of a step that observes. Its one attempt goes on after a restart.
+    is_view_partial: bool | None = None
+    """Whether a LocalQueue that it did not watch led to the same quota."""
+    queues_digest: str | None = None
+    """Of its queues' UIDs and generations at the start, so that even a change which was taken back shows."""
+    crashes: int | None = None
+    """Kills of the operator in quick succession."""
 
     @property
     def counts(self) -> bool:

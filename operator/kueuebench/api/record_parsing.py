@@ -61,7 +61,10 @@ def _in_steps(record: RunRecord) -> Iterator[str]:
 
 
 def _in_batches(step: Step, queues: Queues, where: str) -> Iterator[str]:
-    if not step.batches:
+    for name in step.watched.local_queues if step.watched else ():
+        if queues.local_queues.get(name) not in queues.cluster_queues:
+            yield f"{where}.watched: queues has no ClusterQueue for {name!r}"
+    if not step.batches and not step.watched:
         yield f"{where}: it has no batches"
     for position, batch in enumerate(step.batches):
         here = f"{where}.batches[{position}]"

@@ -156,6 +156,51 @@ class Pods(Model):
     """Jobs of which some pod ran, but never all at once."""
 
 
+class AtLeast(Model):
+    """Percentiles in which a Workload that never got that far counts with its time until it was last seen."""
+
+    admission_latency: Percentiles | None = None
+    """With those that were still waiting or were withdrawn."""
+    queue_wait: Percentiles | None = None
+    """Likewise."""
+    turnaround: Percentiles | None = None
+    """With those that were unfinished."""
+
+
+class Observed(Model):
+    """How observed Workloads lie in the window. The other percentiles hold only times whose two ends were seen."""
+
+    arrived: int
+    """Workloads that appeared in the window."""
+    running_at_start: int
+    """Workloads that were admitted when it began."""
+    waiting_at_start: int
+    """Workloads that were waiting then."""
+    running_at_end: int
+    """Workloads that were admitted and unfinished when they were last seen."""
+    waiting_at_end: int
+    """Workloads that were waiting when they were last seen."""
+    withdrawn: int
+    """Workloads that were deleted or ended without an admission."""
+    in_gaps: int
+    """Workloads that appeared, changed or went while the record had a gap."""
+    longest_wait_at_end_milliseconds: int | None = None
+    """The age of the oldest Workload that was still waiting for its first admission."""
+    at_least: AtLeast | None = None
+    """Lower bounds, where some that arrived are missing from a percentile because they were not done waiting."""
+
+
+class ObservedWindow(Observed):
+    """The same for all classes, and how much of the window was seen."""
+
+    window_milliseconds: int
+    """The time from its start to its end."""
+    gaps: int
+    """Times that the record was interrupted, as by a restart of the operator."""
+    gap_milliseconds: int
+    """Their length together."""
+
+
 class ClassResult(Model):
     """The figures of one class of Jobs."""
 
@@ -187,6 +232,8 @@ class ClassResult(Model):
     """fairShare: its part of what all classes held of the contended resource, over the window."""
     share_due_basis_points: int | None = None
     """fairShare: the part that quotas, limits and weights entitle it to."""
+    observed: Observed | None = None
+    """observe: its Workloads at the window's edges."""
 
 
 class ResourceUse(Model):
@@ -240,9 +287,9 @@ class Result(Model):
     scenario: str
     """The scenario's name."""
     variant: str
-    """kueue, direct, an affinity variant, or a capacity probe's rate."""
+    """kueue, direct, observed, an affinity variant, or a capacity probe's rate."""
     count: int
-    """The size of one step."""
+    """The size of one step; 0 for one that observes."""
     repeats: int = 1
     """Steps pooled here."""
     partial: bool | None = None
@@ -313,6 +360,8 @@ class Result(Model):
     """Figures per class, where a step has several."""
     queues: list[QueueResult] | None = None
     """Figures per ClusterQueue, where a step has up to 64."""
+    observed: ObservedWindow | None = None
+    """observe: the Workloads at the window's edges, and the gaps."""
     omitted: list[Omission] | None = None
     """Why figures are absent."""
 

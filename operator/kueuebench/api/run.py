@@ -14,11 +14,13 @@ from kueuebench.api.policy import Baseline, Policy, Threshold
 from kueuebench.api.results import Capacity, Check, Finding, Result, Verdict
 from kueuebench.api.scenario import Scenario
 from kueuebench.api.scenario_fields import Classes
+from kueuebench.api.scenario_type import scenario_types
 
 Phase = Literal["Pending", "Running", "Completed", "Failed", "Cancelled"]
 TERMINAL_PHASES = ("Completed", "Failed", "Cancelled")
 Profile = Literal["local-safe", "cluster-scale"]
 PROFILE_SCENARIOS = ["control", "backlog", "preemption"]
+_OBSERVING = [name for name, scenario_type in scenario_types().items() if scenario_type.observes]
 
 
 def is_cancelled(run: Mapping[str, Any]) -> bool:
@@ -30,7 +32,7 @@ def _scenario_names(spec: "RunSpec") -> list[str]:
 
 
 def _names_its_queues(scenario: Scenario) -> bool:
-    if scenario.queues:
+    if scenario.queues or scenario.scenario_type.observes:
         return True
     classes = Classes.of(scenario).classes
     return classes is not None and all(entry.queue or entry.queues for entry in classes)
@@ -42,6 +44,7 @@ class RunSpec(Input):
     rules = (
         Rule(
             "has(self.queueName) || (has(self.scenarios) && self.scenarios.all(s, has(s.queues) || "
+            f"s.type in {_OBSERVING} || "
             "(has(s.classes) && s.classes.all(c, has(c.queue) || has(c.queues)))))",
             lambda r: (
                 r.queue_name is not None or (r.scenarios is not None and all(map(_names_its_queues, r.scenarios)))
@@ -83,6 +86,11 @@ class RunSpec(Input):
     cancel: bool | None = None
     """Set true to stop the run, clean up and keep what was measured."""
 
+    @property
+    def observes(self) -> bool:
+        """Whether it only watches. No run both watches and sends."""
+        return any(scenario.scenario_type.observes for scenario in self.scenarios or [])
+
     def abroad(self, own: str) -> list[str]:
         """The namespaces that its classes name, but for the run's own."""
         named = {entry.namespace for each in self.scenarios or [] for entry in Classes.of(each).classes or []}
@@ -96,7 +104,7 @@ class Progress(Model):
     """Jobs so far, over all steps."""
 
     total: int = 0
-    """Jobs planned. It grows during a capacity search."""
+    """Jobs planned. It grows during a capacity search, and with each Workload that is observed."""
     submitted: int = 0
     """Jobs sent."""
     admitted: int = 0

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self, cast
 from pydantic import Field
 
 from kueuebench.api.arrivals import Arrivals
-from kueuebench.api.base import Duration, Input, LabelName, NamespaceName, Rule, ShortName, distinct, keyed_by
+from kueuebench.api.base import (
+    Duration,
+    Input,
+    LabelName,
+    NamespaceName,
+    PositiveDuration,
+    Rule,
+    ShortName,
+    distinct,
+    keyed_by,
+)
 from kueuebench.api.job import JobSpec
 
 if TYPE_CHECKING:
@@ -13,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_COUNT = 1_000_000
 MAX_QUEUES = 1000
+MAX_WATCHED_NAMESPACES = 256
 
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Priority = Annotated[int, Field(ge=-(2**31), le=2**31 - 1)]
@@ -54,6 +65,24 @@ class CompareDirect(Fields):
 
     compare_direct: bool | None = None
     """Also run each step without Kueue, the arms interleaved."""
+
+
+class Window(Fields):
+    """For types that measure for a set time."""
+
+    window: PositiveDuration | None = None
+    """fairShare: how long shares are measured once all are backlogged; 1m by default. observe: how long; 10m."""
+
+
+class Watching(Fields):
+    """For types that record other people's Workloads."""
+
+    namespaces: Annotated[list[NamespaceName], Field(min_length=1, max_length=MAX_WATCHED_NAMESPACES), SET] | None = (
+        None
+    )
+    """observe: only these. By default the run's own, and each whose runner's kueuebench.io/allow-from lists that."""
+    hash_names: bool | None = None
+    """observe: store a digest in the place of each Workload's name. Namespaces and queues keep theirs."""
 
 
 class JobClass(Input):

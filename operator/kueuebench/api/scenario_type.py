@@ -88,6 +88,8 @@ class ScenarioType(ABC):
     """Whether it breaks its thresholds on purpose, so that the Threshold check leaves it alone."""
     comparable: ClassVar[bool] = True
     """Whether its results can be compared with those of another run."""
+    observes: ClassVar[bool] = False
+    """Whether it sends nothing, and records other people's Workloads. Its steps then have `watched`."""
 
     @abstractmethod
     def least_size(self, outline: Outline) -> Size:

@@ -46,7 +46,9 @@ class Limits(Input):
     job_duration: PositiveDuration = "1h"
     """How long one Job may run."""
     run_duration: PositiveDuration = "1h"
-    """The longest spec.timeout."""
+    """The longest spec.timeout of a run that sends Jobs."""
+    observe_duration: PositiveDuration = "168h"
+    """How long a run may observe, over all its windows."""
     wait_duration: PositiveDuration = "6h"
     """How long a run waits for its turn, or for a pause to end."""
     concurrent_runs: Positive = 5

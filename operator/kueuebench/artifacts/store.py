@@ -4,10 +4,12 @@ Every method blocks, so the engine calls them in a thread. If the volume refuses
 `trouble` says why: the run can still be analysed, and the files that were already there stay whole.
 """
 
+import re
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +26,18 @@ from kueuebench.artifacts.reader import BATCH_ROWS, RECORD, parse_record
 
 CHECKPOINT = "checkpoint.json"
 ANALYSING = "analysing-"
+PARTS_PER_MERGE = 128
+_NUMBERS = re.compile(r"-(\d{8})(?:-(\d{8}))?(?:\.|$)")
 
 
 def _dump(record: RunRecord) -> bytes:
     return orjson.dumps(record.wire(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def _numbers(name: str) -> tuple[int, int]:
+    """The first and the last of the parts that a file holds. They differ if it was merged from several."""
+    found = _NUMBERS.search(name)
+    return (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
 
 
 class RunStore:
@@ -37,6 +47,7 @@ class RunStore:
         self._parts = folder / "parts"
         self._unwritten: dict[str, bytes] = {}
         self._next_part: int | None = None
+        self._parts_since_merge = 0
         self._lock = threading.Lock()
 
     def _read(self, path: Path) -> RunRecord | None:
@@ -99,14 +110,48 @@ class RunStore:
 
     def append(self, table: str, step: Step, attempt: Attempt, rows: Sequence[tuple[Any, ...]]) -> None:
         if self._next_part is None:
-            self._next_part = len(self._names(""))
+            self._next_part = max((_numbers(name)[1] for name in self._names("")), default=0)
         for start in range(0, len(rows), BATCH_ROWS):
             part = tables.to_table(table, tables.StepKey.of(step, attempt.attempt), rows[start : start + BATCH_ROWS])
             self._next_part += 1
+            self._parts_since_merge += 1
             self._write(f"{self._prefix(table, step, attempt)}{self._next_part:08}{parts.SUFFIX}", parts.dump(part))
 
-    def _batches(self, prefix: str) -> Iterator[pa.RecordBatch]:
+    @property
+    def unwritten_bytes(self) -> int:
+        with self._lock:
+            return sum(map(len, self._unwritten.values()))
+
+    def _part_names(self, prefix: str) -> list[str]:
+        """A merged file sorts before its parts, which a kill may have left beside it."""
+        found, reached = [], -1
         for name in self._names(prefix):
+            first, last = _numbers(name)
+            if first > reached:
+                found.append(name)
+                reached = last
+        return found
+
+    def compact(self, step: Step, attempt: Attempt) -> None:
+        """Merges the latest parts once there are many. Otherwise a week would leave 300,000 files."""
+        if self._parts_since_merge < PARTS_PER_MERGE or self.trouble:
+            return
+        self._parts_since_merge = 0
+        for table in (tables.EVENTS, tables.METRICS):
+            prefix = self._prefix(table, step, attempt)
+            single = [name for name in self._part_names(prefix) if len(set(_numbers(name))) == 1]
+            if len(single) < 2:
+                continue
+            small = (batch for name in single for batch in parts.batches(name, self._content(name)))
+            merged = parts.merge(tables.SCHEMAS[table], map(partial(tables.with_all_columns, table), small), BATCH_ROWS)
+            first, last = _numbers(single[0])[0], _numbers(single[-1])[0]
+            with suppress(OSError):  # the parts then stay as they are
+                files.write(self._parts / f"{prefix}{first:08}-{last:08}{parts.SUFFIX}", merged)
+                for name in single:
+                    (self._parts / name).unlink()
+
+    def _batches(self, prefix: str) -> Iterator[pa.RecordBatch]:
+        for name in self._part_names(prefix):
             yield from parts.batches(name, self._content(name))
 
     def events(self, step: Step, attempt: Attempt) -> Iterator[Event]:

@@ -1,6 +1,7 @@
 """The tables' schemas, and rows to and from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,6 +79,8 @@ SCHEMAS = {
         pod_sets=columns.POD_SETS,
         duration_milliseconds=pa.int64(),
         domains=_DOMAINS,
+        priority_class=pa.string(),
+        placement=pa.string(),
     ),
     METRICS: _schema(
         observed_at=_TIME,
@@ -110,9 +113,14 @@ SCHEMAS = {
         flavor=pa.string(),
         requests=pa.map_(pa.string(), pa.int64()),
         waits=pa.map_(pa.string(), pa.int64()),
+        local_queue=pa.string(),
+        priority_class=pa.string(),
+        at_start=pa.string(),
+        in_gap=pa.bool_(),
     ),
 }
 KEY_COLUMNS = SCHEMAS[EVENTS].names[: len(StepKey._fields)]
+_JOB_COLUMNS = SCHEMAS[JOBS].names[len(KEY_COLUMNS) :]
 
 
 def to_table(name: str, key: StepKey, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
@@ -156,7 +164,27 @@ def job_row(job: JobTimes, namespace: str | None = None) -> tuple[Any, ...]:
         job.flavor,
         tuple((resource, amount) for resource, amount in job.shape.demand.items() if resource != "pods"),
         _waits(job),
+        None,
+        None,
+        None,
+        None,
     )
+
+
+def _observed_row(job: JobTimes, namespace: str | None, *, has_causes: bool) -> tuple[Any, ...]:
+    """What was not seen as it happened has the apiserver's time, in whole seconds, or none."""
+    seen = job.sighting
+    assert seen
+    row = dict(zip(_JOB_COLUMNS, job_row(job, namespace), strict=True))
+    row |= seen.stamps or {}
+    row |= {
+        "waits": row["waits"] if has_causes and seen.is_explained else None,
+        "local_queue": seen.local_queue,
+        "priority_class": seen.priority_class,
+        "at_start": seen.at_start,
+        "in_gap": seen.in_gap,
+    }
+    return tuple(row.values())
 
 
 def _waits(job: JobTimes) -> tuple[tuple[str, int], ...]:
@@ -168,9 +196,12 @@ def job_tables(analysis: Analysis, record: RunRecord) -> Iterator[pa.Table]:
     """The row groups of jobs.parquet."""
     for data in analysis.steps(record):
         key = StepKey.of(data.step, data.attempt.attempt)
+        row: Callable[[JobTimes, str], tuple[Any, ...]] = job_row
+        if data.step.watched:
+            row = partial(_observed_row, has_causes=not data.doubt_of_causes)
         held: list[pa.Table] = []
         for page in data.jobs.pages():
-            held.append(to_table(JOBS, key, [job_row(job, record.namespace) for job in page]))
+            held.append(to_table(JOBS, key, [row(job, record.namespace) for job in page]))
             if len(held) == _PAGES_PER_GROUP:
                 yield pa.concat_tables(held)
                 held = []

@@ -76,6 +76,8 @@ def _show(name: str, answer: "Json") -> None:
         if answer["problems"]
         else f"can run: {len(steps)} steps, {sum(step.jobs for step in steps)} Jobs"
     )
+    if not answer["problems"] and any(step.watched for step in steps):
+        outcome = f"can run: {len(steps)} steps that send nothing"
     terminal.show(f"{name} {outcome}")
 
 

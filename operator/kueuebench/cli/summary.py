@@ -50,7 +50,7 @@ def _job_rows(result: Result) -> list[list[str]]:
         [
             result.scenario,
             result.variant,
-            _number(result.count),
+            _number(result.count or None),
             f"{result.completed}/{result.submitted}",
             _number(result.preemptions),
             _p(result.admission_latency, 50),
@@ -85,7 +85,7 @@ def _plane_row(result: Result) -> list[str]:
     return [
         result.scenario,
         result.variant,
-        _number(result.count),
+        _number(result.count or None),
         _number(result.peak_pending),
         ABSENT if cpu is None else f"{cpu}m",
         ABSENT if memory is None else units.show_bytes(memory),
@@ -128,6 +128,9 @@ def show(name: str, status: RunStatus) -> None:
         terminal.show(table(headings, [row for result in results for row in _job_rows(result)], 2))
         if any(entry.background for result in results for entry in result.classes or []):
             terminal.show("* Background, which need not finish.")
+        for result in (result for result in results if result.observed):
+            for omission in result.omitted or []:
+                terminal.show(f"{result.scenario}: left out: {omission.figures}, because {omission.reason}.")
         terminal.show("")
         headings = [*key, "Peak\npending", "Kueue\nCPU", "Kueue\nmemory", "apiserver\np95", "Writes per\nadmission"]
         terminal.show(table(headings, [_plane_row(result) for result in results], 2))

@@ -28,6 +28,7 @@ from kueuebench.engine.running.evidence import EvidenceCollector
 from kueuebench.engine.running.files import RunFiles
 from kueuebench.engine.running.interruptions import Interruptions
 from kueuebench.engine.running.measurement import Instruments, Measurement
+from kueuebench.engine.running.observed_steps import ObservedSteps, Outlook
 from kueuebench.engine.running.run import PlannedRun, Run, clean_up
 from kueuebench.engine.running.state import RunState
 from kueuebench.engine.running.status import RunStatusBuilder
@@ -102,7 +103,7 @@ class Engine:
             starter.resume(record)
 
     async def execute(self, run: RunObject, status: RunStatusBuilder, stop: StopSignal) -> None:
-        if not self.line.holders:
+        if not self.line.is_recording:
             self._clock.catch_up()
         files = self._files(run)
         starter = self._starter(run, status.working)
@@ -121,6 +122,12 @@ class Engine:
         kueue = Kueue(record.environment.kueue_api_version or "")
         state = RunState(record, self._clock, status.planned)
         jobs, queues = self._cleaners(record)
+        if record.spec.observes:
+            operator = self._client.retrying_for(units.seconds(settings.retry_for))
+            outlook = Outlook(
+                operator, self._clock, self._settings, self._recorder, self._sources, self._monitor.on_rows
+            )
+            return PlannedRun(state, ObservedSteps(outlook, state, files, status, stop).run, jobs, queues)
         further = FurtherSteps(state, files, turn, partial(self._limits, record.namespace), self._sources.kueue_memory)
 
         async def run_steps() -> None:

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from kueuebench.scenarios.manifests import Manifests
 
 WRITES_IN_FLIGHT = 32
-# Kueue's reasons for a Workload that is Finished without its work being done.
-_FAILURES = ("Failed", "FailedToStart", "OutOfSync", "OwnerNotFound")
 _TOPOLOGY_FIELDS = {"sliceRequired": "podSetSliceRequiredTopology", "sliceSize": "podSetSliceSize"}
 
 
@@ -71,7 +69,7 @@ class Workload(WorkloadKind):
         if not change.is_true("Finished") or change.job.ended:
             return
         finished = change.conditions["Finished"]
-        if finished.get("reason") in _FAILURES:
+        if finished.get("reason") in names.WORKLOAD_FAILURES:
             change.emit("failed", finished, explain=True)
         else:
             change.emit("completed", finished)

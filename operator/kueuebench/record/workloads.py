@@ -34,7 +34,7 @@ def usage(workload: Json) -> Usage:
     held = []
     for assignment in (status.get("admission") or ABSENT).get("podSetAssignments", ()):
         name = assignment["name"]
-        admitted = assignment.get("count") or sizes[name]
+        admitted = assignment.get("count") or sizes[name] or 1
         left = min(admitted, sizes[name] - done.get(name, 0))
         for resource, text in assignment.get("resourceUsage", ABSENT).items():
             if flavor := assignment.get("flavors", ABSENT).get(resource):

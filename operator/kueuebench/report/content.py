@@ -33,7 +33,7 @@ def verdict(record: RunRecord) -> str:
 
 
 def title(result: Result) -> str:
-    return f"{result.scenario}, {result.variant}, count {result.count:,}"
+    return f"{result.scenario}, {result.variant}" + (f", count {result.count:,}" if result.count else "")
 
 
 def tally(checks: list[Check]) -> str:
@@ -50,7 +50,8 @@ def gist(record: RunRecord) -> str:
         return "Nothing was measured."
     completed, sent = (sum(getattr(result, name) for result in record.results) for name in ("completed", "submitted"))
     scenarios = counted(len({result.scenario for result in record.results}), "scenario")
-    return f"{completed:,} of {counted(sent, 'Job')} completed in {scenarios}. Checks: {tally(record.checks)}."
+    what = "observed Workload" if record.spec.observes else "Job"
+    return f"{completed:,} of {counted(sent, what)} completed in {scenarios}. Checks: {tally(record.checks)}."
 
 
 def headlines(record: RunRecord) -> list[Headline]:
@@ -68,7 +69,8 @@ def headlines(record: RunRecord) -> list[Headline]:
 
 def flags(result: Result, *, control_plane: bool) -> list[str]:
     overlapped = control_plane and result.control_plane and result.control_plane.overlapped
-    return ["partial"] * bool(result.partial) + ["overlapped"] * bool(overlapped)
+    has_gaps = result.observed is not None and result.observed.gaps > 0
+    return ["partial"] * bool(result.partial) + ["overlapped"] * bool(overlapped) + ["with gaps"] * has_gaps
 
 
 def _listed(results: list[Result], most: int = 4) -> str:

@@ -41,6 +41,17 @@ _CLASSES = {
     "share": "Share",
     "shareDue": "Share due",
 }
+_OBSERVED = {
+    "observed.arrived": "Arrived",
+    "observed.runningAtStart": "Running at start",
+    "observed.waitingAtStart": "Waiting at start",
+    "observed.runningAtEnd": "Running at end",
+    "observed.waitingAtEnd": "Waiting at end",
+    "observed.withdrawn": "Withdrawn",
+    "observed.inGaps": "In gaps",
+    "observed.longestWaitAtEnd": "Longest wait at end",
+    "observed.atLeast.admissionLatency.p95": "Admission p95, at least",
+}
 _PREEMPTION = {
     "preemptions": "Preemptions",
     "netQuotaUtilisation": "Quota used, net",
@@ -95,9 +106,13 @@ def _show(name: str, subject: Result | ClassResult) -> str:
     return sign + FIGURES[name].show(value)
 
 
+def _count(result: Result) -> str:
+    return f"{result.count:,}" if result.count else ABSENT
+
+
 def _key(result: Result, *, control_plane: bool = False) -> list[str]:
     marks = flags(result, control_plane=control_plane)
-    return [result.scenario, result.variant + (f" ({', '.join(marks)})" if marks else ""), f"{result.count:,}"]
+    return [result.scenario, result.variant + (f" ({', '.join(marks)})" if marks else ""), _count(result)]
 
 
 def _done(subject: Result | ClassResult) -> str:
@@ -148,12 +163,18 @@ def _quota_use(results: list[Result]) -> Table:
                     reclaim,
                     *map(_percent, (queue.borrowed_share_basis_points, queue.weight_share_basis_points)),
                 ]
-            rows.append(
-                [result.scenario, queue.name, use.flavor, use.resource, f"{result.count:,}", *amounts, *of_queue]
-            )
+            rows.append([result.scenario, queue.name, use.flavor, use.resource, _count(result), *amounts, *of_queue])
     headings = ["Scenario", "ClusterQueue", "Flavor", "Resource", "Count", "Nominal", "Mean used", "Peak used"]
     headings += ["Mean borrowed", "Mean lent", "Longest reclaim", "Of the borrowing", "Of the weights"]
     return Table("By queue", headings, rows, 4)
+
+
+def _observed(results: list[Result]) -> Table:
+    rows: list[tuple[list[str], Result | ClassResult]] = []
+    for result in (result for result in results if result.observed and result.submitted):
+        rows.append(([result.scenario, "all"], result))
+        rows += [([result.scenario, entry.name], entry) for entry in result.classes or []]
+    return _table("At the window's edges", ["Scenario", "Class"], _OBSERVED, rows)
 
 
 def results(record: RunRecord) -> list[Table]:
@@ -168,8 +189,9 @@ def results(record: RunRecord) -> list[Table]:
             "By class",
             ["Scenario", "Class", "Count", "Completed"],
             _CLASSES,
-            [([r.scenario, _class_title(r, c), f"{r.count:,}", _done(c)], c) for r in every for c in r.classes or []],
+            [([r.scenario, _class_title(r, c), _count(r), _done(c)], c) for r in every for c in r.classes or []],
         ),
+        _observed(every),
         _quota_use(every),
         _table("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
         _table("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),

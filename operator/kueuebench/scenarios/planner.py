@@ -16,7 +16,7 @@ from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario import Scenario
 from kueuebench.api.settings import Limits
 from kueuebench.api.stored_steps import shortened
-from kueuebench.scenarios import inventory, limits, namespace, sharing, temporary_rules, warm_up
+from kueuebench.scenarios import inventory, limits, namespace, observing, sharing, temporary_rules, warm_up
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.profiles import PROFILES
 from kueuebench.scenarios.site import ClusterSnapshot, Flavor, Problem, RefusedError
@@ -166,10 +166,28 @@ def _fewest(problems: list[Problem]) -> list[Problem]:
     return distinct[:MAX_PROBLEMS]
 
 
+def _observation(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
+    """Nothing is sent, so there is no Job to size, and no quota, node or neighbour to guard."""
+    result = Plan(spec)
+    for scenario in spec.scenarios or []:
+        context = Context(spec, scenario, site, run_uid)
+        result.steps += repeated(scenario.scenario_type.steps(context), scenario.repeats or 1)
+        result.notes += context.notes
+    for index, step in enumerate(result.steps):
+        step.index = index
+    timeout = spec.timeout or observing.default_timeout(result.steps)
+    result.spec = spec.model_copy(update={"timeout": timeout, "policy": spec.policy or Policy(), "cancel": None})
+    result.problems = list(observing.check(timeout, result.steps, site)) or _threshold_problems(spec, result.steps)
+    result.queues = site.all_queues.around({name for step in result.steps for name in step.local_queues})
+    return result
+
+
 def plan(spec: RunSpec, site: ClusterSnapshot, run_uid: str) -> Plan:
     too_large = limits.before_planning(spec, site.limits)
     if too_large:
         return Plan(spec, problems=too_large)
+    if spec.observes:
+        return _observation(spec, site, run_uid)
     profile = PROFILES[spec.profile or "local-safe"]
     longest = [each.limits.run_duration for each in (site, *site.abroad.values())]
     timeout = spec.timeout or min(profile.timeout, *longest, key=units.milliseconds)

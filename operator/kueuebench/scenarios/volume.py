@@ -11,6 +11,8 @@ from kueuebench.api.run import RunSpec
 TABLE_BYTES_PER_POD_OR_JOB = 500
 TABLE_BYTES_PER_STEP = 20_000
 TABLE_BYTES_PER_RUN = 50_000
+TABLE_BYTES_PER_OBSERVATION = 4_000_000
+"""For its scrapes. How many Workloads will come is not known, so the room is checked again while it runs."""
 # The same for what a run adds to its plan in run.json.
 BYTES_PER_REPEAT = 4000
 BYTES_PER_RESULT = 6000
@@ -41,4 +43,5 @@ def needed_bytes(spec: RunSpec, steps: list[Step], queues: Queues) -> int:
     """At the run's end, when its checkpoint still lies beside run.json."""
     sent = [*steps, *(step.warm_up for step in steps if step.warm_up)]
     tables = sum(TABLE_BYTES_PER_STEP + (step.jobs + step.pods) * TABLE_BYTES_PER_POD_OR_JOB for step in sent)
+    tables += sum(TABLE_BYTES_PER_OBSERVATION for step in steps if step.watched)
     return TABLE_BYTES_PER_RUN + tables + 2 * record_bytes(spec, steps, queues)

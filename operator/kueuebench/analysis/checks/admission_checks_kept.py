@@ -9,13 +9,13 @@ from kueuebench.analysis.reducer import StepContext
 from kueuebench.analysis.stalls import MAX_STALL
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
-from kueuebench.api.log import TEARDOWN, Event
+from kueuebench.api.log import TEARDOWN, Event, EventKind
 
 
 class AdmissionChecks(FaultFinder):
     """Which checks a Workload needs is read from its queue's spec, since Kueue might leave one off the Workload."""
 
-    kinds = (
+    kinds: tuple[EventKind, ...] = (
         "check_changed",
         "quota_reserved",
         "admitted",
@@ -29,6 +29,8 @@ class AdmissionChecks(FaultFinder):
     def __init__(self, context: StepContext) -> None:
         own = context.own_queues
         super().__init__(context, applies=any(queue.admission_checks for queue in own) and context.has_full_log)
+        if context.coverage and self.applies:
+            self.kinds += ("requeued",)
         self.admitted = 0
         self.owed: dict[str, tuple[Event, str]] = {}
         """By Job: the answer that Kueue has yet to act on, and what it must do."""
@@ -78,6 +80,8 @@ class AdmissionChecks(FaultFinder):
 
 def _may_lack_nodes(data: StepData, job: JobTimes, layout: Layout | None) -> bool:
     """After a check that adds nodes, Kueue tries to place the Job. Only on idle simulated nodes must that succeed."""
+    if data.coverage:  # it has no inventory of nodes
+        return any(queue.topology_aware for queue in data.own_queues.values())
     flavor = layout.topology_flavor(job.flavor) if layout else None
     if layout is None or flavor is None or job.domains:
         return False

@@ -53,7 +53,9 @@ class Accounts(Reducer):
 
 
 @step_check("AllJobsAccounted", "Correctness", reducer=Accounts)
-def check(data: StepData) -> Answer:
+def check(data: StepData) -> Answer | None:
+    if data.step.watched:
+        return None
     doubt = data.doubt(Need.ORDER)
     if doubt:
         return not_checkable(doubt)

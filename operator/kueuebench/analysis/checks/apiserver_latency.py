@@ -41,6 +41,8 @@ def _judge(group: Group, policy: Policy) -> Answer:
     seen = f"the apiserver's p95 was {units.show_ms(p95 * 1000)} ({group.title})"
     if p95 < units.seconds(policy.apiserver_floor):
         return passed(f"{seen}, under the floor of {policy.apiserver_floor}")
+    if group.result.observed:
+        return not_checkable(f"{seen}, and an observation has no quiet time to hold that against; set a threshold")
     if any(data.attempt.overlapped for data in group.steps + group.direct):
         return not_checkable(f"{seen}, but another run was measuring at the same time", required=True)
     reference = control_plane.reference(group.steps, group.direct)

@@ -34,7 +34,8 @@ class Flavors(FaultFinder):
 
     def take(self, event: Event, job: JobTimes | None) -> None:
         queue = self.context.queues.cluster_queues.get(event.cluster_queue or "")
-        if job is None or queue is None:
+        # Each pod set is given its flavors by itself, and the log has only their sum.
+        if job is None or queue is None or (job.sighting and job.sighting.pod_sets > 1):
             return
         if job.is_altered:
             self.altered += 1
@@ -70,6 +71,8 @@ def check(data: StepData) -> Answer | None:
         return not_checkable(data.unsound)
     if flavors.fault:
         return flavors.fault
+    if data.coverage:
+        return not_checkable("every flavor was one that its queue offers; selectors and nodes are not held against it")
     if flavors.altered:
         return not_checkable("a webhook changed the Jobs' tolerations or node selector")
     return (

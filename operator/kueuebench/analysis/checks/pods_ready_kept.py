@@ -4,14 +4,14 @@ import re
 from collections import Counter
 
 from kueuebench.analysis import overdue
-from kueuebench.analysis.backoffs import Backoffs
+from kueuebench.analysis.backoffs import Backoffs, starts_anew
 from kueuebench.analysis.checks.registry import Answer, not_checkable, passed, step_check
 from kueuebench.analysis.faults import FaultFinder
 from kueuebench.analysis.reducer import StepContext
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api import units
-from kueuebench.api.log import SECOND, Event
+from kueuebench.api.log import SECOND, Event, EventKind
 
 _TIMED_OUT = "PodsReadyTimeout"
 _BACKOFF_BASE_SECONDS = 60
@@ -25,7 +25,7 @@ def _microseconds(duration: object) -> int | None:
 class Readiness(FaultFinder):
     """Kueue's timers run on the times that it stamps, so those are compared, to their second."""
 
-    kinds = (
+    kinds: tuple[EventKind, ...] = (
         "quota_reserved",
         "admitted",
         "pods_ready",
@@ -39,6 +39,8 @@ class Readiness(FaultFinder):
     def __init__(self, context: StepContext) -> None:
         self._settings = (context.configuration or {}).get("waitForPodsReady") or {}
         super().__init__(context, applies=bool(self._settings) and context.has_full_log)
+        if context.coverage and self.applies:
+            self.kinds += ("requeued",)
         self.timeout = _microseconds(self._settings.get("timeout"))
         self.starting: dict[str, Event] = {}
         """The admissions of those whose pods have not been ready since, the earliest first."""
@@ -81,7 +83,7 @@ class Readiness(FaultFinder):
                 self.found(f"{name} reserved quota while the pods of {other.job} were not ready", event, other)
             case "admitted" if name not in self._ready:
                 self.starting[name] = event
-            case "workload_created":
+            case "workload_created" | "requeued" if starts_anew(event):
                 self._in_a_row.pop(name, None)
                 self._ready.pop(name, None)
             case "pods_ready":
@@ -106,11 +108,14 @@ def check(data: StepData) -> Answer | None:
     readiness = data.reduced(Readiness)
     if not readiness.applies:
         return None
-    if data.unsound:
-        return not_checkable(data.unsound)
+    if doubt := data.unsound or data.doubt_of_configuration:
+        return not_checkable(doubt)
     if readiness.fault:
         return readiness.fault
-    for admission in list(readiness.starting.values())[:1] if readiness.timeout else ():
+    # One that was first seen without ready pods may have had them, and then another timeout holds.
+    coverage = data.coverage
+    starting = [each for each in readiness.starting.values() if not (coverage and coverage.is_late(each.observed_at))]
+    for admission in starting[:1] if readiness.timeout else ():
         owed = f"evicted {admission.job}, whose pods were not ready at the timeout"
         if answer := overdue.judge(data, admission.observed_at + (readiness.timeout or 0), owed, [admission]):
             return answer

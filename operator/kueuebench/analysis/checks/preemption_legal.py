@@ -9,6 +9,7 @@ from kueuebench.analysis.checks.registry import Answer, failed, not_checkable, p
 from kueuebench.analysis.delivery import Need
 from kueuebench.analysis.preemption_bounds import Bounds, Suspect
 from kueuebench.analysis.reducer import Reducer, StepContext
+from kueuebench.analysis.stalls import MAX_STALL
 from kueuebench.analysis.step import StepData
 from kueuebench.analysis.timeline import JobTimes
 from kueuebench.api.log import Event
@@ -68,6 +69,9 @@ class Preemptions(Reducer):
         super().__init__(context)
         self.legal = 0
         self.unknown = 0
+        self.in_gaps = 0
+        """Observed preemptions that were in a gap, or too near to one or to the start to tell who borrowed."""
+        self.across_queues = False
         self.shares_unjudged = 0
         self.first_illegal: tuple[Event, str] | None = None
         """The event, and what is wrong with it."""
@@ -97,6 +101,10 @@ class Preemptions(Reducer):
 
     def _judge(self, event: Event, job: JobTimes | None) -> None:
         preemptor = self.context.job(event.preemptor) if event.preemptor else None
+        coverage = self.context.coverage
+        if coverage and coverage.is_late(event.observed_at):
+            self.in_gaps += 1
+            return
         if not (job and preemptor and self._is_known(job) and self._is_known(preemptor) and event.reason in _REASONS):
             self.unknown += 1
             return
@@ -106,6 +114,7 @@ class Preemptions(Reducer):
             return
         self.legal += 1
         if event.reason != "InClusterQueue":
+            self.across_queues = True
             since = (preemptor.released_at or preemptor.submitted_at) - SLACK
             is_bounded = event.reason in (_FAIR, _RECLAIM)
             suspect = self._bounds.suspect(event, preemptor, since) if self._bounds and is_bounded else None
@@ -124,7 +133,13 @@ class Preemptions(Reducer):
             )
             objection = judge(reclaim.suspect)
         if objection:
-            self.first_by_usage = (reclaim.event, objection)
+            at = reclaim.event.observed_at
+            coverage = self.context.coverage
+            if coverage and not coverage.is_clear(max(reclaim.since, at - MAX_STALL), at + SLACK):
+                self.legal -= 1
+                self.in_gaps += 1
+            else:
+                self.first_by_usage = (reclaim.event, objection)
 
     def finish(self) -> None:
         while self._reclaims:
@@ -149,8 +164,10 @@ def check(data: StepData) -> Answer | None:
     if data.unsound:
         return not_checkable(data.unsound)
     found = data.reduced(Preemptions)
-    doubt = "other people's Workloads used the quota" if data.others else data.doubt(Need.SHORT_TIMES)
+    doubt = data.unseen_use or data.doubt_of_configuration or data.doubt(Need.SHORT_TIMES)
     illegal = found.first_illegal or (None if doubt else found.first_by_usage)
+    if illegal and illegal[0].reason == _FAIR and data.doubt_of_configuration:
+        return not_checkable(data.doubt_of_configuration)
     if illegal:
         event, objection = illegal
         message = f"{event.preemptor} preempted {event.job} ({event.reason}), but {objection}"
@@ -159,12 +176,17 @@ def check(data: StepData) -> Answer | None:
         return not_checkable(f"the run preempted {evicted} Workloads of other people, which its log does not describe")
     if not data.counts.preemptions:
         return passed("no Workload was preempted")
+    if found.in_gaps:
+        return not_checkable(f"{found.in_gaps} preemptions were at the start or at a gap; {found.legal} were legal")
     if found.unknown:
+        stranger = "was not observed" if data.coverage else "is not the run's"
         return not_checkable(
-            f"{found.unknown} preemptions were by a Workload that is not the run's, after a change of priority, or "
+            f"{found.unknown} preemptions were by a Workload that {stranger}, after a change of priority, or "
             f"for an unknown reason; {found.legal} were legal"
         )
     if found.first_by_usage:
         return not_checkable(f"the log does not show that every victim's queue borrowed enough, and {doubt}")
+    if data.coverage and data.unseen_use and found.across_queues:
+        return not_checkable(f"all {found.legal} preemptions follow the priorities, but {data.unseen_use}")
     rest = f"; the shares of {found.shares_unjudged} were not compared" if found.shares_unjudged else ""
     return passed(f"all {found.legal} preemptions follow the queue's policy{rest}")

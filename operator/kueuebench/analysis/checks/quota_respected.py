@@ -43,6 +43,10 @@ class Reservations(Reducer):
         self._leaving: Counter[tuple[str, str, str]] = Counter()
         """What the evicted still hold, by ClusterQueue, flavor and resource."""
 
+    @classmethod
+    def made_for(cls, context: StepContext) -> "Reservations":
+        return _ObservedReservations(context) if context.coverage else cls(context)
+
     def _book(self, job: str | None, sign: int) -> None:
         queue, usage = self._held[job]
         if job in self._evicted:
@@ -100,6 +104,33 @@ class Reservations(Reducer):
         self._held.clear()
 
 
+class _ObservedReservations(Reservations):
+    """What was held at the start may be over a quota that has been lowered since, which is no fault of Kueue's."""
+
+    def take(self, event: Event, job: JobTimes | None) -> None:
+        assert self.context.coverage
+        if event.cluster_queue in self.context.queues.cluster_queues:
+            super().take(event, job)
+            self.count -= event.event == "quota_reserved" and self.context.coverage.is_late(event.observed_at)
+
+    def _find_breach(self, event: Event) -> _Breach | None:
+        assert self.context.coverage
+        breach = super()._find_breach(event)
+        if breach is None or self.context.coverage.is_late(event.observed_at):
+            return None
+        return breach if self._has_added_to(breach.excess, event) else None
+
+    def _has_added_to(self, excess: Excess, event: Event) -> bool:
+        """It has not to a cohort's, if it stays within what its queue does not lend."""
+        queue, usage = self._held[event.job]
+        if not any(amount for *key, amount in usage if key == [excess.flavor, excess.resource]):
+            return False
+        self._book(event.job, -1)
+        before = list(self._staying.excesses(queue, usage, cohorts=True))
+        self._book(event.job, +1)
+        return excess not in before
+
+
 def _evidence(data: StepData, breach: _Breach) -> list[Event]:
     """The event by which each of the latest holders held its quota."""
     latest = breach.holders[::-1][:MAX_EVIDENCE]
@@ -133,6 +164,8 @@ def check(data: StepData) -> Answer | None:
         )
     if not reservations.count:
         return not_checkable("no quota was reserved")
+    if data.coverage and data.unseen_use:
+        return not_checkable(f"the observed Workloads stayed within quota, but {data.unseen_use}")
     return passed(
         "every reservation stayed within quota" + (", as far as the run's own share shows" if data.others else "")
     )

@@ -12,6 +12,7 @@ from kueuebench.api.answers import Answer as Answer
 from kueuebench.api.answers import failed as failed
 from kueuebench.api.answers import not_checkable as not_checkable
 from kueuebench.api.answers import passed as passed
+from kueuebench.api.plan import sized
 from kueuebench.api.results import WORST_FIRST, Check
 
 Kind = Literal["Correctness", "Validity", "Policy"]
@@ -75,14 +76,23 @@ def _asked(name: str, kind: Kind, scenario: str, answer: Answer, where: str = ""
     return Asked(check, answer.required)
 
 
+def _of_what_was_seen(answer: Answer, data: StepData) -> Answer:
+    if not data.counts.submitted:
+        return not_checkable("no Workload was seen")
+    return passed(f"{answer.message}, outside the gaps") if data.coverage and data.coverage.gaps else answer
+
+
 def of_step(data: StepData) -> list[Asked]:
     step = data.step
-    where = f" ({step.variant}, count {step.count}, repeat {step.repeat})"
+    where = f" ({sized(step.variant, step.count)}, repeat {step.repeat})"
     found = []
     for name, kind, function in STEP_CHECKS:
         answer = function(data)
-        if answer:
-            found.append(_asked(name, kind, step.scenario, answer, where if answer.outcome == "Failed" else ""))
+        if answer is None:
+            continue
+        if answer.outcome == "Passed" and kind == "Correctness" and data.coverage:
+            answer = _of_what_was_seen(answer, data)
+        found.append(_asked(name, kind, step.scenario, answer, where if answer.outcome == "Failed" else ""))
     return found
 
 

@@ -142,6 +142,8 @@ def check(data: StepData) -> Answer | None:
         return None
     if data.unsound:
         return not_checkable(data.unsound)
+    if data.coverage:
+        return not_checkable("an observation records neither nodes nor pods")
     if placements.fault:
         return placements.fault
     unknown = placements.on_unknown_nodes

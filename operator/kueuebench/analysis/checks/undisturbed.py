@@ -6,7 +6,9 @@ from kueuebench.api import gauges
 
 
 @step_check("KueueStable", "Validity")
-def kueue_stable(data: StepData) -> Answer:
+def kueue_stable(data: StepData) -> Answer | None:
+    if data.step.watched:  # what the users waited is true, whatever the cause
+        return None
     restarts = data.telemetry.kueue_restarts
     if restarts is None:
         return not_checkable(f"Kueue's metrics are missing: {data.telemetry.missing['kueue']}")
@@ -15,7 +17,7 @@ def kueue_stable(data: StepData) -> Answer:
 
 @step_check("QueueUndisturbed", "Validity")
 def queue_undisturbed(data: StepData) -> Answer | None:
-    if data.step.direct:
+    if data.step.direct or data.step.watched:
         return None
     if data.attempt.queues_changed:
         return failed("a ClusterQueue or cohort was changed during the run")

@@ -17,7 +17,7 @@ from kueuebench.scenarios import templates
 from kueuebench.scenarios.site import Problem
 
 
-async def consent(operator: Client, namespace: str, own: str) -> Problem | None:
+async def consent(operator: Client, namespace: str, own: str, asker: str = "a class has namespace:") -> Problem | None:
     """The refusal is the same whatever is missing, so that it tells nothing about another tenant."""
     try:
         runner = await operator.get(path("v1", "serviceaccounts", namespace, RUNNER))
@@ -33,7 +33,7 @@ async def consent(operator: Client, namespace: str, own: str) -> Problem | None:
         return None
     return Problem(
         "NamespaceNotAllowed",
-        f"a class has namespace: {namespace}, which does not take runs from namespace {own}; have its owner add "
+        f"{asker} {namespace}, which does not take runs from namespace {own}; have its owner add "
         f"{own} to the annotation {ALLOW_FROM_ANNOTATION} of the service account {RUNNER} there",
     )
 

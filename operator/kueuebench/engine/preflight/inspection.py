@@ -8,7 +8,7 @@ from kueuebench.api.names import KUEUE_GROUP, Json, runner_user
 from kueuebench.api.run import Environment, RunSpec
 from kueuebench.api.settings import Brake, Settings
 from kueuebench.api.specs import Specs
-from kueuebench.engine.preflight import abroad, dry_run, rights, specs
+from kueuebench.engine.preflight import abroad, dry_run, rights, specs, watched
 from kueuebench.engine.preflight.snapshot import read_snapshot
 from kueuebench.engine.telemetry import kueue_pods
 from kueuebench.engine.workers import Workers
@@ -52,7 +52,7 @@ class Inspection:
 
 def _guard_kueue(plan: Plan, memory: KueueMemory, brake: Brake) -> None:
     plan.notes += kueue_memory.unguarded(plan.steps, memory)
-    for problem in kueue_memory.check(plan.steps, memory, brake):
+    for problem in kueue_memory.check([step for step in plan.steps if not step.watched], memory, brake):
         if brake.enabled:
             plan.problems.append(problem)
         else:
@@ -106,15 +106,17 @@ async def inspect(
             f"Kueue is not installed, as the cluster serves neither v1beta2 nor v1beta1 of {KUEUE_GROUP}; install it"
         )
         return Inspection.refused(spec, [Problem("KueueAbsent", message)])
-    problems = await _check_access(operator, namespace, spec)
+    watchable = await watched.find(operator, kueue, namespace, spec) if spec.observes else watched.Watchable()
+    problems = watchable.problems if spec.observes else await _check_access(operator, namespace, spec)
     if problems:
         return Inspection.refused(spec, problems)
     pods = await kueue_pods.running_if_allowed(operator, settings.kueue)
     installed = await kueue_configuration.read(operator, settings.kueue.namespace, pods)
     configuration, _ = specs.configuration(installed, settings.limits_for(namespace).kueue_configuration)
-    cluster = await read_snapshot(operator, kueue, namespace, spec, settings, configuration)
+    cluster = await read_snapshot(operator, kueue, namespace, spec, settings, configuration, watchable.abroad)
     cluster = cluster.charged_by((installed.configuration or {}).get("resources") or {})
     plan = await workers.plan(lambda: _plan(spec, cluster, owner.uid, settings, memory, stored_bytes))
+    plan.notes += watchable.notes
     grouped = {(step.pod_group_api, name) for step in plan.steps for name in step.namespaces(namespace)}
     for api, name in sorted((api, name) for api, name in grouped if api):
         plan.problems += await rights.check(

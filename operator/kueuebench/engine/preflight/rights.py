@@ -54,6 +54,10 @@ def needed(spec: RunSpec, namespace: str, own: str) -> dict[str, list[Right]]:
     return wanted
 
 
+def for_observing(namespace: str) -> dict[str, list[Right]]:
+    return {rbac.RUNNER_ROLE: _rights("list watch", KUEUE_GROUP, "workloads", namespace)}
+
+
 def for_pod_groups(api: str, namespace: str) -> dict[str, list[Right]]:
     return {rbac.RUNNER_ROLE: _rights("create delete list watch", api.partition("/")[0], "podgroups", namespace)}
 

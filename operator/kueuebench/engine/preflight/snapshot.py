@@ -5,6 +5,7 @@ The objects are other people's, and lack any field that their schema lets them l
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kueuebench.api import units
@@ -106,6 +107,18 @@ def _why_inactive(local_queue: Json, queues: Queues) -> str | None:
     return None
 
 
+async def _with_rules_for_jobs(
+    namespace: str, cluster: ClusterSnapshot, operator: Client, spec: RunSpec
+) -> ClusterSnapshot:
+    runner = operator.acting_as(runner_user(namespace))
+    quotas, ranges, jobs = await asyncio.gather(
+        runner.items(path("v1", "resourcequotas", namespace)),
+        runner.items(path("v1", "limitranges", namespace)),
+        abroad.named_jobs(runner, spec, namespace, cluster.namespace),
+    )
+    return replace(cluster, resource_quotas=quotas, limit_ranges=ranges, jobs=jobs)
+
+
 async def _as_found_from(
     namespace: str,
     cluster: ClusterSnapshot,
@@ -115,12 +128,8 @@ async def _as_found_from(
     settings: Settings,
 ) -> ClusterSnapshot:
     """Adds what differs between namespaces. It also adds their LocalQueues to the specs, which all share."""
-    runner = operator.acting_as(runner_user(namespace))
-    quotas, ranges, jobs = await asyncio.gather(
-        runner.items(path("v1", "resourcequotas", namespace)),
-        runner.items(path("v1", "limitranges", namespace)),
-        abroad.named_jobs(runner, spec, namespace, cluster.namespace),
-    )
+    if not spec.observes:
+        cluster = await _with_rules_for_jobs(namespace, cluster, operator, spec)
     targets, inactive, used_by_others = {}, {}, set()
     for item in local_queues:
         target = item.get("spec", {}).get("clusterQueue", "")
@@ -140,16 +149,19 @@ async def _as_found_from(
         limits=settings.limits_for(namespace),
         inactive=inactive,
         used_by_others=frozenset(used_by_others),
-        resource_quotas=quotas,
-        limit_ranges=ranges,
-        jobs=jobs,
     )
 
 
 async def read_snapshot(
-    operator: Client, kueue: Kueue, namespace: str, spec: RunSpec, settings: Settings, configuration: Json | None
+    operator: Client,
+    kueue: Kueue,
+    namespace: str,
+    spec: RunSpec,
+    settings: Settings,
+    configuration: Json | None,
+    watched: Sequence[str] = (),
 ) -> ClusterSnapshot:
-    """Every namespace that the spec names must have consented. `configuration` is Kueue's, where it is known."""
+    """The spec's namespaces and the `watched` ones must have consented. `configuration` is Kueue's, if known."""
     specs, (nodes, simulated), pod_group_apis = await asyncio.gather(
         _read_specs(operator, kueue), _nodes(operator), _pod_group_apis(operator)
     )
@@ -183,6 +195,6 @@ async def read_snapshot(
     )
     found = {
         name: await _as_found_from(name, cluster, local_queues, operator, spec, settings)
-        for name in (namespace, *spec.abroad(namespace))
+        for name in (namespace, *spec.abroad(namespace), *watched)
     }
     return replace(found.pop(namespace), abroad=found)

@@ -11,14 +11,15 @@ PROBE_SECONDS = 0.05
 class LagProbe:
     """A timer that does nothing but note how late it fires."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, seconds: float = PROBE_SECONDS) -> None:
+        self._seconds = seconds
         self._clock = clock
         self._worst = 0
         self._set()
 
     def _set(self) -> None:
-        self._expected = self._clock.now() + round(PROBE_SECONDS * SECOND)
-        self._timer = asyncio.get_running_loop().call_later(PROBE_SECONDS, self._fired)
+        self._expected = self._clock.now() + round(self._seconds * SECOND)
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._fired)
 
     def _fired(self) -> None:
         self._worst = max(self._worst, self._clock.now() - self._expected)

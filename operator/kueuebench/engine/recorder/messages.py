@@ -3,6 +3,11 @@
 controller:  Order           Begin          Preemptor*   Stop?
 recorder:          Watching         Began   Rows*                JobStates*  Outcome
 
+For a step that observes:
+
+controller:  WatchOrder          Unwatch*   Stop?
+recorder:               Began    Rows*              Outcome
+
 The recorder may answer with its Outcome at any point, and says nothing after it.
 """
 
@@ -12,8 +17,9 @@ from typing import Any, NamedTuple
 
 from kueuebench.api.log import Sample
 from kueuebench.api.names import Json
-from kueuebench.api.plan import Step
+from kueuebench.api.plan import Step, Watched
 from kueuebench.api.record import Ending
+from kueuebench.record.memory import Memory
 from kueuebench.record.state import JobState
 from kueuebench.scenarios.manifests import Owner
 
@@ -46,6 +52,34 @@ class Order:
     templates: dict[str, Json] = field(default_factory=dict)
     """The pod template of each class with `job.from`."""
     may_preempt_others: bool = False
+
+
+@dataclass(frozen=True)
+class WatchOrder:
+    """Record other people's Workloads, and send nothing."""
+
+    namespace: str
+    """The run's own."""
+    watched: Watched
+    window: int
+    """In microseconds."""
+    cluster_queues: dict[str, str]
+    kueue_api_version: str
+    retry_seconds: float
+    watch_idle_seconds: float
+    clock_offset: int
+    started_at: int | None
+    """Set if an earlier operator began the window."""
+    memory: Memory
+    refusing: frozenset[str]
+    """The namespaces that no longer consent."""
+
+
+@dataclass(frozen=True)
+class Unwatch:
+    """This namespace no longer consents."""
+
+    namespace: str
 
 
 @dataclass(frozen=True)

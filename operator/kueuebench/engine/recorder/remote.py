@@ -13,7 +13,9 @@ from kueuebench.record.state import JobState
 class RemoteRecording:
     """One attempt in the recorder's process. Whoever opens one must `finish` it."""
 
-    def __init__(self, link: Link, order: messages.Order, on_rows: Callable[[messages.Rows], None]) -> None:
+    def __init__(
+        self, link: Link, order: messages.Order | messages.WatchOrder, on_rows: Callable[[messages.Rows], None]
+    ) -> None:
         self.started_at: int | None = None
         self.jobs: dict[str, JobState] = {}
         """As last seen, if the step went wrong."""
@@ -45,7 +47,13 @@ class RemoteRecording:
     async def begin(self, *, waits_for_pods_ready: bool) -> None:
         """Returns once the recorder has begun."""
         self._channel.send(messages.Begin(waits_for_pods_ready))
+        await self.until_begun()
+
+    async def until_begun(self) -> None:
         await self._changes.until(lambda: self.started_at)
+
+    def unwatch(self, namespace: str) -> None:
+        self._channel.send(messages.Unwatch(namespace))
 
     def tell_of_preemptor(self, workload_uid: str) -> None:
         self._channel.send(messages.Preemptor(workload_uid))
@@ -69,7 +77,9 @@ class Recorder:
     def __init__(self) -> None:
         self.link = Link()
 
-    def open(self, order: messages.Order, on_rows: Callable[[messages.Rows], None]) -> RemoteRecording:
+    def open(
+        self, order: messages.Order | messages.WatchOrder, on_rows: Callable[[messages.Rows], None]
+    ) -> RemoteRecording:
         return RemoteRecording(self.link, order, on_rows)
 
     async def ping(self) -> None:

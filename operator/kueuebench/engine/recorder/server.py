@@ -5,6 +5,7 @@ import asyncio
 from kueuebench.engine.endings import ending_for
 from kueuebench.engine.recorder import messages
 from kueuebench.engine.recorder.link import Channel, Link
+from kueuebench.engine.recorder.observation import Observation
 from kueuebench.engine.recorder.recording import Recording
 from kueuebench.kube.client import Client
 from kueuebench.kube.clock import Clock
@@ -30,16 +31,19 @@ class RecorderServer:
 
     async def _answer(self, channel: Channel) -> None:
         message = await channel.receive()
-        if isinstance(message, messages.Order):
+        if isinstance(message, messages.Order | messages.WatchOrder):
             await self._record(message, channel)
         else:
             channel.send(message)
         channel.close()
 
-    async def _record(self, order: messages.Order, channel: Channel) -> None:
+    async def _record(self, order: messages.Order | messages.WatchOrder, channel: Channel) -> None:
         clock = self._clock.with_offset(order.clock_offset)
         try:
-            await Recording(self._client, clock, order, channel).run()
+            if isinstance(order, messages.WatchOrder):
+                await Observation(self._client, clock, order, channel).run()
+            else:
+                await Recording(self._client, clock, order, channel).run()
         except Exception as error:  # a bug, which must not leave the run waiting
             channel.send(messages.Outcome(clock.now(), ending_for(error)))
 

@@ -15,6 +15,7 @@ from kueuebench.engine.running import finishing
 from kueuebench.engine.running.finishing import Finished
 from kueuebench.engine.running.state import MAX_CRASHES
 from kueuebench.engine.workers import Workers
+from kueuebench.record.memory import Memory
 from kueuebench.scenarios import planner
 
 T = TypeVar("T")
@@ -45,6 +46,34 @@ class RunFiles:
     async def append(self, table: str, step: Step, attempt: Attempt, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
             await self._workers.brief(lambda: self._store.append(table, step, attempt, rows))
+
+    async def compact(self, step: Step, attempt: Attempt) -> int:
+        """Keeps the part files of a long attempt few. Gives the bytes that wait in memory for the volume."""
+
+        def work() -> int:
+            self._store.compact(step, attempt)
+            return self._store.unwritten_bytes
+
+        return await self._workers.brief(work)
+
+    async def needed_to_finish(self, namespace: str) -> int:
+        """The namespace's bytes at the run's end, when its final files lie beside its parts."""
+
+        def work() -> int:
+            return 2 * self._volume.used(namespace) - self._volume.used(namespace, apart_from=self._store.folder.name)
+
+        return await self._workers.brief(work)
+
+    async def recall(self, step: Step, attempt: Attempt) -> Memory:
+        """Reads back where an observation stood. It is no analysis, and so waits behind none while its gap grows."""
+
+        def work() -> Memory:
+            memory = Memory.of(self._store.events(step, attempt))
+            noted = (each.observed_at for each in self._store.samples(step, attempt) if each.source == "recorder")
+            memory.last_at = max(memory.last_at, attempt.started_at or 0, max(noted, default=0))
+            return memory
+
+        return await self._workers.brief(work)
 
     async def attach(self, name: str, data: bytes) -> None:
         await self._workers.brief(lambda: self._store.attach(name, data))

@@ -76,6 +76,15 @@ class RunState:
         self._change(attempts=[*self._record.attempts, attempt])
         return step, attempt
 
+    def resume_attempt(self, step: Step) -> Attempt | None:
+        """For a step that observes: its attempt goes on, if an earlier operator had begun its window."""
+        latest = self._record.attempts[-1] if self._record.attempts else None
+        if latest is None or latest.step != step.index or latest.started_at is None:
+            return None
+        crashes = (latest.crashes or 0) + (latest.state == "Crashed")
+        self.update_attempt(state="Running", crashes=crashes or None)
+        return self._record.attempts[-1]
+
     def update_attempt(self, **fields: Any) -> None:
         """Of the latest."""
         *earlier, latest = self._record.attempts

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kueuebench.api import conditions
 from kueuebench.api.conditions import State
+from kueuebench.api.log import moment
 from kueuebench.api.plan import Step
 from kueuebench.api.record import Conclusion, Ending, RunRecord
 from kueuebench.api.results import Finding, Result
@@ -24,6 +25,9 @@ class RunStatusBuilder:
         self._on_change = on_change
         self._total: int | None = None
         self._step: Step | None = None
+        self._observes = False
+        self._awaits_window = False
+        """An observation stays Pending until its watches are open, so all that comes once it is Running is timed."""
         self._with_background: dict[tuple[str, str, int], Step] = {}
         self._let_go = 0
         """Background Jobs of the finished steps, which were planned but are not waited for any more."""
@@ -42,7 +46,7 @@ class RunStatusBuilder:
             earlier = self._of_earlier_steps
             live = self._of_this_step or Counts()
             finished = earlier.finished + live.finished
-            total = self._total - self._let_go
+            total = earlier.submitted + live.submitted if self._observes else self._total - self._let_go
             self.status.progress = Progress(
                 total=total,
                 submitted=earlier.submitted + live.submitted,
@@ -55,7 +59,7 @@ class RunStatusBuilder:
 
     def working(self, reason: str, message: str, *, announce: bool = True) -> None:
         before = conditions.find(self.status.conditions, "Reconciling")
-        self.status.phase = "Running" if self.has_started else "Pending"
+        self.status.phase = "Running" if self.has_started and not self._awaits_window else "Pending"
         if announce and (before is None or (before.reason, before.message) != (reason, message)):
             self._announce(reason, message, False)
         conditions.mark_working(self.status.conditions, reason, message)
@@ -68,21 +72,27 @@ class RunStatusBuilder:
         """The plan can grow, and Kueue's version is learnt in the first step."""
         self.status.started_at = record.started_at
         self.status.environment = record.environment
+        self._observes = record.spec.observes
         self._total = sum(step.jobs for step in record.steps)
         self._with_background = {step.group: step for step in record.steps if step.background}
         self._update_progress()
 
+    def _plan(self, record: RunRecord) -> str:
+        return f"{len(record.steps)} steps " + ("that send nothing" if self._observes else f"with {self._total} Jobs")
+
     def started(self, record: RunRecord, notes: list[str]) -> None:
         self.planned(record)
-        plan = f"{len(record.steps)} steps with {self._total} Jobs"
+        self._awaits_window = record.spec.observes
+        plan = self._plan(record)
         self._put("PreflightPassed", "True", "Planned", ".\n".join([plan, *notes]))
         self.working("Started", f"Preflight passed: {plan}")
 
     def resumed(self, record: RunRecord) -> None:
         self.planned(record)
         if not conditions.find(self.status.conditions, "PreflightPassed"):
-            self._put("PreflightPassed", "True", "Planned", f"{len(record.steps)} steps with {self._total} Jobs")
-        self.working("Resumed", "Going on from the last finished step after a restart of the operator")
+            self._put("PreflightPassed", "True", "Planned", self._plan(record))
+        how = "with a gap in the record" if self._observes else "from the last finished step"
+        self.working("Resumed", f"Going on {how} after a restart of the operator")
 
     def measuring(self, step: Step) -> None:
         is_new_scenario = self._step is None or self._step.scenario != step.scenario
@@ -90,6 +100,14 @@ class RunStatusBuilder:
         self._of_this_step = Counts()
         self._update_progress()
         self.working("Measuring", f"Running scenario {step.scenario}", announce=is_new_scenario)
+
+    def observing(self, step: Step, started_at: int) -> None:
+        self._awaits_window = False
+        self._step = step
+        self._of_this_step = Counts()
+        self._update_progress()
+        until = conditions.timestamp(moment(started_at + (step.window_milliseconds or 0) * 1000))
+        self.working("Measuring", f"Observing for scenario {step.scenario} until {until}")
 
     def counted(self, counts: Counts) -> None:
         """Only a step that is being measured shows, and so no warm-up."""

@@ -41,6 +41,8 @@ class Turn:
     kueue_bytes: int = 0
     """What its largest step adds to Kueue's memory."""
     is_held: bool = False
+    is_observing: bool = False
+    """Whether it records without a turn."""
     overlapped: bool = False
     """Whether another run has held a turn too, since this one's step began."""
     position: Position = field(default_factory=Position)
@@ -111,6 +113,11 @@ class WaitingLine:
             for holder in self._holders:
                 holder.overlapped = True
 
+    def observe(self, turn: Turn) -> None:
+        """It holds up nobody, takes no slot, and overlaps no run."""
+        turn.is_observing = True
+        self.claim(turn, frozenset(), 0)
+
     def begin_step(self, turn: Turn) -> None:
         turn.overlapped = len(self._holders) > 1
 
@@ -128,6 +135,11 @@ class WaitingLine:
     @property
     def holders(self) -> list[Turn]:
         return list(self._holders)
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether any run is taking timestamps."""
+        return bool(self._holders) or any(turn.is_observing for turn in self._turns.values())
 
     def weighs_on_kueue(self) -> bool:
         """Whether some of Kueue's memory may be that of runs, and so will come free."""

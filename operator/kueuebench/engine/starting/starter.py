@@ -33,7 +33,7 @@ SYNC_MICROSECONDS = 5 * SECOND
 
 
 class Start(NamedTuple):
-    """A run that holds its turn."""
+    """A run that may begin."""
 
     record: RunRecord
     notes: list[str]
@@ -70,6 +70,8 @@ class Starter:
         except UserError as error:
             raise RunEndedError("InvalidSpec", str(error)) from None
         self._check_unfinished_runs(spec)
+        if spec.observes:
+            return await self._start_observing(spec)
         self._line.begin_preflight(self._turn)
         waiting = self._waiting()
         while True:
@@ -78,8 +80,24 @@ class Starter:
                 return start
             await waiting.until_first()
 
+    async def _start_observing(self, spec: RunSpec) -> Start:
+        """It loads nothing, so it waits neither for a turn nor for the end of a pause. It does for its baseline."""
+        self._line.claim(self._turn, frozenset(), 0)
+        waiting = self._waiting()
+        while True:
+            inspection = await self._preflight.inspect(self._run.namespace, self._run.owner, spec)
+            if inspection.plan.problems:
+                raise refusal(inspection.plan.problems)
+            reference = await self._baseline(spec.baseline, waiting) if spec.baseline else None
+            if reference or not spec.baseline:
+                self._line.observe(self._turn)
+                return Start(self._record(inspection, reference), inspection.plan.notes, inspection.volume_trouble)
+
     def resume(self, record: RunRecord) -> None:
         """A run that was measuring still has jobs in its queues, so it takes its turn back at once."""
+        if record.spec.observes:
+            self._line.observe(self._turn)
+            return
         self._line.claim(self._turn, record.queues.pools, kueue_memory.most_growth(record.steps))
         self._line.take(self._turn)
 

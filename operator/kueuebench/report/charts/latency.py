@@ -33,7 +33,11 @@ _PARTS = {
 
 
 def _name(result: Result) -> str:
-    return f"{canvas.label(result.variant, 24)}, {result.count:,}" + (" (partial)" if result.partial else "")
+    return (
+        canvas.label(result.variant, 24)
+        + f", {result.count:,}" * bool(result.count)
+        + (" (partial)" if result.partial else "")
+    )
 
 
 def _by_scenario(record: RunRecord) -> dict[str, list[Result]]:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from kueuebench.api.log import SECOND
 from kueuebench.report import queueing, scrapes
 from kueuebench.report.charts import canvas
+from kueuebench.report.charts.steps import shade_gaps
 from kueuebench.report.pictures import Chart, Panel
 from kueuebench.report.scrapes import Line
 from kueuebench.report.source import Source
@@ -28,6 +29,8 @@ def _scenarios(source: Source, axes: Axes) -> None:
         if (room := int(_LETTERS_ACROSS * (own[-1].end - own[0].start) / max(1, end - origin))) >= 3:
             text, where = canvas.label(name, room), axes.get_xaxis_transform()
             axes.text((start + stop) / 2, 1.02, text, transform=where, ha="center", size=8, color=canvas.SOFT)
+    for counted in source.steps:
+        shade_gaps(axes, counted, origin)
     length = max(1e-3, (end - origin) / SECOND)
     axes.set_xlim(-0.01 * length, 1.01 * length)
     axes.set_xlabel("since the first step began")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from kueuebench.api import units
 from kueuebench.api.answers import Answer, failed, passed
-from kueuebench.api.base import PositiveDuration, Rule
+from kueuebench.api.base import Rule
 from kueuebench.api.log import Event
 from kueuebench.api.plan import Batch, Shape, Shares, Stage, Step
 from kueuebench.api.queue_specs import read_weight
 from kueuebench.api.results import Omission, Result
-from kueuebench.api.scenario_fields import Classes
+from kueuebench.api.scenario_fields import Classes, Window
 from kueuebench.api.scenario_type import ScenarioType, StepProof
 from kueuebench.scenarios import classes, shares
 from kueuebench.scenarios.classes import Resolved
@@ -34,7 +34,7 @@ SHORTEST_MS = 100
 """What a Job of no duration is reckoned to hold its quota for."""
 
 
-class FairShareFields(Classes):
+class FairShareFields(Classes, Window):
     """The classes that compete, and for how long."""
 
     rules = (
@@ -44,9 +44,6 @@ class FairShareFields(Classes):
             "fairShare needs at least two classes; list one for each queue that competes",
         ),
     )
-
-    window: PositiveDuration | None = None
-    """fairShare: how long the shares are measured, from when every class is backlogged; 1m by default."""
 
 
 class BackloggedProof(StepProof):
