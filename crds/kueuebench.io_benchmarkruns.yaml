@@ -1988,6 +1988,7 @@ spec:
                       - observed.runningAtEnd
                       - observed.waitingAtEnd
                       - observed.withdrawn
+                      - observed.deleted
                       - observed.inGaps
                       - observed.longestWaitAtEnd
                       - observed.longestWaitAtEndMilliseconds
@@ -2257,16 +2258,16 @@ spec:
                       ''startLatency.p99'', ''startLatency.p99Milliseconds'', ''startLatency.max'', ''startLatency.maxMilliseconds'',
                       ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints'', ''observed.arrived'', ''observed.runningAtStart'',
                       ''observed.waitingAtStart'', ''observed.runningAtEnd'', ''observed.waitingAtEnd'', ''observed.withdrawn'',
-                      ''observed.inGaps'', ''observed.longestWaitAtEnd'', ''observed.longestWaitAtEndMilliseconds'', ''observed.atLeast.admissionLatency.p50'',
-                      ''observed.atLeast.admissionLatency.p50Milliseconds'', ''observed.atLeast.admissionLatency.p95'', ''observed.atLeast.admissionLatency.p95Milliseconds'',
-                      ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.p99Milliseconds'', ''observed.atLeast.admissionLatency.max'',
-                      ''observed.atLeast.admissionLatency.maxMilliseconds'', ''observed.atLeast.queueWait.p50'', ''observed.atLeast.queueWait.p50Milliseconds'',
-                      ''observed.atLeast.queueWait.p95'', ''observed.atLeast.queueWait.p95Milliseconds'', ''observed.atLeast.queueWait.p99'',
-                      ''observed.atLeast.queueWait.p99Milliseconds'', ''observed.atLeast.queueWait.max'', ''observed.atLeast.queueWait.maxMilliseconds'',
-                      ''observed.atLeast.turnaround.p50'', ''observed.atLeast.turnaround.p50Milliseconds'', ''observed.atLeast.turnaround.p95'',
-                      ''observed.atLeast.turnaround.p95Milliseconds'', ''observed.atLeast.turnaround.p99'', ''observed.atLeast.turnaround.p99Milliseconds'',
-                      ''observed.atLeast.turnaround.max'', ''observed.atLeast.turnaround.maxMilliseconds''] : !(self.metric
-                      in [''meanAdmission'', ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'',
+                      ''observed.deleted'', ''observed.inGaps'', ''observed.longestWaitAtEnd'', ''observed.longestWaitAtEndMilliseconds'',
+                      ''observed.atLeast.admissionLatency.p50'', ''observed.atLeast.admissionLatency.p50Milliseconds'', ''observed.atLeast.admissionLatency.p95'',
+                      ''observed.atLeast.admissionLatency.p95Milliseconds'', ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.p99Milliseconds'',
+                      ''observed.atLeast.admissionLatency.max'', ''observed.atLeast.admissionLatency.maxMilliseconds'', ''observed.atLeast.queueWait.p50'',
+                      ''observed.atLeast.queueWait.p50Milliseconds'', ''observed.atLeast.queueWait.p95'', ''observed.atLeast.queueWait.p95Milliseconds'',
+                      ''observed.atLeast.queueWait.p99'', ''observed.atLeast.queueWait.p99Milliseconds'', ''observed.atLeast.queueWait.max'',
+                      ''observed.atLeast.queueWait.maxMilliseconds'', ''observed.atLeast.turnaround.p50'', ''observed.atLeast.turnaround.p50Milliseconds'',
+                      ''observed.atLeast.turnaround.p95'', ''observed.atLeast.turnaround.p95Milliseconds'', ''observed.atLeast.turnaround.p99'',
+                      ''observed.atLeast.turnaround.p99Milliseconds'', ''observed.atLeast.turnaround.max'', ''observed.atLeast.turnaround.maxMilliseconds'']
+                      : !(self.metric in [''meanAdmission'', ''meanAdmissionMilliseconds'', ''meanLastAdmission'', ''meanLastAdmissionMilliseconds'',
                       ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints''])'
                   - message: min is not in the metric's unit; write a time like 2s, a ratio like 99%, bytes like 2Gi, a count
                       like 100
@@ -3259,6 +3260,9 @@ spec:
                               withdrawn:
                                 description: Workloads that were deleted or ended without an admission.
                                 type: integer
+                              deleted:
+                                description: Workloads that were deleted after an admission, before they had finished.
+                                type: integer
                               inGaps:
                                 description: Workloads that appeared, changed or went while the record had a gap.
                                 type: integer
@@ -3340,6 +3344,7 @@ spec:
                             - runningAtEnd
                             - waitingAtEnd
                             - withdrawn
+                            - deleted
                             - inGaps
                             type: object
                         required:
@@ -3450,6 +3455,9 @@ spec:
                         withdrawn:
                           description: Workloads that were deleted or ended without an admission.
                           type: integer
+                        deleted:
+                          description: Workloads that were deleted after an admission, before they had finished.
+                          type: integer
                         inGaps:
                           description: Workloads that appeared, changed or went while the record had a gap.
                           type: integer
@@ -3540,6 +3548,7 @@ spec:
                       - runningAtEnd
                       - waitingAtEnd
                       - withdrawn
+                      - deleted
                       - inGaps
                       - windowMilliseconds
                       - gaps

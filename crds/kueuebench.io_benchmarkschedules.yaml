@@ -2044,6 +2044,7 @@ spec:
                               - observed.runningAtEnd
                               - observed.waitingAtEnd
                               - observed.withdrawn
+                              - observed.deleted
                               - observed.inGaps
                               - observed.longestWaitAtEnd
                               - observed.longestWaitAtEndMilliseconds
@@ -2314,8 +2315,8 @@ spec:
                               ''startLatency.p99'', ''startLatency.p99Milliseconds'', ''startLatency.max'', ''startLatency.maxMilliseconds'',
                               ''share'', ''shareBasisPoints'', ''shareDue'', ''shareDueBasisPoints'', ''observed.arrived'',
                               ''observed.runningAtStart'', ''observed.waitingAtStart'', ''observed.runningAtEnd'', ''observed.waitingAtEnd'',
-                              ''observed.withdrawn'', ''observed.inGaps'', ''observed.longestWaitAtEnd'', ''observed.longestWaitAtEndMilliseconds'',
-                              ''observed.atLeast.admissionLatency.p50'', ''observed.atLeast.admissionLatency.p50Milliseconds'',
+                              ''observed.withdrawn'', ''observed.deleted'', ''observed.inGaps'', ''observed.longestWaitAtEnd'',
+                              ''observed.longestWaitAtEndMilliseconds'', ''observed.atLeast.admissionLatency.p50'', ''observed.atLeast.admissionLatency.p50Milliseconds'',
                               ''observed.atLeast.admissionLatency.p95'', ''observed.atLeast.admissionLatency.p95Milliseconds'',
                               ''observed.atLeast.admissionLatency.p99'', ''observed.atLeast.admissionLatency.p99Milliseconds'',
                               ''observed.atLeast.admissionLatency.max'', ''observed.atLeast.admissionLatency.maxMilliseconds'',

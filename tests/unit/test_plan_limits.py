@@ -308,6 +308,7 @@ OWN_FIELDS = {
     | some(workloadKind=one_of("Workload")),
     "gang": some(counts=COUNTS, compareDirect=st.booleans()),
     "mix": st.fixed_dictionaries({"classes": CLASSES}),
+    "observe": some(window=DURATIONS, hashNames=st.booleans()),
     "preemption": some(counts=COUNTS, arrivals=ARRIVALS, priorityClasses=one_of(["low", "high", "high"])),
 }
 SITES = st.builds(
@@ -333,7 +334,8 @@ def integers(value):
 @given(data=st.data())
 def test_any_valid_spec_is_planned_or_refused_and_fits_64_bits(name, data):
     own = data.draw(OWN_FIELDS.get(name, some()))
-    common = data.draw(some(job=JOBS, queues=QUEUES, repeats=one_of(2)))
+    load = {} if scenario_types()[name].observes else {"job": JOBS, "queues": QUEUES}
+    common = data.draw(some(**load, repeats=one_of(2)))
     spec = spec_of({"type": name} | common | own, thresholds=[{"scenario": "s0", "metric": "failed", "max": 0}])
     at = data.draw(SITES)
     planned = planner.plan(spec, at, UID)

@@ -24,6 +24,7 @@ class Tally:
     running_at_end: int = 0
     waiting_at_end: int = 0
     withdrawn: int = 0
+    deleted: int = 0
     in_gaps: int = 0
     seen_arriving: int = 0
     seen_completing: int = 0
@@ -97,6 +98,7 @@ class Edges(Reducer):
         tally.running_at_end += is_unfinished and seen.is_running
         tally.waiting_at_end += is_unfinished and not seen.is_running
         tally.withdrawn += not is_unfinished and job.admitted_at is None and not seen.in_gap
+        tally.deleted += job.outcome == "deleted" and job.admitted_at is not None
         tally.in_gaps += seen.in_gap
         tally.seen_completing += job.outcome == "completed" and not coverage.is_late(job.finished_at or 0)
         last_seen = seen.lost_at or job.finished_at or coverage.last_seen

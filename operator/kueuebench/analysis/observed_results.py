@@ -36,6 +36,7 @@ def of_class(steps: list[StepData], job_class: str | None) -> Observed:
         running_at_end=tally.running_at_end,
         waiting_at_end=tally.waiting_at_end,
         withdrawn=tally.withdrawn,
+        deleted=tally.deleted,
         in_gaps=tally.in_gaps,
         longest_wait_at_end_milliseconds=None if tally.longest_wait is None else to_ms(tally.longest_wait),
         at_least=_at_least(steps, job_class, tally),
@@ -79,6 +80,7 @@ def omissions(observed: ObservedWindow, steps: list[StepData]) -> list[Omission]
     note(observed.waiting_at_end, "the waits", f"they were still waiting at the end{for_long}; {bounds}")
     note(observed.withdrawn, "the waits", f"they were withdrawn before any admission; {bounds}")
     note(observed.running_at_end, "the turnaround", f"they were still running at the end; {bounds}")
+    note(observed.deleted, "the turnaround", "they were deleted before they had finished")
     note(observed.in_gaps, "some times", "they came, changed or went in a gap")
     unknown = sum(data.edges.in_unknown_queues for data in steps)
     note(unknown, "the quota use and timeSplit", "their queues did not exist when the run began")

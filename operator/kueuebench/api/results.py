@@ -182,6 +182,8 @@ class Observed(Model):
     """Workloads that were waiting when they were last seen."""
     withdrawn: int
     """Workloads that were deleted or ended without an admission."""
+    deleted: int
+    """Workloads that were deleted after an admission, before they had finished."""
     in_gaps: int
     """Workloads that appeared, changed or went while the record had a gap."""
     longest_wait_at_end_milliseconds: int | None = None

@@ -48,6 +48,7 @@ _OBSERVED = {
     "observed.runningAtEnd": "Running at end",
     "observed.waitingAtEnd": "Waiting at end",
     "observed.withdrawn": "Withdrawn",
+    "observed.deleted": "Deleted",
     "observed.inGaps": "In gaps",
     "observed.longestWaitAtEnd": "Longest wait at end",
     "observed.atLeast.admissionLatency.p95": "Admission p95, at least",

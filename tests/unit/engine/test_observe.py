@@ -143,7 +143,9 @@ async def test_a_name_that_is_used_again_is_another_job(operator, cluster):
         await asyncio.sleep(3)
         cluster.store.delete("workloads", workload)
     await run.ended()
-    assert len({each["job"] for each in run.rows("jobs", reason="WhileRunning")}) == 2
+    assert (
+        len({each["job"] for each in run.rows("jobs", reason="WhileRunning")}) == run.result["observed"]["deleted"] == 2
+    )
 
 
 async def test_only_namespaces_that_consent_are_watched_and_as_their_runner(operator, cluster):

@@ -1,0 +1,7 @@
+# What do the users wait? It sends nothing, and records this namespace and those that allow it.
+apiVersion: kueuebench.io/v1alpha1
+kind: BenchmarkRun
+metadata: {name: observe}
+spec:
+  scenarios:
+  - {name: users, type: observe, window: 1m}
