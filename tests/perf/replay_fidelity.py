@@ -119,7 +119,7 @@ def errors(trace, arm, folder):
         name = f"{group.queue} {group.priority}"
         by_class[name] = 100 * (replayed - real) / real
         print(
-            f"  {name}: {real:.2f} s, replayed {replayed:.2f} s, {by_class[name]:+.1f}%; {group.preemptions} preemptions"
+            f"  {name}: {real:.2f} s, replayed {replayed:.2f} s, {by_class[name]:+.1f}%; {group.preemptions} preempted"
         )
     return by_class, found.spread.differing_jobs
 
