@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from kueuebench.traces.column import Column
+from kueuebench.traces.column import Column, quoted
 
 Number = int | Decimal
 
@@ -67,7 +67,7 @@ def decimal_mark(columns: Iterable[Column], delimiter: str) -> str:
                 unclear.setdefault(column.name, (column, text))
     if len(shown) > 1:
         (column, text), (_, other) = shown[","], shown["."]
-        raise column.refusal(text, f"has a decimal comma, but {other} has a point; write all numbers one way")
+        raise column.refusal(text, f"has a decimal comma, but {quoted(other)} has a point; write all numbers one way")
     if shown:
         return next(iter(shown))
     for column, text in unclear.values():

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kueuebench.api.errors import UserError
-from kueuebench.traces import formats, mapping, source, times
+from kueuebench.artifacts.reader import RECORD
+from kueuebench.traces import formats, mapping, observed, redraft, source, times
 from kueuebench.traces.column import quoted
 from kueuebench.traces.draft import Draft, Entry
 from kueuebench.traces.flags import DATE_ORDERS, DECIMAL_MARKS, FORMATS, Flags
@@ -125,10 +126,21 @@ def _finished(found: Draft, flags: Flags, local_queues: list[str]) -> Trace:
     return Trace(found.format, jobs, found.rows, tally.remarks, tally.notes, found.begins_at, found.is_from_kueue)
 
 
+def _observed(path: Path, flags: Flags) -> Draft | None:
+    """None for a file of another format."""
+    if flags.format not in (None, "observed"):
+        return None
+    folder = path.parent if path.name == RECORD else path
+    if flags.format or folder.is_dir():
+        return redraft.draft_of(observed.read(folder))
+    return None
+
+
 def read(path: Path, flags: Flags, local_queues: list[str]) -> Trace:
     """`local_queues` are those of the set-up, as NAMESPACE/NAME. The path `-` is standard input."""
     flags = _checked(flags)
+    run = _observed(path, flags)
     try:
-        return _finished(formats.read(source.text_of(path), flags), flags, local_queues)
+        return _finished(run or formats.read(source.text_of(path), flags), flags, local_queues)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None

@@ -70,7 +70,7 @@ def test_a_zone_is_for_times_that_have_none(read):
         (["1,70674E+09"], "lost its last digits"),
         (["1.234"], "--decimal-mark"),
         (["1,234"], "--decimal-mark"),
-        (["1,5", "2.5"], "decimal comma, but 2.5 has a point"),
+        (["1,5", "2.5"], "decimal comma, but '2.5' has a point"),
     ],
 )
 def test_a_time_in_doubt_is_refused(read, times, message):
