@@ -171,8 +171,11 @@ class Requests:
         if name is None or name in self._policy.priorities:
             return self._policy.priorities.get(name or "", job.priority)
         if not self._is_from_kueue:
-            known = ", ".join(sorted(self._policy.priorities)) or "it has none"
-            raise UserError(f"--map-priority: the set-up has no priority class {name}; use a number or one of: {known}")
+            known = ", ".join(sorted(self._policy.priorities)) or "none"
+            raise UserError(
+                f"the set-up has no priority class {name[:80]} (it has {known}); "
+                "add it, or give those jobs another with --map-priority VALUE=CLASS_OR_NUMBER"
+            )
         assumed.append(f"The set-up has no priority class {name}, so the recorded priority is used")
         return job.priority
 

@@ -67,5 +67,5 @@ def test_a_priority_class_has_the_value_of_the_set_up(tmp_path):
     both = [job("x", 0, 1, priority=5, priority_class="high"), job("y", 0, 1, priority=3, priority_class="gone")]
     made, (note,) = jobs.prepare(trace(both, is_from_kueue=True), known)
     assert [each.request.priority for each in made] == [77, 3] and "no priority class gone" in note
-    with pytest.raises(UserError, match="no priority class gone; use a number or one of: high"):
+    with pytest.raises(UserError, match=r"no priority class gone \(it has high\); add it"):
         jobs.prepare(trace(both), known)
