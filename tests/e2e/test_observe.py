@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from kueuebench.artifacts.parts import batches
 from kueuebench.traces import observed
 from tests.e2e.harness import assert_passed, check, condition, eventually, result
 from tests.e2e.scheduling import Schedule
@@ -22,11 +23,21 @@ def observing(tenant, window, **fields):
 def workload_of(tenant, job, holds=None):
     def find():
         owned = (
-            each for each in tenant.api.items(tenant.workloads) if each["metadata"]["ownerReferences"][0]["name"] == job
+            each
+            for each in tenant.cluster.admin.items(tenant.workloads)
+            if each["metadata"]["ownerReferences"][0]["name"] == job
         )
         return next((each for each in owned if not holds or condition(each, holds).get("status") == "True"), None)
 
     return eventually(find)
+
+
+def logged(parts):
+    """The kinds of event that are on the volume."""
+    files = sorted(parts.glob("events*"))
+    return {
+        kind for file in files for batch in batches(file.name, file.read_bytes()) for kind in batch["event"].to_pylist()
+    }
 
 
 def rows_by_job(tenant, run):
@@ -52,11 +63,11 @@ def test_a_cohort_is_recorded_across_the_namespaces_that_allow_it(cluster):
     borrower.other_job("withdrawn", cpu="4")
     workload_of(borrower, "withdrawn")
     borrower.api.delete(f"{borrower.jobs}/withdrawn")
-    eventually(lambda: len(borrower.api.items(borrower.workloads)) == 1)
+    eventually(lambda: len(borrower.cluster.admin.items(borrower.workloads)) == 1)
     owner.other_job("reclaimer", cpu="2", duration="2s")
     workload_of(owner, "reclaimer", "Finished")
     eventually(lambda: condition(workload_of(borrower, "carried"), "Evicted")["status"] == "False")
-    owner.wait(name, lambda run: run["status"]["progress"]["submitted"])
+    owner.wait(name, lambda run: run["status"]["progress"]["summary"] == "2/3")
     owner.cancel(name)
     borrower.cancel(own_view)
     run, partial = owner.wait(name), borrower.wait(own_view)
@@ -98,7 +109,9 @@ def test_a_restart_of_the_operator_costs_a_marked_gap(cluster, tenant, number):
     tenant.other_job("before", duration="0s")
     tenant.other_job("doomed")
     workload_of(tenant, "before", "Finished")
-    tenant.wait(name, lambda run: run["status"]["progress"]["finished"] == 1)
+    tenant.wait(name, lambda run: run["status"]["progress"]["summary"] == "1/2")
+    parts = tenant.folder(tenant.get(name)) / "parts"
+    eventually(lambda: "completed" in logged(parts))
     os.kill(cluster.pid("operator"), number)
     cluster.sandbox.stop("operator")
     tenant.api.delete(f"{tenant.jobs}/doomed")
@@ -106,8 +119,9 @@ def test_a_restart_of_the_operator_costs_a_marked_gap(cluster, tenant, number):
     workload_of(tenant, "within", "Finished")
     cluster.sandbox.restart("operator")
     tenant.wait(name, lambda run: run["status"]["progress"]["finished"] == 3)
+    eventually(lambda: "watch_resumed" in logged(parts))
     tenant.other_job("after", duration="0s")
-    workload_of(tenant, "after", "Finished")
+    tenant.wait(name, lambda run: run["status"]["progress"]["summary"] == "4/4")
     tenant.cancel(name)
     run = tenant.wait(name)
 

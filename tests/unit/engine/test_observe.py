@@ -253,6 +253,7 @@ async def test_a_cancel_keeps_the_record_and_deletes_nothing(operator, cluster):
     send(cluster, "done", 5)
     send(cluster, "endless")
     await asyncio.sleep(20)
+    assert run.status["progress"]["summary"] == "1/2"
     run.cancel()
     await run.ended()
     assert run.status["phase"] == "Cancelled" and run.result["partial"] and len(run.rows("jobs")) == 2

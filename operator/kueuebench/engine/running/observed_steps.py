@@ -37,7 +37,8 @@ CONSENT_SECONDS = 60
 LEAST_SURVEY_SECONDS = 60
 STEADY_SECONDS = 600
 """An operator that has observed for this long was not killed by the observation."""
-PROGRESS_WRITES_PER_WINDOW = 300
+PROGRESS_PAUSE_SHARE = 0.05
+"""Of the time so far."""
 LONGEST_PROGRESS_SECONDS = 60
 MAX_UNWRITTEN_BYTES = 32 * 2**20
 
@@ -106,7 +107,7 @@ class _Window:
         self._scraper = StepScraper(outlook.sources, outlook.clock, self._scraped, scheduler=False)
         self._ended_at = self._earlier.started_at
         self._counts = messages.Counts()
-        self._next_progress_at = 0
+        self._has_counts = asyncio.Event()
         self._refusing: set[str] = set()
 
     @property
@@ -201,6 +202,7 @@ class _Window:
         await unless(
             self._scraper.throughout(interval, lambda: None),
             self._keep_flushing(),
+            self._keep_showing_progress(),
             self._keep_asking_consent(recording),
             self._keep_surveying(max(interval, LEAST_SURVEY_SECONDS)),
             self._forget_crashes(),
@@ -212,26 +214,27 @@ class _Window:
 
     def _took(self, rows: messages.Rows) -> None:
         self._counts = rows.counts
+        self._has_counts.set()
         self._log.add(rows.events, rows.gauges)
         self._has_rows.set()
         self._outlook.on_rows(rows)
 
-    def _show_progress(self) -> None:
-        """Seldom in a long window, since each write of status loads the apiserver."""
-        now = self._outlook.clock.now()
-        if now >= self._next_progress_at:
-            pause = min(self._seconds / PROGRESS_WRITES_PER_WINDOW, LONGEST_PROGRESS_SECONDS)
-            self._next_progress_at = now + round(pause * SECOND)
+    async def _keep_showing_progress(self) -> NoReturn:
+        """Ever more seldom, since each write of status loads the apiserver."""
+        clock = self._outlook.clock
+        began = clock.now()
+        while True:
+            await self._has_counts.wait()
+            self._has_counts.clear()
             self._status.counted(self._counts)
+            await asyncio.sleep(min(PROGRESS_PAUSE_SHARE * (clock.now() - began) / SECOND, LONGEST_PROGRESS_SECONDS))
 
     async def _keep_flushing(self) -> NoReturn:
         while True:
             await self._has_rows.wait()
-            self._show_progress()
             await asyncio.sleep(FLUSH_SECONDS)
             self._has_rows.clear()
             await self._log.flush()
-            self._show_progress()
             if await self._files.compact(self._step, self._earlier) > MAX_UNWRITTEN_BYTES:
                 raise RunEndedError(
                     "VolumeUnwritable",
