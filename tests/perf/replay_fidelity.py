@@ -1,4 +1,7 @@
-"""Jobs run in real time in two cohorts while a run observes them. The record is replayed, and the waits compared."""
+"""Workloads run in real time in many cohorts while a run observes them. The record is replayed, and the waits compared.
+
+One race that goes the other way changes every later start of its cohort. So a class's mean is over several cohorts.
+"""
 
 import bisect
 import os
@@ -6,6 +9,7 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,7 +23,8 @@ from tests.perf.common import benchmark_run, fresh_cluster, tell
 from tests.replaying import queue, write_setup
 from tests.soak.cases import kueue_object
 
-COHORTS = {"strict": "StrictFIFO", "effort": "BestEffortFIFO"}
+STRATEGIES = {"strict": "StrictFIFO", "effort": "BestEffortFIFO"}
+COHORTS = {f"{name}{number}": strategy for name, strategy in STRATEGIES.items() for number in range(8)}
 SEED = int(os.environ.get("SEED", "1"))
 # Each class's team and priority, its Jobs, how many arrive in a second, and after how long the first does.
 CLASSES = [
@@ -51,14 +56,21 @@ def load():
             "arrivals": {"perSecond": rate, "pattern": "Poisson"},
             "job": {
                 "priorityClassName": priority,
-                "vary": {"seed": SEED, "duration": {"min": "20s", "max": "50s"}, "cpu": {"values": [1, 2, 4]}},
+                "vary": {
+                    "seed": 100 * SEED + number,
+                    "duration": {"min": "20s", "max": "50s"},
+                    "cpu": {"values": [1, 2, 4]},
+                },
             },
         }
-        for cohort in COHORTS
+        for number, cohort in enumerate(COHORTS)
         for team, priority, count, rate, after in CLASSES
     ]
     return benchmark_run(
-        "load", {"name": "load", "type": "mix", "classes": classes}, queueName="strict-a", timeout="1h"
+        "load",
+        {"name": "load", "type": "mix", "workloadKind": "Workload", "classes": classes},
+        queueName="strict0-a",
+        timeout="1h",
     )
 
 
@@ -107,33 +119,39 @@ def set_aside(trace, delays):
     return replace(trace, jobs=jobs)
 
 
-def errors(trace, arm, folder):
-    """By class, in percent of the real mean wait."""
+def errors(trace, arm, folder, passes):
+    """By strategy, team and priority: how far the replay's mean wait is off, in percent of the real one."""
     session = Session("watch", trace, [], [arm], has_arms=False)
-    session.run(2, lambda message: None)
+    session.run(passes, lambda message: None)
     (found,) = session.write(folder)[0].arms
     assert found.total.preemptions and found.total.jobs == len(COHORTS) * sum(each[2] for each in CLASSES)
-    by_class = {}
+    classes = {}
     for group in found.groups:
-        real, replayed = group.real_wait.mean_seconds, group.replayed_wait.mean_seconds
-        name = f"{group.queue} {group.priority}"
+        cohort, team = group.queue.removeprefix("platform/").split("-")
+        classes.setdefault(f"{COHORTS[cohort]} {team} {group.priority}", []).append(group)
+    by_class = {}
+    for name, groups in classes.items():
+        real = fmean(group.real_wait.mean_seconds for group in groups)
+        replayed = fmean(group.replayed_wait.mean_seconds for group in groups)
         by_class[name] = 100 * (replayed - real) / real
+        widest = max(abs(each.replayed_wait.mean_seconds - each.real_wait.mean_seconds) for each in groups)
         print(
-            f"  {name}: {real:.2f} s, replayed {replayed:.2f} s, {by_class[name]:+.1f}%; {group.preemptions} preempted"
+            f"  {name}: {real:.1f} s, replayed {replayed:.1f} s, {by_class[name]:+.1f}%; one cohort {widest:.1f} s off"
         )
-    return by_class, found.spread.differing_jobs
+    print(f"  {found.total.jobs} Workloads, {found.total.preemptions} preemptions", flush=True)
+    return by_class, found.spread
 
 
 def compare(setup, record, folder):
     arm = Arm.plan("replay", [setup], setups.read([setup]), [], lambda message: None)
     trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
-    print("As recorded:")
-    _, differing = errors(trace, arm, folder / "plain")
     print("With Kueue's own delay set aside:")
-    by_class, more = errors(set_aside(trace, own_delays(record)), arm, folder / "aside")
-    met = [tell("starts that differ between two passes", differing + more, differing + more == 0)]
-    for cohort, strategy in COHORTS.items():
-        worst = max(abs(error) for name, error in by_class.items() if cohort in name)
+    by_class, _ = errors(set_aside(trace, own_delays(record)), arm, folder / "aside", passes=1)
+    print("As recorded:")
+    _, spread = errors(trace, arm, folder / "plain", passes=2)
+    met = [tell("starts that differ between two passes", spread.differing_jobs, spread.differing_jobs == 0)]
+    for strategy in STRATEGIES.values():
+        worst = max(abs(error) for name, error in by_class.items() if strategy in name)
         met.append(tell(f"{strategy}: the class that is furthest off", f"{worst:.1f}%", worst <= 5))
     return all(met)
 

@@ -46,7 +46,7 @@ class Attempt:
 @dataclass(slots=True, eq=False)
 class Job:
     index: int
-    """Its place in the order of arrival."""
+    """Its place among jobs of one priority: that of its arrival, or the one that the real Kueue gave it."""
     source: TraceJob
     request: Request
     attempts: list[Attempt] = field(default_factory=list)
@@ -183,5 +183,6 @@ class Requests:
 def prepare(trace: Trace, policy: Policy) -> tuple[list[Job], list[str]]:
     """The jobs, and notes on what was assumed."""
     requests = Requests(policy, is_from_kueue=trace.is_from_kueue)
-    jobs = [Job(index, source, requests.of(source)) for index, source in enumerate(trace.jobs)]
+    ordered = sorted(trace.jobs, key=lambda job: job.kueue_order or (job.submitted_at, ""))
+    jobs = [Job(index, source, requests.of(source)) for index, source in enumerate(ordered)]
     return jobs, requests.notes

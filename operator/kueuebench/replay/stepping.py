@@ -58,12 +58,13 @@ class Stepper:
     def __init__(self, jobs: list[Job], policy: Policy, begins_at: int | None) -> None:
         self.jobs = jobs
         self.tally = Tally()
-        self.begins_at = jobs[0].source.submitted_at if begins_at is None else begins_at
+        arriving = sorted(jobs, key=lambda job: job.source.submitted_at)
+        self.begins_at = arriving[0].source.submitted_at if begins_at is None else begins_at
         self.now = self.begins_at
         self.is_complete = False
         self._chances = Chances(policy)
         self.backlog = Backlog(policy.queues, self._chances)
-        self._arrivals = deque(job for job in jobs if job.source.at_start != "Running")
+        self._arrivals = deque(job for job in arriving if job.source.at_start != "Running")
         self._ends: list[tuple[int, int, int]] = []
         """A heap of the time, the job's index and the attempt's."""
         self._preempted_now: Counter[Job] = Counter()

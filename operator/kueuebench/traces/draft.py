@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     priority: int = 0
     priority_class: str | None = None
     at_start: Literal["Running", "Waiting"] | None = None
+    kueue_order: tuple[int, str] | None = None
 
 
 class Tally:

@@ -171,6 +171,7 @@ def _job(life: _Life, run_time: int, *, is_guessed: bool) -> TraceJob:
         priority_class=submitted.priority_class,
         real_wait=None if life.first_admitted_at is None else life.first_admitted_at - life.arrived_at,
         at_start=life.at_start,
+        kueue_order=(submitted.reported_at or life.arrived_at, submitted.workload_uid or ""),
         is_run_time_guessed=is_guessed,
     )
 

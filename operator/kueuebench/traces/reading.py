@@ -118,6 +118,7 @@ def _finished(found: Draft, flags: Flags, local_queues: list[str]) -> Trace:
             priority_class=priority_class,
             real_wait=entry.real_wait,
             at_start=entry.at_start,
+            kueue_order=entry.kueue_order,
             is_run_time_guessed=entry.is_run_time_guessed,
         )
         for entry, job_id, queue, (priority, priority_class) in zip(entries, ids, queues, priorities, strict=True)

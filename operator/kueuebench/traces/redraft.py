@@ -23,6 +23,7 @@ def draft_of(trace: Trace) -> Draft:
             priority=job.priority,
             priority_class=job.priority_class,
             at_start=job.at_start,
+            kueue_order=job.kueue_order,
         )
         for row, job in enumerate(trace.jobs)
     ]

@@ -35,6 +35,8 @@ class TraceJob:
     at_start: Literal["Running", "Waiting"] | None = None
     """What it was doing when the record began. For one that was running, `run_time` is what it had left."""
     is_run_time_guessed: bool = False
+    kueue_order: tuple[int, str] | None = None
+    """A real Workload's creationTimestamp and UID. Within one second, Kueue goes by the UID and not by arrival."""
 
 
 class Remark(NamedTuple):

@@ -22,6 +22,8 @@ COMMAND = "kubectl get workloads -A -o json"
 _SPACE = re.compile(r"[\s\ufeff]*")
 _DEFAULTED = ("cpu", "memory", "ephemeral-storage")
 """What a LimitRange may add. Other resources of an admission may be the outputs of a transformation."""
+_UID_LENGTH = 36
+"""Of one that an apiserver gave."""
 
 
 def _time(text: str) -> int:
@@ -229,7 +231,12 @@ def _entry(row: int, job_id: str, obj: Json, workload: _Workload, dumped_at: int
     except (TypeError, AttributeError, LookupError):
         raise UserError("spec.podSets: a template is not that of a pod; dump the Workload again") from None
     entry = Entry(row, job_id, created, run_time, pod_sets, wait, tuple(guesses), finished is None)
-    return entry._replace(priority=workload.spec.priority or 0, priority_class=workload.spec.priority_class)
+    uid = workload.metadata.uid or ""
+    return entry._replace(
+        priority=workload.spec.priority or 0,
+        priority_class=workload.spec.priority_class,
+        kueue_order=(created, uid if len(uid) == _UID_LENGTH else ""),
+    )
 
 
 def _labelled(found: Draft, workloads: list[_Workload], keys: list[str]) -> None:

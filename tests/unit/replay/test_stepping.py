@@ -73,6 +73,12 @@ def test_work_that_was_running_keeps_its_quota_and_is_in_no_wait(tmp_path):
     assert (total.jobs, total.carried_over, total.wait.jobs, total.wait.max_seconds) == (3, 2, 1, 70)
 
 
+def test_real_workloads_of_one_second_wait_in_the_order_of_their_uids(tmp_path):
+    jobs = [job(uid, at, 10, kueue_order=(0, uid)) for uid, at in (("c", 0.1), ("b", 0.2), ("a", 0.3))]
+    arm = replayed(trace(jobs), policy_of(tmp_path, *queue("a", 1)))
+    assert starts(arm) == {"c": [0.1], "a": [10.1], "b": [20.1]}
+
+
 def test_a_preemption_loop_ends_and_is_a_doubt(tmp_path):
     class GoesRound(StandIn):
         """Gives the freed quota back to the victim, as Kueue's fair sharing can."""
