@@ -102,6 +102,18 @@ def test_a_schedule_observes_and_keeps_the_figures(tenant):
     assert result(run)["observed"]["runningAtStart"] == 1
 
 
+@pytest.mark.parametrize(
+    ("scenarios", "words"),
+    [
+        ([{"type": "observe", "job": {"cpu": 1}}], "observe sends nothing"),
+        ([{"type": "observe"}, {"type": "control"}], "make two runs"),
+    ],
+)
+def test_the_apiserver_refuses_load_beside_an_observation(cluster, scenarios, words):
+    with pytest.raises(AssertionError, match=words):
+        cluster.platform.start(*scenarios)
+
+
 @pytest.mark.faults
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_restart_of_the_operator_costs_a_marked_gap(cluster, tenant, number):

@@ -423,3 +423,61 @@ async def test_odd_workloads_do_not_break_the_record(operator, cluster):
     set_conditions(cluster, idle, condition("QuotaReserved", True, "QuotaReserved"), admission=admission)
     await run.ended()
     assert run.status["verdict"] == "Passed" and len(run.rows("jobs")) == 2
+
+
+async def test_a_preemption_against_the_priorities_is_found(operator, cluster):
+    victim = bare(cluster, "important", cpu=4, priority=1000)
+    run = await observing(operator, "30s")
+    preemptor = bare(cluster, "humble", cpu=4, priority=10)
+    await asyncio.sleep(3)
+    said = f"Preempted to accommodate a workload (UID: {preemptor['metadata']['uid']}, JobUID: UNKNOWN)"
+    evicted = condition("Evicted", True, "Preempted", said), condition("Preempted", True, "InClusterQueue", said)
+    set_conditions(cluster, victim, *evicted)
+    await run.ended()
+    assert run.check("PreemptionLegal")["outcome"] == "Failed" and "victim's priority is 1000" in run.message
+
+
+async def test_a_slice_that_replaces_another_overbooks_nothing(operator, cluster):
+    old = bare(cluster, "slice-1", cpu=3)
+    run = await observing(operator, "30s")
+    new = bare(cluster, "slice-2", cpu=4)
+    replaces = {"kueue.x-k8s.io/workload-slice-replacement-for": "team/slice-1"}
+    cluster.store.patch("workloads", new, {"metadata": {"annotations": replaces}})
+    await asyncio.sleep(3)
+    force_admission(cluster, new, cpu=4)
+    finish(cluster, old, "WorkloadSliceReplaced")
+    await run.ended()
+    assert run.check("QuotaRespected")["outcome"] == "Passed"
+
+
+async def test_a_cohort_that_was_over_its_quota_already_fails_no_queue_that_keeps_its_own(operator, cluster):
+    def groups(**quota):
+        flavors = [{"name": "default", "resources": [{"name": "cpu", "nominalQuota": "4"} | quota]}]
+        return [{"coveredResources": ["cpu"], "flavors": flavors}]
+
+    cluster.add_tenant("lab", queue="greedy", cohortName="lab", resourceGroups=groups())
+    cluster.add_tenant("lab", cohortName="lab", resourceGroups=groups(lendingLimit="0"))
+    force_admission(cluster, bare(cluster, "large", cpu=6, namespace="lab", queueName="greedy"), 6, "greedy-lab")
+    run = await observing(operator, "30s", namespace="lab")
+    bare(cluster, "entitled", cpu=2, namespace="lab")
+    await run.ended()
+    assert run.check("QuotaRespected")["outcome"] == "Passed"
+
+
+async def test_a_cancel_before_the_window_begins_ends_the_run_with_no_result(operator, cluster):
+    cluster.faults.ignore(verb="list", resource="workloads")
+    run = apply(operator, "1h")
+    await run.reaches("Started")
+    run.cancel()
+    await run.ended(at_most=30)
+    assert run.status["phase"] == "Cancelled" and "results" not in run.status
+
+
+async def test_a_runner_that_loses_its_right_ends_the_run_with_its_record(operator, cluster):
+    run = await observing(operator, "1h")
+    send(cluster, "done", 1)
+    await asyncio.sleep(5)
+    cluster.faults.answer(403, resource="workloads")
+    cluster.faults.end_watches(resource="workloads")
+    await run.ended(at_most=120)
+    assert run.reason == "Forbidden" and run.result["completed"] == 1

@@ -4,9 +4,12 @@ import asyncio
 import gc
 import pickle
 from collections import Counter
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
+from kueuebench.artifacts import store
 from kueuebench.engine.recorder.observation import Observation
 from kueuebench.record import follower
 from tests.simulation.with_operator import until
@@ -227,6 +230,24 @@ async def test_a_week_takes_flat_memory_and_few_files(operator, cluster, monkeyp
     assert run.result["observed"]["windowMilliseconds"] == 7 * DAY * 1000
     assert_each_event_once(run)
     assert len(run.rows("metrics", name="up")) <= 2 * 302 and len(run.rows("metrics", source="recorder")) <= 1002
-    assert (
-        sum(request.matches(verb="patch", resource="benchmarkruns/status") for request in cluster.apiserver.log) < 1500
-    )
+    writes = [each.at for each in cluster.apiserver.log if each.matches(verb="patch", resource="benchmarkruns/status")]
+    pauses = [later - sooner for sooner, later in pairwise(writes) if 3600 < sooner < 3 * DAY]
+    assert min(pauses) > 59
+
+
+async def test_a_kill_while_parts_are_merged_counts_no_row_twice(operator, cluster, monkeypatch):
+    monkeypatch.setattr(store, "PARTS_PER_MERGE", 8)
+    run = await observing(operator, "1000s")
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "unlink", lambda path: None)
+        for number in range(6):
+            send(cluster, f"j{number}", 1)
+            await asyncio.sleep(10)
+    names = [path.name for path in (run.folder / "parts").glob("events*")]
+    assert {name.count("-") for name in names} == {3, 4}, "merged files lie beside their parts"
+    await without_operator(operator, 1)
+    await asyncio.sleep(5)
+    send(cluster, "after", 1)
+    await run.ended()
+    assert run.result["completed"] == 7
+    assert_each_event_once(run)

@@ -202,7 +202,7 @@ class _Window:
         await unless(
             self._scraper.throughout(interval, lambda: None),
             self._keep_flushing(),
-            self._keep_showing_progress(),
+            self._keep_showing_progress(recording.started_at or 0),
             self._keep_asking_consent(recording),
             self._keep_surveying(max(interval, LEAST_SURVEY_SECONDS)),
             self._forget_crashes(),
@@ -219,15 +219,16 @@ class _Window:
         self._has_rows.set()
         self._outlook.on_rows(rows)
 
-    async def _keep_showing_progress(self) -> NoReturn:
+    async def _keep_showing_progress(self, started_at: int) -> NoReturn:
         """Ever more seldom, since each write of status loads the apiserver."""
         clock = self._outlook.clock
-        began = clock.now()
         while True:
             await self._has_counts.wait()
             self._has_counts.clear()
             self._status.counted(self._counts)
-            await asyncio.sleep(min(PROGRESS_PAUSE_SHARE * (clock.now() - began) / SECOND, LONGEST_PROGRESS_SECONDS))
+            await asyncio.sleep(
+                min(PROGRESS_PAUSE_SHARE * (clock.now() - started_at) / SECOND, LONGEST_PROGRESS_SECONDS)
+            )
 
     async def _keep_flushing(self) -> NoReturn:
         while True:

@@ -54,6 +54,8 @@ def label(text: str, most: int = 26) -> str:
 
 
 def seconds(value: float) -> str:
+    if value >= 10_000:  # as in an observed week
+        return f"{value / 3600:,.3g} h"
     return f"{value * 1000:.4g} ms" if 0 < abs(value) < 1 else f"{value:,.6g} s"
 
 
