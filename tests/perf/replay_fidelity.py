@@ -49,21 +49,21 @@ def objects():
 def load():
     classes = [
         {
-            "name": f"{cohort}-{team}-{priority}",
-            "queue": f"{cohort}-{team}",
+            "name": f"{name}-{team}-{priority}",
+            "queues": [f"{cohort}-{team}" for cohort in COHORTS if cohort.startswith(name)],
             "count": count,
             "startAfter": f"{after}s",
             "arrivals": {"perSecond": rate, "pattern": "Poisson"},
             "job": {
                 "priorityClassName": priority,
                 "vary": {
-                    "seed": 100 * SEED + number,
+                    "seed": SEED,
                     "duration": {"min": "20s", "max": "50s"},
                     "cpu": {"values": [1, 2, 4]},
                 },
             },
         }
-        for number, cohort in enumerate(COHORTS)
+        for name in STRATEGIES
         for team, priority, count, rate, after in CLASSES
     ]
     return benchmark_run(
