@@ -11,12 +11,13 @@ _MIRRORS = "Mirrors"
 
 
 def diagnose(
-    target: Annotated[
-        str,
+    targets: Annotated[
+        list[str],
         typer.Argument(
-            metavar="PATH_OR_URL",
-            help="A downloaded run, a Prow job's folder, a `kind export logs` tree, an archive of one, a build log, "
-            "or the address of a Prow job or of a GitHub issue.",
+            metavar="PATH_OR_URL...",
+            help="A downloaded run, a Prow job's folder, a `kind export logs` tree, an archive of one, "
+            "a build log or pasted text, the address of a Prow job or of a GitHub issue, or - for standard input. "
+            "The failures of several jobs are grouped.",
         ),
     ],
     source: Annotated[
@@ -37,11 +38,11 @@ def diagnose(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Explain a failed run or Kueue CI job, citing its logs."""
+    """Explain a failed run, or failed jobs of Kueue's CI, citing their logs."""
     from kueuebench.diagnose import command, markdown
 
     chosen = command.Options(source, into, storage_url, github_api_url, source_url, terminal.say)
-    diagnosis = command.diagnose(target, chosen)
+    diagnosis = command.diagnose(targets, chosen)
     if as_json:
         terminal.print_json(diagnosis.wire())
     else:

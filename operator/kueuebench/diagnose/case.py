@@ -10,6 +10,7 @@ from kueuebench.diagnose.logs.layout import KUEUE_NAMESPACE, LogFile
 from kueuebench.diagnose.logs.signatures import Signature
 from kueuebench.diagnose.suite.failure import Failure
 from kueuebench.diagnose.suite.job import Job
+from kueuebench.diagnose.suite.races import Race
 
 CLUSTER_ROLES: tuple[Role, ...] = (
     "kubelet",
@@ -19,6 +20,7 @@ CLUSTER_ROLES: tuple[Role, ...] = (
     "apiserver",
     "etcd",
     "kueue",
+    "controller",
     "describe",
 )
 # A call that fails at once can still have hung for a webhook's timeout.
@@ -101,8 +103,16 @@ class Case:
         return not named.isdisjoint(own) or any(f'"{name}/' in entry.text or f" {name}/" in entry.text for name in own)
 
     def said(self, kind: Signature) -> list[Entry]:
-        """In the failure's message."""
+        """In the failure's message. What a suite's check of the controllers' logs quotes did not happen to the test."""
+        if self.failure.is_log_check:
+            return []
         return [entry for entry in self.failure.actual if entry in kind]
+
+    @property
+    def races(self) -> list[Race]:
+        """The detector can write its reports to files of their own."""
+        is_blamed = any("race detected during execution" in entry.text for entry in self.failure.message)
+        return self.failure.races or (self.job.races if is_blamed else [])
 
     @cached_property
     def _by_kind(self) -> dict[Signature, list[Entry]]:

@@ -1,22 +1,29 @@
 """From whatever the user named to its diagnosis."""
 
-from collections.abc import Callable
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.evidence import EVIDENCE
+from kueuebench.artifacts import files
 from kueuebench.artifacts.reader import RECORD
-from kueuebench.diagnose import runs, trees
+from kueuebench.diagnose import runs, several
 from kueuebench.diagnose.inputs import archives, github, prow
 from kueuebench.diagnose.logs import layout
 from kueuebench.diagnose.logs.layout import Tree
 from kueuebench.diagnose.model import Diagnosis
+from kueuebench.diagnose.several import Entrant
 from kueuebench.diagnose.suite import job as jobs
 from kueuebench.diagnose.suite import source as sources
 
 _TAKES = "name a downloaded run, a Prow job's folder, a `kind export logs` tree, an archive of one, or a build log"
+MAX_JOBS = 200
+MAX_PASTED_BYTES = 1 << 30
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -36,7 +43,7 @@ def _server(given: str | None, url: str, public: str) -> str:
     return (given or (f"{parts.scheme}://{parts.netloc}" if parts.hostname in _LOOPBACK else public)).rstrip("/")
 
 
-def _download(url: str, options: Options, notes: list[str]) -> Path:
+def _download(url: str, options: Options, notes: list[str], *, is_one_of_several: bool) -> Path:
     try:
         address, issue = prow.Address.of(url), github.issue_path(url)
     except ValueError:
@@ -53,7 +60,17 @@ def _download(url: str, options: Options, notes: list[str]) -> Path:
             "(/gcs/BUCKET/.../BUILD) or of a GitHub issue"
         )
     storage = _server(options.storage_url, url, "https://storage.googleapis.com")
-    return prow.fetch(address, storage, options.into, options.say)
+    return prow.fetch(address, storage, options.into, options.say, with_junit=is_one_of_several)
+
+
+def _from_standard_input(into: Path) -> Path:
+    """It is saved, so that citations open."""
+    data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PASTED_BYTES + 1)
+    if not data.strip() or len(data) > MAX_PASTED_BYTES:
+        raise UserError("standard input is empty, or over 1 GiB; pipe a test's output into it, or name a file")
+    path = into / f"stdin-{hashlib.sha256(data).hexdigest()[:12]}" / "stdin.txt"
+    files.write(path, data)
+    return path
 
 
 def _local(path: Path, options: Options, notes: list[str]) -> Path:
@@ -70,30 +87,68 @@ def _local(path: Path, options: Options, notes: list[str]) -> Path:
     return path.parent if path.name in (RECORD, EVIDENCE) else path
 
 
-def _diagnose(target: str, options: Options) -> Diagnosis:
-    notes: list[str] = []
-    is_url = target.startswith(("http://", "https://"))
-    path = _download(target, options, notes) if is_url else _local(Path(target), options, notes)
+def _is_url(target: str) -> bool:
+    return target.startswith(("http://", "https://"))
+
+
+def _path(target: str, options: Options, notes: list[str], *, is_one_of_several: bool) -> Path:
+    if _is_url(target):
+        return _download(target, options, notes, is_one_of_several=is_one_of_several)
+    return _local(_from_standard_input(options.into) if target == "-" else Path(target), options, notes)
+
+
+def _stored_run(path: Path) -> Path | None:
     if (path / RECORD).is_file():
-        return runs.diagnose(path)
-    tree = Tree.of_folder(path) if path.is_dir() else Tree.of_file(path)
-    if not tree.files:
-        if len(records := list(path.glob(f"*/{RECORD}"))) == 1:
-            return runs.diagnose(records[0].parent)
-        raise UserError(f"{target} holds no logs that can be diagnosed; {_TAKES}")
-    job, find = jobs.read(tree, notes), None
-    if options.source:
-        find = sources.checkout(options.source, job.commit, notes)
-    elif is_url:
+        return path
+    records = list(path.glob(f"*/{RECORD}")) if path.is_dir() else []
+    return records[0].parent if len(records) == 1 and not Tree.of_folder(path).files else None
+
+
+def _entrant(name: str, tree: Tree, target: str, options: Options, notes: list[str]) -> Entrant:
+    entrant = Entrant(name, tree, jobs.read(tree, notes))
+    if options.source and not entrant.job.passed:
+        entrant.find = sources.checkout(options.source, entrant.job.commit, notes)
+    elif _is_url(target):
         raw = _server(options.source_url, target, "https://raw.githubusercontent.com")
-        find = github.source(job, raw, options.into, notes)
-    return trees.diagnose(tree, job, find, notes)
+        entrant.find = github.source(entrant.job, raw, options.into, notes)
+    return entrant
 
 
-def diagnose(target: str, options: Options) -> Diagnosis:
+def _diagnose(targets: Sequence[str], options: Options) -> Diagnosis:
+    notes: list[str] = []
+    trees: dict[Path, tuple[str, Tree]] = {}
+    for target in targets:
+        path = _path(target, options, notes, is_one_of_several=len(targets) > 1)
+        if run := _stored_run(path):
+            if len(targets) > 1:
+                raise UserError(f"{target} is a BenchmarkRun, which is diagnosed alone; name nothing else beside it")
+            return runs.diagnose(run)
+        tree = Tree.of_folder(path) if path.is_dir() else Tree.of_file(path)
+        if not tree.files:
+            raise UserError(
+                " ".join(
+                    [f"{target} holds no logs that can be diagnosed; {_TAKES}.", *layout.skipped_note(tree.skipped)]
+                )
+            )
+        trees[path.resolve()] = target, tree
+    notes += layout.skipped_note([name for _, tree in trees.values() for name in tree.skipped])
+    root = Path(os.path.commonpath([tree.root for _, tree in trees.values()]))
+    parts = [
+        (os.path.relpath(path / name, root), part.under(root), target)
+        for path, (target, tree) in trees.items()
+        for name, part in (tree.jobs() or {"": tree}).items()
+    ]
+    if len(parts) > MAX_JOBS:
+        raise UserError(f"these are {len(parts)} jobs; name at most {MAX_JOBS} at once")
+    return several.diagnose(root, [_entrant(*part, options, notes) for part in parts], notes)
+
+
+def diagnose(target: str | Sequence[str], options: Options) -> Diagnosis:
+    """Of one path or address, or of several jobs together. `-` is standard input."""
+    targets = [target] if isinstance(target, str) else list(dict.fromkeys(target))
     if options.source and not options.source.is_dir():
         raise UserError(f"--source: {options.source} is not a folder; name a checkout of Kueue")
     try:
-        return _diagnose(target, options)
+        return _diagnose(targets, options)
     except OSError as error:
-        raise UserError(f"cannot use {error.filename or target}: {error.strerror or error}") from None
+        raise UserError(f"cannot use {error.filename or targets[0]}: {error.strerror or error}") from None

@@ -2,7 +2,7 @@
 
 import re
 
-from kueuebench.diagnose.case import Case
+from kueuebench.diagnose.case import CLOCK_SLACK_SECONDS, Case
 from kueuebench.diagnose.logs.entry import Entry
 from kueuebench.diagnose.logs.layout import KUEUE_NAMESPACE
 from kueuebench.diagnose.logs.signatures import signature
@@ -14,6 +14,7 @@ RECOVERY_SECONDS = 45
 LAST_WORDS_SECONDS = 35
 BACKING_OFF = signature(r"CrashLoopBackOff", "kubelet")
 _COUNTS_RESTARTS = re.compile(r"no restarts|[Rr]estart ?[Cc]ount\W+[1-9]|has restarted|restarted \d+ time")
+RESTARTED = re.compile(r'in \\?"([-a-z0-9.]+)\\?" has restarted')
 _MISSES_KUEUE = re.compile(r"webhook|connection refused")
 
 
@@ -21,10 +22,25 @@ def is_kueue(pod: str | None) -> bool:
     return pod is not None and (pod.startswith(f"{KUEUE_NAMESPACE}/") or "/kueue-controller-manager" in pod)
 
 
+def is_controller(case: Case, pod: str | None) -> bool:
+    """Kueue, another controller whose log is here, or the pod that the failure says has restarted."""
+    named = (RESTARTED.search(entry.text) for entry in case.failure.message)
+    if any(found and (pod or "").endswith(f"/{found[1]}") for found in named):
+        return True
+    return is_kueue(pod) or any(file.pod == pod and file.role == "controller" for file in case.files)
+
+
 def score(case: Case, death: Entry, pod: str | None) -> int:
     """0 if the process ended after the failure, or was back long before it."""
     failure = case.failure
     words = "\n".join(entry.text for entry in (*failure.message, *filter(None, [failure.last_step])))
+    if death.time > case.failed_at + CLOCK_SLACK_SECONDS:
+        return 0
+    if restarted := RESTARTED.search(words):
+        return 90 if pod is None or pod.endswith(f"/{restarted[1]}") else 0
+    if any(file.pod == pod and file.role == "controller" for file in case.files):
+        # Few tests need any one of the other controllers.
+        return 58 if case.during_wait(death, RECOVERY_SECONDS) and case.expects_progress else 0
     if case.during_wait(death):
         return 90
     if death.time > case.failed_at:

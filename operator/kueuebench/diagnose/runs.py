@@ -92,6 +92,9 @@ def _subject(case: RunCase) -> Subject:
     return Subject(
         name=case.step.title,
         namespaces=[case.record.namespace],
+        observed="; ".join(_describe(fact.seen) for fact in case.facts if fact.seen.kind in ("Job", "Ending"))
+        or "no Jobs",
+        expected=f"all {case.step.jobs} Jobs to complete",
         facts=[
             Claim(says=_describe(fact.seen), evidence=[fact.citation])
             for fact in case.facts
@@ -160,7 +163,15 @@ def diagnose(folder: Path) -> Diagnosis:
     subjects = [_subject(case) for case in _cases(record, facts)]
     explained = any(subject.findings for subject in subjects)
     if verdict := _verdict(record, text, explained=explained, missing=missing):
-        subjects.append(Subject(name=f"The run {record.name}", namespaces=[record.namespace], findings=verdict))
+        subjects.append(
+            Subject(
+                name=f"The run {record.name}",
+                namespaces=[record.namespace],
+                observed=verdict[0].message,
+                expected="the run to pass",
+                findings=verdict,
+            )
+        )
     elif not explained:
         how = "was cancelled" if ending and ending.phase == "Cancelled" else f"has the verdict {record.verdict}"
         notes.append(f"The run {record.name} {how}, and there is no failure to explain.")

@@ -1,6 +1,6 @@
 """Where the pods of a case ran, and what happened when."""
 
-from kueuebench.diagnose import outage
+from kueuebench.diagnose import outage, stories
 from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs import lines
 from kueuebench.diagnose.logs.entry import Entry
@@ -48,8 +48,9 @@ def timeline(case: Case, cited: list[Citation]) -> list[Moment]:
     pool = [*case.entries, *case.last_lines.values(), *failure.output]
     essential = [entry for entry in pool if (entry.file, entry.line) in places and entry.role != "test"]
     essential += [entry for entry in failure.output if STEP.match(entry.text)][-MAX_MOMENTS // 4 :]
+    told = [turn.entry for turn in stories.turns(failure.output) if turn.thing.kind == "Workload"]
     began = failure.started_at or case.wait_start
-    others = [entry for entry in case.entries if case.is_own(entry) and entry.time >= began]
+    others = [entry for entry in (*case.entries, *told) if case.is_own(entry) and entry.time >= began]
     others.sort(key=lambda entry: abs(entry.time - case.failed_at) if failure.failed_at else -entry.time)
     unique = {(entry.file, entry.line, entry.at): entry for entry in (*essential, *others) if entry.at}
     moments = [(entry.time, entry) for entry in list(unique.values())[:MAX_MOMENTS]]

@@ -1,29 +1,19 @@
-"""Diagnoses a tree of logs: each failed test, and the job as a whole."""
+"""Diagnoses one job's tree of logs: each failed test, and the job as a whole."""
 
 import re
 import time
 
-from kueuebench.diagnose import rules, timeline
+from kueuebench.diagnose import account, missing, rules, stories, timeline
 from kueuebench.diagnose.case import Case, files_for
 from kueuebench.diagnose.logs import gather, lines, reading
-from kueuebench.diagnose.logs.entry import Role
 from kueuebench.diagnose.logs.layout import Tree
-from kueuebench.diagnose.model import UNDETERMINED, Claim, Diagnosis, Explanation, Subject
+from kueuebench.diagnose.model import UNDETERMINED, Explanation, Subject
 from kueuebench.diagnose.rules.registry import CONVINCING
-from kueuebench.diagnose.suite import buildlog, source
-from kueuebench.diagnose.suite.failure import CREATED, LOCATION, Failure
+from kueuebench.diagnose.suite import buildlog, source, values
+from kueuebench.diagnose.suite.failure import Failure
 from kueuebench.diagnose.suite.job import Job
 
 WHOLE = "The job as a whole"
-_FILES: dict[Role, str] = {
-    "kubelet": "NODE/kubelet.log",
-    "containerd": "NODE/containerd.log",
-    "scheduler": "NODE/pods/kube-system_kube-scheduler-*/kube-scheduler/0.log",
-    "controller-manager": "NODE/pods/kube-system_kube-controller-manager-*/kube-controller-manager/0.log",
-    "apiserver": "NODE/pods/kube-system_kube-apiserver-*/kube-apiserver/0.log",
-    "etcd": "NODE/pods/kube-system_etcd-*/etcd/0.log",
-    "kueue": "NODE/pods/kueue-system_kueue-controller-manager-*/manager/0.log",
-}
 
 
 def _reference_time(tree: Tree, job: Job) -> float:
@@ -37,57 +27,46 @@ def _reference_time(tree: Tree, job: Job) -> float:
     return time.time()
 
 
-def _missing(case: Case, tree: Tree) -> list[str]:
-    missing = [] if tree.having("build", "report", "junit") else ["build-log.txt"]
-    missing += [name for role, name in _FILES.items() if not case.has(role)]
-    if case.has("kubelet"):
-        nodes = case.job.nodes | {file.node for file in case.files if file.node}
-        logged = {file.node for file in case.files if file.role == "kubelet"}
-        missing += [f"{node}/kubelet.log" for node in sorted(nodes - logged)]
-    return missing
-
-
 def _qualify(found: Explanation, case: Case, named: set[str]) -> None:
     """Says which deeper causes the files at hand cannot exclude."""
     deeper = [rules.CAUSES[name] for name in rules.CAUSES[found.cause].deeper if name not in named]
     unseen = {cause.name: cause.shown_by for cause in deeper if cause.shown_by and not case.has(cause.shown_by)}
-    if unseen:
+    if unseen and missing.has_nodes(case):
         found.not_ruled_out = list(unseen)
-        found.missing = list(dict.fromkeys(_FILES[role] for role in unseen.values()))
+        found.missing = list(dict.fromkeys(missing.FILES[role] for role in unseen.values()))
         found.message += f" For lack of logs, these deeper causes could not be ruled out: {', '.join(unseen)}."
 
 
-def _undetermined(case: Case, tree: Tree) -> Explanation:
-    failure, missing = case.failure, _missing(case, tree)
-    marks = case.job.having(buildlog.FAILED)[:1] if case.is_whole_cluster else failure.message[:1]
-    message = "The files at hand do not show a cause."
-    if (
-        failure.namespaces
-        and case.has("kubelet")
-        and not any(e.role == "kubelet" and case.is_own(e) for e in case.entries)
-    ):
+def _undetermined(case: Case, tree: Tree, subject: Subject) -> Explanation:
+    failure, lacking = case.failure, missing.of_case(case, tree)
+    if case.is_whole_cluster:
+        message = "The files at hand do not show a cause."
+        evidence = [entry.cite() for entry in case.job.having(buildlog.FAILED)[:1]]
+    else:
+        message = f"The files at hand do not show a cause; {account.sentence(subject, failure)}."
+        evidence = account.key_lines(failure)
+    is_unseen = case.has("kubelet") and not any(e.role == "kubelet" and case.is_own(e) for e in case.entries)
+    if failure.namespaces and is_unseen:
         message += f" No kubelet log here shows a pod of {', '.join(failure.namespaces)}."
+    advice = "Read the test's code, and what its objects went through."
     return Explanation(
         cause=UNDETERMINED,
-        message=message + (f" Missing: {', '.join(missing)}." if missing else ""),
-        recommendation="Get the missing files, and diagnose again."
-        if missing
-        else "Read the timeline and the test's code.",
-        evidence=[citation for entry in marks if (citation := entry.cite()).text],
-        missing=missing,
+        message=message,
+        recommendation="Get the missing files, and diagnose again." if lacking else advice,
+        evidence=[citation for citation in evidence if citation.text],
+        missing=lacking,
     )
 
 
-def _facts(failure: Failure) -> list[Claim]:
-    said = [entry for entry in failure.message if entry.text.strip()][:3]
-    facts = [(f"The test ended as {failure.state}", [failure.header.cite()] if failure.header else [])]
-    facts += [(f"Its namespace is {name}", [entry.cite(CREATED)]) for name, entry in failure.namespaces.items()]
-    if failure.located_by:
-        facts.append((f"It failed at {failure.location}", [failure.located_by.cite(LOCATION)]))
-    if step := failure.last_step:
-        facts.append((f"Its last step began {step.when}", [step.cite()]))
-    facts.append(("Its message", [entry.cite() for entry in said]))
-    return [Claim(says=says, evidence=kept) for says, cited in facts if (kept := [c for c in cited if c.text])]
+def _describe_job(subject: Subject, job: Job, findings: list[Explanation]) -> None:
+    """With no test to say it, what was observed is the line that shows the cause, or the job's last complaint."""
+    texts = [citation.text for each in findings[:1] for citation in each.evidence]
+    texts += [entry.text for entry in (*job.having(buildlog.COMPLAINT)[-1:], *job.having(buildlog.FAILED))]
+    subject.observed = values.shortened(texts[0]) if texts else "no failed test, and no sign that the job passed"
+    subject.expected = "the job to pass"
+    if findings and findings[0].cause == "DataRaceOrLostProcess" and job.races:
+        subject.observed, subject.expected = str(job.races[0]), "no data race"
+        subject.stacks = account.stacks(Failure(WHOLE), job.races)
 
 
 def _subject(case: Case, tree: Tree, found: list[Explanation]) -> Subject:
@@ -97,36 +76,43 @@ def _subject(case: Case, tree: Tree, found: list[Explanation]) -> Subject:
     findings = [each for each in found if each.score >= CONVINCING]
     for each in findings:
         _qualify(each, case, {other.cause for other in findings})
-    findings = findings or [_undetermined(case, tree)]
-    for each in findings:
-        each.subject = failure.name
-    return Subject(
+    subject = Subject(
         name=failure.name,
         namespaces=list(failure.namespaces),
         failing_line=failure.location,
-        facts=[] if failure.name == WHOLE else _facts(failure),
         placement=timeline.placement(case),
         timeline=timeline.timeline(case, [citation for each in found for citation in each.evidence]),
-        findings=findings,
         leads=[each for each in found if each.score < CONVINCING],
     )
+    if case.is_whole_cluster:
+        _describe_job(subject, case.job, findings)
+    else:
+        account.fill(subject, failure, case.races)
+        subject.stories = stories.of_test(failure, case.entries if failure.namespaces else [])
+        subject.earlier = stories.earlier(failure)
+    subject.findings = findings or [_undetermined(case, tree, subject)]
+    for each in subject.findings:
+        each.subject = failure.name
+    return subject
 
 
-def diagnose(tree: Tree, job: Job, find: source.Find | None, notes: list[str]) -> Diagnosis:
-    if job.passed:
-        return Diagnosis.of(str(tree.root), [], [*notes, "The job passed, so there is no failure to explain."])
+def subjects_of(tree: Tree, job: Job, find: source.Find | None, notes: list[str]) -> list[Subject]:
+    """Those of the job's failures come first, in their order."""
     cases = [Case(failure, job, files_for(failure, tree.files)) for failure in job.failures]
     whole = Failure(WHOLE, message=job.tail)
     alone = Case(whole, job, set() if cases else files_for(whole, tree.files), is_whole_cluster=True)
     gather.gather(tree, cases or [alone], _reference_time(tree, job), notes)
     subjects = [_subject(case, tree, rules.of_case(case)) for case in cases]
     for subject, case in zip(subjects, cases, strict=True):
-        subject.code = source.code(case.failure, find, notes) if find else []
+        subject.code = source.code(case.failure, case.races, find, notes) if find else []
     if cases and not find:
         notes.append("To see the tests' code, name a checkout of Kueue with --source.")
-    of_job = rules.of_job(job)
+    named = {each.cause for subject in subjects for each in subject.findings}
+    of_job = [each for each in rules.of_job(job) if each.cause not in named]
     if not cases:
         subjects.append(_subject(alone, tree, of_job + rules.of_case(alone)))
     elif any(each.score >= CONVINCING for each in of_job):
         subjects.append(_subject(alone, tree, of_job))
-    return Diagnosis.of(str(tree.root), subjects, notes)
+    if find and subjects[-1].name == WHOLE and subjects[-1].stacks:
+        subjects[-1].code = source.code(whole, job.races, find, notes)
+    return subjects

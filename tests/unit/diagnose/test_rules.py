@@ -1,5 +1,7 @@
 """For every cause: trees that show it, and trees where its signature is there but beside the point."""
 
+import json
+
 import pytest
 
 from kueuebench.diagnose.rules import CAUSES
@@ -24,6 +26,7 @@ from tests.unit.diagnose.trees import (
 )
 
 STRANGER, THEIRS = f"{OTHER}/pruner-x2", f"{OTHER}/job-pruner-77aa1"
+PRESS = "press-system/press-operator-6c4d-x7k2p"
 ERROR = "Expected success, but got an error:"
 HOOK = (
     'failed calling webhook "vjob.kb.io": failed to call webhook: Post '
@@ -167,7 +170,67 @@ def suspended(state="True"):
     return Tree().says(TIMEOUT, *dump)
 
 
+def erring(error, **more):
+    return Tree().says(ERROR, "    <*errors.StatusError | 0xc000123456>: ", f"    {error}", **more)
+
+
+def undeleted(*metadata):
+    dump = ["    <*v1beta2.ClusterQueue | 0xc000123456>: metadata:", *(f"          {line}" for line in metadata)]
+    return Tree().says(TIMEOUT, "Object still exists", *dump, "          name: orchard")
+
+
+def press(at, text):
+    """Another controller, whose log ends with this text."""
+    tree = Tree().kueue_raw(at, text, pod=PRESS).kueue_raw(at + 5, "press is up", restart=1, pod=PRESS)
+    return tree.says("Told to stop trying after 0.020s.", f'"manager" in "{PRESS.split("/")[1]}" has restarted 1 times')
+
+
+def after_passing(*lines):
+    return Tree(noise=False).no_suite("Running Suite: Orchard", "Test Suite Passed", *lines)
+
+
 SHOWN = {
+    "LeftoverObject": [
+        lambda: erring('topologies.kueue.x-k8s.io "rows" already exists'),
+        lambda: erring('object is being deleted: clusterqueues.kueue.x-k8s.io "orchard" already exists'),
+    ],
+    "DeletionHeldByFinalizer": [
+        lambda: undeleted('deletionTimestamp: "2027-02-09T03:10:00Z"', "finalizers:", "- example.com/hold"),
+        lambda: Tree().says(
+            TIMEOUT,
+            "Error matcher expects an error.  Got:",
+            "    <nil>: nil",
+            "NotFound",
+            output=[zap(610, "resourceFlavor is still in use", name="spot", ClusterQueues=["orchard"])],
+        ),
+    ],
+    "EnvtestDidNotStart": [
+        lambda: erring("unable to start control plane itself: timeout waiting for process kube-apiserver to start")
+    ],
+    "ControllerLoggedAnError": [
+        lambda: Tree().says(
+            "Expected",
+            "    <[]observer.LoggedEntry | len:1, cap:1>: [",
+            f'        {{Entry: {{LoggerName: "job"}}, Context: [{{Key: "error", s: {json.dumps(CONFLICT)}}}]}},',
+            "    ]",
+            "to be empty",
+        )
+    ],
+    "ControllerRestarted": [lambda: press(100, "exit status 3")],
+    "SetUpFailed": [
+        lambda: Tree(noise=False).no_suite('error: deployment "press" exceeded its progress deadline'),
+        lambda: Tree(noise=False).no_suite('Error from server (NotFound): namespaces "press" not found'),
+    ],
+    "TeardownFailed": [
+        lambda: after_passing('ERROR: failed to delete cluster "kind": Error response from daemon: busy'),
+        lambda: after_passing("error: could not export the logs"),
+    ],
+    "LintFailed": [
+        lambda: ending(
+            Tree(noise=False).no_suite("pkg/orchard/pick.go:7:2: ineffectual assignment (ineffassign)"),
+            "make[1]: *** [Makefile:4: ci-lint] Error 1",
+        )
+    ],
     "DownloadOrBuild": [
         lambda: Tree(noise=False).no_suite(GATEWAY),
         lambda: Tree(noise=False).no_suite(
@@ -196,17 +259,22 @@ SHOWN = {
     ],
     "LivenessKill": [
         lambda: liveness(612),
+        lambda: liveness(100, PRESS).says(
+            "Told to stop trying after 1s.", 'in "press-operator-6c4d-x7k2p" has restarted'
+        ),
         lambda: liveness(630).kueue_dies(631, zap(631, "Stopping and waiting for caches")).says(ERROR, HOOK),
         lambda: liveness(100).says("Expected", "    RestartCount: 1,", "to be zero", namespace=None),
     ],
     "LeaseLost": [
         lambda: Tree().kueue_dies(611, klog(611, LEASE)),
+        lambda: press(100, klog(100, LEASE)),
         lambda: (
             Tree().kueue_dies(628, zap(628, "Could not run manager", error="leader election lost")).says(ERROR, HOOK)
         ),
     ],
     "Crash": [
         lambda: Tree().kueue_dies(604, PANIC),
+        lambda: press(100, PANIC).kueue_dies(200, klog(200, LEASE)),
         lambda: Tree().kueue(604, "Observed a panic", WORKLOAD, panic="nil map"),
         lambda: Tree().status(620, "Running", terminated(618, "OOMKilled"), pod=KUEUE),
         lambda: described(620),
@@ -286,6 +354,7 @@ SHOWN = {
     "TaintEviction": [lambda: event("TaintManagerEviction", f"Marking for deletion Pod {POD}")],
     "TestRace": [
         lambda: Tree().says(ERROR, CONFLICT),
+        lambda: erring('workloads.kueue.x-k8s.io "job-picker-91c0e" not found'),
         lambda: sync_error("ErrImagePull").says(
             ERROR, 'admission webhook "mjob.kb.io" denied the request: class "top" not found'
         ),
@@ -311,6 +380,16 @@ SHOWN = {
 }
 
 BESIDE_THE_POINT = {
+    "LeftoverObject": [lambda: erring('jobs.batch "picker" already exists')],
+    "DeletionHeldByFinalizer": [lambda: undeleted("finalizers:", "- example.com/hold")],
+    "EnvtestDidNotStart": [lambda: with_passing_spec("unable to start control plane itself")],
+    "ControllerLoggedAnError": [lambda: Tree().says("Expected", "    <[]string | len:1>: [a]", "to be empty")],
+    "ControllerRestarted": [lambda: Tree().kueue_dies(611, "exit status 3")],
+    "SetUpFailed": [
+        lambda: Tree(noise=False).no_suite("error: timed out waiting for the condition on pods/a", "b condition met")
+    ],
+    "TeardownFailed": [lambda: ending(Tree(), 'ERROR: failed to delete cluster "kind"')],
+    "LintFailed": [lambda: Tree(noise=False).no_suite("pkg/orchard/pick.go:7:2: a warning")],
     "DownloadOrBuild": [
         lambda: Tree(noise=False).no_suite(
             GATEWAY, "retry [1/3] failed", "retry [2/3]: docker build", "done", "unbound variable"
@@ -402,6 +481,7 @@ BESIDE_THE_POINT = {
     "TestRace": [
         lambda: Tree().kueue(610, "Reconciler error", WORKLOAD, error=CONFLICT),
         lambda: Tree().says(output=[CONFLICT]),
+        lambda: Tree().says(TIMEOUT, ERROR, '    workloads.kueue.x-k8s.io "job-picker-91c0e" not found'),
     ],
     "DataRaceOrLostProcess": [lambda: Tree().kueue_raw(610, "WARNING: DATA RACE", pod=STRANGER)],
     "HarnessLostEvents": [lambda: Tree().says(output=[WATCH]), lambda: Tree(noise=False).no_suite(WATCH)],

@@ -13,9 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from kueuebench.api.errors import UserError
-from kueuebench.api.evidence import EVIDENCE
 from kueuebench.artifacts import files
-from kueuebench.artifacts.reader import RECORD
 from kueuebench.diagnose.logs import layout
 
 MAX_BYTES = 20 << 30
@@ -49,12 +47,14 @@ def _members(path: Path) -> Iterator[_Member]:
 
 def _extract(path: Path, folder: Path, notes: list[str]) -> None:
     written = 0
+    skipped = []
     for name, size, opened in _members(path):
         if not layout.is_plain(name):
             notes.append(f"The archive's {name!r} was left out, as it points outside the archive.")
             continue
         plain = PurePosixPath(name)
-        if not (layout.classify(str(plain)) or plain.name in (RECORD, EVIDENCE)):
+        if not (layout.classify(str(plain)) or layout.may_be_read(str(plain))):
+            skipped.append(name)
             continue
         if (written := written + size) > MAX_BYTES:
             raise UserError(f"{path} holds over {MAX_BYTES >> 30} GiB of logs; unpack it yourself, and name the folder")
@@ -62,6 +62,7 @@ def _extract(path: Path, folder: Path, notes: list[str]) -> None:
         if content := opened():
             with content, (folder / plain).open("wb") as file:
                 shutil.copyfileobj(content, file)
+    notes += layout.skipped_note(skipped)
 
 
 def unpack(path: Path, into: Path, notes: list[str]) -> Path:

@@ -75,9 +75,14 @@ def _from_pages(address: Address, storage: str) -> Iterator[tuple[str, str]]:
                 waiting.append(link)
 
 
-def fetch(address: Address, storage: str, into: Path, say: Callable[[str], None]) -> Path:
+def fetch(address: Address, storage: str, into: Path, say: Callable[[str], None], *, with_junit: bool) -> Path:
+    """`with_junit` is for a job that is one of several, whose rates need the JUnit files."""
     urls = dict(_from_pages(address, storage)) if address.gcsweb else _from_api(address, storage)
-    listed = [file for name in urls if layout.is_plain(name) and (file := layout.classify(name))]
+    plain = [name for name in urls if layout.is_plain(name)]
+    listed = [file for name in plain if (file := layout.classify(name))]
+    # A report may have any name. What it is shows once it is here.
+    unknown = [name for name in plain if name.endswith(".json") and layout.may_be_read(name)]
+    listed += [LogFile(name, "report", "") for name in unknown if not layout.classify(name)]
     if not listed:
         raise UserError(f"gs://{address.bucket}/{address.prefix} holds no logs; check the address, or it has expired")
     folder = into.joinpath(*address.prefix.split("/")[-2:])
@@ -93,6 +98,7 @@ def fetch(address: Address, storage: str, into: Path, say: Callable[[str], None]
 
     finished = [file for file in listed if file.name == "finished.json"]
     get([file for file in listed if file.role in ("build", "metadata", "report", "race") and file not in finished])
+    get([file for file in listed if file.role == "junit" and with_junit])
     get(finished)
     job = jobs.read(Tree.of_folder(folder), [])
     if not job.passed and not job.failures:

@@ -22,6 +22,7 @@ Role = Literal[
     "apiserver",
     "etcd",
     "kueue",
+    "controller",
     "pod",
     "test",
 ]

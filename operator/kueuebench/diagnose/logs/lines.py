@@ -18,11 +18,16 @@ _GINKGO = re.compile(r"@ (\d\d)/(\d\d)/(\d\d) (\d\d:\d\d:\d\d(?:\.\d+)?)")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(h|ms|m|s|µs|us|ns)")
 _UNIT = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "us": 1e-6, "ns": 1e-9}
 
+SOME_TIME = 1.7e9
+"""For the year of a line that has none, where nothing tells it and nothing depends on it."""
 NAME = r"[a-z0-9][-a-z0-9.]*"
 _KEYS = r"(?:pods?|object|[wW]orkload)"
 # pod="ns/name", pods=["ns/name"] and "pod": "ns/name"; then zap's and the tests' {"name": ..., "namespace": ...}.
 _SLASHED = re.compile(rf'{_KEYS}"?[=:] ?\[?"?({NAME}/{NAME})')
 _NESTED = re.compile(rf'{_KEYS}"[=:] ?\{{"name"[=:] ?"({NAME})",? ?"namespace"[=:] ?"({NAME})"')
+# The line of a preemption names the preemptor first, and is about its victim.
+_VICTIM = re.compile(rf'"targetWorkload": ?\{{"name": ?"({NAME})", ?"namespace": ?"({NAME})"')
+_OF_EVENT = re.compile(rf'"object": ?\{{"kind": ?"\w+", ?"namespace": ?"({NAME})", ?"name": ?"({NAME})"')
 _SANDBOX = re.compile(rf'[Nn]ame:\\?"?({NAME})\\?"?,? ?[Uu]id:\S+?,? ?[Nn]amespace:\\?"?({NAME})')
 _NAMESPACE = re.compile(rf'[Nn]amespace\\?"?[=:] ?\\?"?({NAME})|/namespaces/({NAME})')
 
@@ -91,8 +96,10 @@ def parse(text: str, near: float) -> Parsed:
 
 def subject(text: str) -> str | None:
     """The pod or Workload that the line is about, as namespace/name."""
-    if nested := _NESTED.search(text):
+    if nested := _VICTIM.search(text) or _NESTED.search(text):
         return f"{nested[2]}/{nested[1]}"
+    if event := _OF_EVENT.search(text):
+        return f"{event[1]}/{event[2]}"
     if slashed := _SLASHED.search(text):
         return slashed[1]
     sandbox = _SANDBOX.search(text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from kueuebench.diagnose import intent
 from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs.signatures import ADMITTED, UNSUSPENDED, WORKLOAD_CREATED, WORKLOAD_DELETED, signature
 from kueuebench.diagnose.rules.registry import Cause, Hit, cite, cite_facts
@@ -29,6 +30,8 @@ def suspended(case: Case) -> Iterator[Hit]:
     whole = "\n".join(entry.text for entry in text)
     # With a Workload that is pending too, the suspended Job may well be that one's.
     if not said or not case.expects_progress or _IS_PENDING.search(whole):
+        return
+    if intent.wish(case.failure) == "setback":
         return
     if found := _IS_ADMITTED.search(whole):
         line = text[whole.count("\n", 0, found.start() + found[0].index("Admitted"))]

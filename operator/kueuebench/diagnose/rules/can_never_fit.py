@@ -11,6 +11,8 @@ CAUSE = Cause(
     "CanNeverFit",
     "Make the Job's requests, selectors and tolerations agree with the ClusterQueue's resources, quota and flavors.",
     shown_by="kueue",
+    holds_up="admission",
+    on_purpose=r"(not|n't|never) (be )?(fit|admit)|inadmissible|exceed|too (big|large)",
 )
 NEVER = signature(
     r"unavailable in ClusterQueue|(>|u003e) maximum capacity|untolerated taint .* in flavor"

@@ -13,7 +13,7 @@ CAUSE = Cause(
 GAVE_UP = signature(r"Unable to start the .*cluster", "build")
 WHY = signature(
     r"could not find a log line that matches|error execution phase|port is already allocated"
-    r"|timed out waiting for the condition on nodes/|failed to create cluster",
+    r"|timed out waiting for the condition on nodes/|failed to create cluster|failed to join node with kubeadm",
     "build",
     "create",
 )

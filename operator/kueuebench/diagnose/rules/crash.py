@@ -1,31 +1,34 @@
-"""Kueue panicked or ran out of memory, or the test itself panicked."""
+"""A controller panicked or ran out of memory, or the test itself panicked."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kueuebench.diagnose import outage
+from kueuebench.diagnose import account, outage
 from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs import lines
 from kueuebench.diagnose.logs.signatures import signature
 from kueuebench.diagnose.rules.registry import Cause, Hit, cite
+from kueuebench.diagnose.suite import races, values
 
 CAUSE = Cause(
     "Crash",
     "For a panic, fix the code at the top of the stack that follows the cited line. For OOMKilled, raise the limit.",
     shown_by="kueue",
 )
-PANIC = signature(r"Observed a panic|(^|[ \t])(panic|fatal error): ", "kueue", anywhere=True)
-OOM = signature(r"OOMKilled", "kubelet", "describe")
+PANIC = signature(r"Observed a panic|(^|[ \t])(panic|fatal error): ", "kueue", "controller", anywhere=True)
+OOM = signature(r"OOMKilled", "kubelet", "describe", anywhere=True)
 _FINISHED = re.compile(r"OOMKilled[^}]*?finishedAt\W+([-\dT:]+Z)")
 CAUSE.when_said(PANIC, 86, "A process panicked.")
 
 
 @CAUSE.in_logs
 def test_panicked(case: Case) -> Iterator[Hit]:
-    if case.failure.state == "PANICKED" and (said := [e for e in case.failure.message if e.text.strip()]):
-        value = [entry for entry in said if "runtime error" in entry.text]
-        yield Hit(88, "The test itself panicked.", cite(said[:1] + value[:1]))
+    if case.failure.state == "PANICKED" and (value := account.panic_value(case.failure)):
+        frame = races.own_frame(races.stack(case.failure.message))
+        where = f" at {frame.short_place}" if frame else ""
+        message = f"The test itself panicked{where}: {values.shortened(value.text, 160).removeprefix('panic: ')}."
+        yield Hit(88, message, cite([value, *([frame.entry] if frame else [])]))
 
 
 @CAUSE.in_logs
@@ -49,7 +52,7 @@ def out_of_memory(case: Case) -> Iterator[Hit]:
         # A pod's status goes on showing its last termination, so the line's own time says little.
         found = _FINISHED.search(entry.text)
         death = replace(entry, at=lines.instant(found[1])) if found else entry
-        if outage.is_kueue(entry.subject) and (score := outage.score(case, death, entry.subject)):
+        if outage.is_controller(case, entry.subject) and (score := outage.score(case, death, entry.subject)):
             message = f"{entry.subject} was killed {death.when} for exceeding its memory limit."
             yield Hit(score + 1, message, cite([entry], OOM) + outage.restart_of(case, entry.subject))
     if (said := case.said(OOM)) and any("kueue-controller-manager" in entry.text for entry in case.failure.message):

@@ -13,6 +13,8 @@ CAUSE = Cause(
     "For a PodsReady timeout, find why the pods were slow or raise it. For a preemption, find who shares the quota.",
     shown_by="kueue",
     deeper=("PodDoesNotFitANode", "Image", "StartFailure"),
+    holds_up="admission",
+    on_purpose=r"preempt|evict|push(es)? out|reclaim|pods ?ready|requeu|back ?off",
 )
 EVICTED = signature(
     r"[Ee]xceed(ed|ing) the PodsReady timeout|Preempted to accommodate"
@@ -27,7 +29,7 @@ def evicted(case: Case) -> Iterator[Hit]:
     if said := [entry for entry in case.said(EVICTED) if not _OVER.search(entry.text)]:
         yield Hit(76, "A Workload was evicted, or held back until other pods are ready.", cite(said[:1], EVICTED))
     for entry in case.stuck(EVICTED, ADMITTED, WORKLOAD_DELETED):
-        if not _OVER.search(entry.text):
+        if not _OVER.search(entry.text) and '"reason": "PreemptedWorkload"' not in entry.text:
             message = f"{entry.subject or 'A Workload'} was evicted or held back {entry.when}, and not admitted after."
             yield Hit(60, message, cite([entry], EVICTED))
 

@@ -12,6 +12,7 @@ CAUSE = Cause(
     "Check that the PodGroup's minimum is no more than the Job's pods, and that the nodes have room for all at once.",
     shown_by="scheduler",
     agrees_with=("Scheduler",),
+    holds_up="start",
 )
 INCOMPLETE = signature(
     r"tasks in gang unschedulable|cannot find enough sibling pods|gets rejected due to Pod", "scheduler"

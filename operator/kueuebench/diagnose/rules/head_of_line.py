@@ -13,6 +13,8 @@ CAUSE = Cause(
     "HeadOfLine",
     "Use BestEffortFIFO, or remove, shrink or make room for the Workload at the head of the queue.",
     shown_by="kueue",
+    holds_up="admission",
+    on_purpose=r"strict ?fifo|block",
 )
 REQUEUED = signature(r'Workload re-queued["\t]', "kueue", anywhere=True)
 UPDATED = signature(r"Workload update event", "kueue")

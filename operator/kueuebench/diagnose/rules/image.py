@@ -13,6 +13,8 @@ CAUSE = Cause(
     run_advice="Check the name and tag in job.image, and that the nodes may pull from its registry",
     shown_by="kubelet",
     agrees_with=("Nodes",),
+    holds_up="start",
+    on_purpose=r"image ?pull|(bad|invalid|wrong|missing|non-?existent) image|pods ?ready",
 )
 UNPULLED = signature(r"ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName", "kubelet")
 PULLED = signature(r"Successfully pulled image", "kubelet")

@@ -15,7 +15,12 @@ CAUSE = Cause(
     deeper=("ApiServerStall",),
 )
 LOST = signature(
-    r"[Ff]ailed to renew lease|[Ll]eader ?election lost", "kueue", "controller-manager", "scheduler", anywhere=True
+    r"[Ff]ailed to renew lease|[Ll]eader ?election lost",
+    "kueue",
+    "controller",
+    "controller-manager",
+    "scheduler",
+    anywhere=True,
 )
 # An orderly shutdown gives up the lease in the same words.
 _ORDERLY = re.compile(r"after stop sequence was engaged|context canceled")

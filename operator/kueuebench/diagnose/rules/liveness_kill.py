@@ -12,14 +12,14 @@ CAUSE = Cause(
     "Find why the probe got no answer, such as CPU starvation or a slow start, and give the pod more CPU or time.",
     shown_by="kubelet",
 )
-KILLED = signature(r"failed (liveness|startup) probe, will be restarted", "kubelet")
+KILLED = signature(r"failed (liveness|startup) probe, will be restarted", "kubelet", anywhere=True)
 CAUSE.when_said(KILLED, 89, "The kubelet killed a container that failed its liveness probe.")
 
 
 @CAUSE.in_logs
 def killed(case: Case) -> Iterator[Hit]:
     for entry in case.logged(KILLED):
-        if outage.is_kueue(entry.subject):
+        if outage.is_controller(case, entry.subject):
             score = outage.score(case, entry, entry.subject)
         else:
             score = 64 if case.is_own(entry) and case.during_wait(entry) else 0

@@ -14,6 +14,8 @@ CAUSE = Cause(
     run_advice="Raise job.memory",
     shown_by="kubelet",
     agrees_with=("Generator", "ApiServer", "KueueThroughput", "Quota", "JobController", "Scheduler"),
+    holds_up="start",
+    on_purpose=r"\boom",
 )
 
 
@@ -22,7 +24,7 @@ def killed(case: Case) -> Iterator[Hit]:
     if (said := case.said(OOM)) and not any("kueue-controller-manager" in e.text for e in case.failure.message):
         yield Hit(83, "A container was killed for exceeding its memory limit.", cite(said[:1], OOM))
     for entry in case.own(OOM):
-        if not outage.is_kueue(entry.subject):
+        if not outage.is_controller(case, entry.subject):
             yield Hit(72, f"{entry.subject or 'A pod'} was killed for exceeding its memory limit.", cite([entry], OOM))
 
 

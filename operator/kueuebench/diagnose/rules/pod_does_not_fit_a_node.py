@@ -15,6 +15,8 @@ CAUSE = Cause(
     shown_by="scheduler",
     deeper=("LeftoverPods",),
     agrees_with=("Scheduler",),
+    holds_up="start",
+    on_purpose=r"unschedulable|no node|(not|n't|never) (be )?(fit|schedul)|cordon",
 )
 NO_FIT = signature(r"Unable to schedule pod; no fit|0/\d+ nodes are available", "scheduler")
 # kind's control plane is tainted, so every such message lists it.

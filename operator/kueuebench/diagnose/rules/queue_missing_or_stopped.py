@@ -12,6 +12,8 @@ CAUSE = Cause(
     "Create the queues and wait until they are Active before the Job; check stopPolicy, flavors and namespaceSelector.",
     run_advice="Set the queue's stopPolicy to None, or restore what it lacks, then apply the run again",
     shown_by="kueue",
+    holds_up="admission",
+    on_purpose=r"inactive|\bstop|\bhold\b|(not|n't) exist|non-?exist|missing",
 )
 CLOSED = signature(
     r"(Local|Cluster)Queue (\S+ )?(doesn.{1,6}t exist|is inactive|is stopped|not found)|missing (Local|Cluster)Queue"

@@ -9,10 +9,12 @@ A score says how directly the evidence ties a cause to the failure:
     under 50    a lead: it is reported apart, and never as a cause
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from kueuebench.diagnose import intent
 from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs.entry import Entry, Role
 from kueuebench.diagnose.logs.signatures import Signature
@@ -22,6 +24,8 @@ from kueuebench.diagnose.suite.job import Job
 
 CONVINCING = 50
 LEAD = 30
+UNCERTAIN = 65
+"""The most for a state that a failure prints, where it does not say what it wanted instead."""
 MAX_EVIDENCE = 8
 T = TypeVar("T")
 
@@ -57,6 +61,10 @@ class Cause:
     """Causes of which this can be a mere symptom."""
     agrees_with: tuple[str, ...] = ()
     """The bottlenecks that still hold in a scenario with this cause."""
+    holds_up: intent.Stage | None = None
+    """For a state that tests also bring about on purpose. It is a cause only if the test waited for this."""
+    on_purpose: str | None = None
+    """A pattern of the words by which a test's name or steps announce that state."""
     log_rules: list[Rule[Case]] = field(default_factory=list)
     job_rules: list[Rule[Job]] = field(default_factory=list)
     run_rules: list[Rule[RunCase]] = field(default_factory=list)
@@ -116,11 +124,22 @@ def _without_a_test(hit: Hit, case: Case) -> Hit:
     return hit._replace(score=CONVINCING + (hit.score - CONVINCING) // 2)
 
 
+def _held_to_the_failure(hit: Hit, cause: Cause, case: Case) -> Hit:
+    if cause.holds_up is None or not hit.evidence:
+        return hit
+    on_purpose = re.compile(cause.on_purpose, re.IGNORECASE) if cause.on_purpose else None
+    bearing = intent.bearing(case, cause.holds_up, on_purpose, hit.evidence[0])
+    most = {"explains": hit.score, "may explain": UNCERTAIN, "beside the point": LEAD}[bearing]
+    return hit._replace(score=min(hit.score, most))
+
+
+def _hits(cause: Cause, case: Case) -> list[Hit]:
+    found = (hit for rule in cause.log_rules for hit in rule(case))
+    return [_without_a_test(_held_to_the_failure(hit, cause, case), case) for hit in found]
+
+
 def of_case(case: Case) -> list[Explanation]:
-    return _ranked(
-        _explain(cause, [_without_a_test(hit, case) for rule in cause.log_rules for hit in rule(case)], cause.advice)
-        for cause in CAUSES.values()
-    )
+    return _ranked(_explain(cause, _hits(cause, case), cause.advice) for cause in CAUSES.values())
 
 
 def of_job(job: Job) -> list[Explanation]:

@@ -12,6 +12,7 @@ CAUSE = Cause(
     "Read the runtime's error in the cited line, and containerd's log. If the node was at fault, run it again.",
     shown_by="kubelet",
     agrees_with=("Nodes",),
+    holds_up="start",
 )
 FAILED = signature(
     r"failed to create containerd task|RunContainerError|CreateContainer(Config)?Error|StartError"

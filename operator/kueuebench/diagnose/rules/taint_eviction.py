@@ -12,6 +12,8 @@ CAUSE = Cause(
     "TaintEviction",
     "Find what tainted the node, such as another test or the node going NotReady, and keep the two apart.",
     shown_by="controller-manager",
+    holds_up="start",
+    on_purpose=r"taint",
 )
 EVICTED = signature(
     r"TaintManagerEviction|DeletionByTaintManager|NoExecuteTaintManager is deleting"

@@ -17,5 +17,5 @@ CAUSE.when_said(MISSED, 80, "A measured figure missed its threshold.")
 
 @CAUSE.in_job
 def missed(job: Job) -> Iterator[Hit]:
-    if not job.failures and (found := job.having(MISSED)):
+    if not job.suite_started and (found := job.having(MISSED)):
         yield Hit(80, "A measured figure missed its threshold.", cite(found, MISSED))

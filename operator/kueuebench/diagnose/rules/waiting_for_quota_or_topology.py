@@ -14,6 +14,7 @@ CAUSE = Cause(
     shown_by="kueue",
     deeper=("SlowExit", "HeadOfLine"),
     agrees_with=("Quota", "KueueThroughput", "Topology"),
+    holds_up="admission",
 )
 FULL = signature(
     r"insufficient unused quota for|Pending the preemption of|allows to fit only|t allow to fit any"

@@ -20,7 +20,8 @@ CAUSE = Cause(
 )
 UNREACHABLE = signature(
     r"(failed calling webhook|conversion webhook for .* failed).*(connection refused|reset by peer|EOF"
-    r"|no endpoints available|deadline exceeded|i/o timeout|no route to host|Client.Timeout|handshake timeout)",
+    r"|no endpoints available|deadline exceeded|i/o timeout|no route to host|Client.Timeout|handshake timeout"
+    r"|could not find the requested resource)",
     "apiserver",
     "controller-manager",
     "kueue",

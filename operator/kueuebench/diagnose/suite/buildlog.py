@@ -7,20 +7,28 @@ from pathlib import Path
 
 from kueuebench.diagnose.logs import lines, reading
 from kueuebench.diagnose.logs.entry import MAX_KEPT, Entry, Role
+from kueuebench.diagnose.logs.layout import LogFile
 from kueuebench.diagnose.logs.signatures import SIGNATURES, Signature, signature, union
-from kueuebench.diagnose.suite.failure import LOCATION, MAX_FAILURES, Failure
+from kueuebench.diagnose.suite import gotest, races
+from kueuebench.diagnose.suite.failure import LOCATION, MAX_FAILURES, Failure, key_of
+from kueuebench.diagnose.suite.races import Race
 
 EACH_END = 600
 """Lines kept from each end of a failure's text. Between them, only lines that some rule looks for are kept."""
 _KEPT_PER_KIND = 20
+_Span = tuple[int, int]
+"""The first and the last line."""
 _Kept = defaultdict[Signature, list[tuple[int, bytes]]]
 _STATE = r"\[(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]"
-_HEADER = re.compile(rf"(?:\S+ |\[[^\]]+\] )?{_STATE} \[(\d+(?:\.\d+)?) seconds\]")
+_PASSED = re.compile(r"\s*\u2022 \[(\d+(?:\.\d+)?) seconds\]")
+_HEADER = re.compile(rf"\s*(?:\S+ |\[[^\]]+\] )?{_STATE} \[(\d+(?:\.\d+)?) seconds\]")
 _MESSAGE = re.compile(rf"\s*{_STATE} (?!in \[)")
 _MARK = re.compile(rf"\s*{_STATE} in \[")
 _END = re.compile(r"\s*In \[[^\]]+\] at: ")
 _SEPARATOR = re.compile(r"-{30}\s*$")
-_STRUCTURE = r"-{30}|(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]"
+_PLACE = re.compile(r"(?:\[([^\]]+)\] )?(\S+\.go:\d+)")
+_STRUCTURE = r"-{30}|(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]|\d seconds\]"
+_COMPARISON = r"^\s{0,4}(Expected|(not )?to [a-z]|The function passed to )"
 
 SUITE_STARTED = signature(r"Running Suite:", "build")
 PASSED = signature(r"SUCCESS!|Test Suite Passed|EXIT_VALUE=0", "build")
@@ -33,6 +41,10 @@ FAILED = signature(
 PROGRESS = signature(r"retry \[\d+/\d+\]: |Creating cluster |serverside-applied|condition met", "build")
 COMMIT = signature(r'(GIT_COMMIT="?|GitCommit=)([0-9a-f]{40})', "build")
 NODES = signature(r"Deleted nodes: \[", "build")
+COMPLAINT = signature(r"^(ERROR|[Ee]rror|Error from server[^:]*|FATAL|fatal): ", "build")
+PARALLEL = signature(r"Running in parallel across", "build")
+GO_TEST_FAILED = signature(gotest.MARK, "build")
+RACE_ACCESS = signature(races.ACCESS, "build", "race")
 
 
 @dataclass
@@ -42,6 +54,31 @@ class BuildLog:
     """The first and last lines of each signature."""
     tail: list[Entry] = field(default_factory=list)
     """Those of them after the last sign of progress."""
+    races: list[Race] = field(default_factory=list)
+
+
+def _title(entries: list[Entry]) -> tuple[list[Entry], str | None, int]:
+    """The lines of a spec's name, where the spec is defined, and how many lines those take.
+
+    Where its set-up failed, that has a place of its own, and the spec's is the one marked It.
+    """
+    title = entries[: next((index for index, entry in enumerate(entries) if not entry.text.strip()), 2)]
+    places = [(index, found) for index, entry in enumerate(title) if (found := _PLACE.fullmatch(entry.text.strip()))]
+    if not places:
+        return title[:2], None, len(title[:2])
+    spec = next((found[2] for _, found in places if found[1] == "It"), places[0][1][2])
+    end = next(index for index in range(places[0][0], len(title) + 1) if index not in dict(places))
+    return title[: places[0][0]], spec, end
+
+
+def _passed(entries: list[Entry]) -> Failure | None:
+    """In parallel, Ginkgo prints how long a spec took before its name. Otherwise that comes last."""
+    position, head = next(((i, head) for i, e in enumerate(entries) if (head := _PASSED.match(e.text))), (0, None))
+    body = entries[1:] if position == 0 else entries[:position]
+    names, spec, length = _title([*body[:2], Entry("", 0, "", ("",), "test")])
+    if head is None or spec is None or not names:
+        return None
+    return Failure(names[0].text.strip(), "PASSED", output=body[length:], header=names[0], spec=spec).digest()
 
 
 def _failure(entries: list[Entry]) -> Failure | None:
@@ -51,12 +88,10 @@ def _failure(entries: list[Entry]) -> Failure | None:
     if head is None:
         return None
     after = entries[position + 1 :]
-    title = after[: next((index for index, entry in enumerate(after) if not entry.text.strip()), 2)]
-    names = [entry for entry in title if not LOCATION.fullmatch(entry.text.strip())]
-    places = [entry.text.strip() for entry in title if entry not in names]
+    names, spec, length = _title(after)
     begins = next((index for index, entry in enumerate(after) if _MESSAGE.match(entry.text)), len(after))
     ends = next((index for index in range(begins, len(after)) if _END.match(after[index].text)), len(after))
-    output = entries[:position] + after[len(title) : begins]
+    output = entries[:position] + after[length:begins]
     located_by = after[ends] if ends < len(after) else next((e for e in output if _MARK.match(e.text)), None)
     location = LOCATION.search(located_by.text) if located_by else None
     failed_at = lines.ginkgo_time(located_by.text) if located_by else None
@@ -65,10 +100,10 @@ def _failure(entries: list[Entry]) -> Failure | None:
         name=" ".join(entry.text.strip() for entry in names) or entries[position].text,
         state=state,
         # A panic's value and stack follow the line that ends other messages.
-        message=after[begins : ends + 8 if state == "PANICKED" else ends],
+        message=after[begins : ends + 60 if state == "PANICKED" else ends],
         output=output,
         header=names[0] if names else entries[position],
-        spec=places[-1] if places else None,
+        spec=spec,
         location=location[0] if location else None,
         located_by=located_by,
         started_at=failed_at and failed_at - float(head[2]),
@@ -76,7 +111,7 @@ def _failure(entries: list[Entry]) -> Failure | None:
     ).digest()
 
 
-def _read_spans(path: Path, name: str, spans: list[tuple[int, int]], notes: list[str]) -> list[list[Entry]]:
+def _read_spans(path: Path, name: str, spans: list[_Span], notes: list[str]) -> list[list[Entry]]:
     wanted = rf"{union(SIGNATURES)}|{_STRUCTURE}|STEP:|Created namespace|\.go:\d+.* @ "
     found: list[list[Entry]] = [[] for _ in spans]
     for block in reading.blocks(path, notes):
@@ -88,11 +123,11 @@ def _read_spans(path: Path, name: str, spans: list[tuple[int, int]], notes: list
             chosen = {index for index in (*inside[:EACH_END], *inside[-EACH_END - 1 :]) if index not in middle}
             if middle:
                 # With the lines after it, which give a failure's name and the start of its message.
-                marks = [index + more for index in block.matching(_STRUCTURE) for more in range(8)]
+                marks = [index + more for index in block.matching(f"{_STRUCTURE}|{_COMPARISON}") for more in range(8)]
                 others = block.matching(wanted)[-EACH_END:] if len(entries) < 4 * EACH_END else []
                 chosen.update(index for index in marks[:EACH_END] + others if index in inside)
             entries += [Entry.of(name, block.first + index, block.lines[index], "test") for index in sorted(chosen)]
-        if block.first + len(block.lines) > spans[-1][1]:
+        if block.first + len(block.lines) > max(last for _, last in spans):
             break
     return found
 
@@ -107,30 +142,100 @@ def _keep(block: reading.Block, found: list[int], kinds: list[Signature], kept: 
         del kept[kind][_KEPT_PER_KIND:-_KEPT_PER_KIND]
 
 
+class _Blocks:
+    """Follows the blocks between Ginkgo's rules of dashes."""
+
+    def __init__(self) -> None:
+        self.begins = 1
+        self.failed: list[tuple[_Span, _Span | None]] = []
+        """Each with the block of the spec before it."""
+        self.passed: list[_Span] = []
+        self._last_spec: _Span | None = None
+        self._ending: str | None = None
+
+    def take(self, block: reading.Block, indexes: list[int]) -> None:
+        for index in indexes:
+            text = lines.ANSI.sub("", block.lines[index][-500:].decode(errors="replace"))
+            if _SEPARATOR.search(text):
+                self.close(block.first + index - 1)
+                self.begins = block.first + index + 1
+            elif _HEADER.match(text):
+                self._ending = "failed"
+            elif _PASSED.match(text):
+                self._ending = self._ending or "passed"
+            elif "Running Suite:" in text:
+                self._last_spec = None
+
+    def close(self, last: int) -> None:
+        span = (self.begins, last)
+        if self._ending == "failed" and len(self.failed) <= MAX_FAILURES:
+            self.failed.append((span, self._last_spec))
+        elif self._ending == "passed":
+            self.passed.append(span)
+        if self._ending:
+            self._last_spec = span
+        self._ending = None
+
+
+def _failures(path: Path, name: str, blocks: _Blocks, notes: list[str], *, is_serial: bool) -> list[Failure]:
+    """In parallel, the block before a spec's is of whichever process ended one last."""
+    spans = sorted({span for own, before in blocks.failed for span in (own, before if is_serial else None) if span})
+    texts = dict(zip(spans, _read_spans(path, name, spans, notes), strict=True)) if spans else {}
+    specs = {span: _failure(text) or _passed(text) for span, text in texts.items()}
+    failures = []
+    for own, before in blocks.failed:
+        if failure := specs[own]:
+            failure.previous = specs[before] if before and is_serial else None
+            failures.append(failure)
+    return failures
+
+
+def _races(path: Path, name: str, accesses: list[int], notes: list[str]) -> list[Race]:
+    if not accesses:
+        return []
+    texts = _read_spans(path, name, [(line, line + races.REPORT_LINES) for line in accesses], notes)
+    by_line = {entry.line: entry for text in texts for entry in text}
+    return races.read([by_line[line] for line in sorted(by_line)])
+
+
 def read(path: Path, name: str, notes: list[str], role: Role = "build") -> BuildLog:
-    spans: list[tuple[int, int]] = []
+    blocks = _Blocks()
     kept: _Kept = defaultdict(list)
-    begins, failing, progress, end = 1, False, 0, 0
+    progress = end = 0
     own = [kind for kind in SIGNATURES if role in kind.roles]
     others = [kind for kind in SIGNATURES if kind not in own]
     for block in reading.blocks(path, notes):
         end = block.first + len(block.lines) - 1
         found = block.matching(f"{union(own)}|{_STRUCTURE}")
-        structure = block.matching(_STRUCTURE, found)
-        for index in structure:
-            text = lines.ANSI.sub("", block.lines[index][-500:].decode(errors="replace"))
-            if _SEPARATOR.search(text):
-                spans += [(begins, block.first + index - 1)] if failing and len(spans) <= MAX_FAILURES else []
-                begins, failing = block.first + index + 1, False
-            elif _HEADER.match(text):
-                failing = True
+        blocks.take(block, block.matching(f"{_STRUCTURE}|Running Suite:", found))
         _keep(block, found, own, kept)
-        progress = max(begins - 1, *(line for kind in (PROGRESS, SUITE_STARTED) for line, _ in kept[kind][-1:]), 0)
+        started = (line for kind in (PROGRESS, SUITE_STARTED) for line, _ in kept[kind][-1:])
+        progress = max(blocks.begins - 1, *started, 0)
         # The signatures of the cluster's logs count only in the tail.
         tail = list(range(max(0, progress + 1 - block.first), len(block.lines)))
         _keep(block, block.matching(union(others), tail), others, kept)
-    spans += [(begins, end)] if failing else []
+    blocks.close(end)
     by_line = sorted({line: data for same in kept.values() for line, data in same}.items())
     entries = [Entry.of(name, line, data, role) for line, data in by_line]
-    failures = [_failure(text) for text in _read_spans(path, name, spans, notes)] if spans else []
-    return BuildLog(list(filter(None, failures)), entries, [entry for entry in entries if entry.line > progress])
+    return BuildLog(
+        failures=_failures(path, name, blocks, notes, is_serial=not kept[PARALLEL]),
+        entries=entries,
+        tail=[entry for entry in entries if entry.line > progress],
+        races=_races(path, name, [line for line, _ in kept[RACE_ACCESS][:_KEPT_PER_KIND]], notes),
+    )
+
+
+def passing(path: Path, file: LogFile, key: str) -> Failure | None:
+    """A run of that test which passed. Colour can part a spec's own words from those of its containers."""
+    blocks = _Blocks()
+    naming: list[int] = []
+    end = 0
+    for block in reading.blocks(path, []):
+        end = block.first + len(block.lines) - 1
+        blocks.take(block, block.matching(_STRUCTURE))
+        naming += [block.first + index for index in block.matching(rf"\Q{' '.join(key.split()[-2:])}\E")]
+    blocks.close(end)
+    named = set(naming)
+    spans = [span for span in blocks.passed if not named.isdisjoint((span[0], span[0] + 1))][:MAX_FAILURES]
+    specs = map(_passed, _read_spans(path, file.name, spans, []) if spans else [])
+    return next((spec for spec in specs if spec and key_of(spec.name) == key), None)

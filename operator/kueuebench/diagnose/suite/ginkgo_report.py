@@ -4,13 +4,15 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from kueuebench.api.names import Json
 from kueuebench.diagnose.logs import lines, reading
 from kueuebench.diagnose.logs.entry import MAX_KEPT, Entry
 from kueuebench.diagnose.logs.layout import LogFile
-from kueuebench.diagnose.suite.failure import MAX_FAILURES, Failure
+from kueuebench.diagnose.logs.signatures import SIGNATURES, union
+from kueuebench.diagnose.suite.failure import MAX_FAILURES, Failure, key_of
 
 MAX_SPEC_CHARACTERS = 24 << 20
 EACH_END = 600
@@ -73,7 +75,9 @@ class _Spec:
         if not found:
             return []
         pieces = [piece for piece in re.sub(r"(\\\\)|\\n", lambda m: m[1] or "\n", found[1]).split("\n") if piece]
-        del pieces[EACH_END:-EACH_END]
+        told = re.compile(union(SIGNATURES))
+        middle = [piece for piece in pieces[EACH_END:-EACH_END] if told.search(_unescaped(piece))]
+        pieces[EACH_END:-EACH_END] = middle[-2 * EACH_END :]
         line = self._entry(found.start(), "", "").line
         return [Entry(self._file, line, _unescaped(raw)[:MAX_KEPT], (raw[:MAX_KEPT],), "test") for raw in pieces]
 
@@ -91,14 +95,22 @@ def _place(location: Json | None) -> str | None:
     return f"{location['FileName']}:{location['LineNumber']}" if location and location.get("FileName") else None
 
 
+def _name(spec: Json) -> str:
+    node = (spec.get("Failure") or {}).get("FailureNodeType") or spec.get("LeafNodeType")
+    words = [*(spec.get("ContainerHierarchyTexts") or []), f"[{node}]", spec.get("LeafNodeText")]
+    return " ".join(filter(None, words)).encode(errors="replace").decode()
+
+
 def _failure(spec: Json, source: _Spec, folder: str) -> Failure:
     failure = spec.get("Failure") or {}
-    words = [*(spec.get("ContainerHierarchyTexts") or []), f"[{spec.get('LeafNodeType')}]", spec.get("LeafNodeText")]
+    message = source.strings("Message", "Failure") + source.strings("ForwardedPanic", "Failure")
+    if failure.get("ForwardedPanic"):
+        message += source.strings("FullStackTrace", "Failure")
     failed_at = (failure.get("TimelineLocation") or {}).get("Time") or spec.get("EndTime", "")
     return Failure(
-        name=" ".join(filter(None, words)).encode(errors="replace").decode(),
+        name=_name(spec),
         state=spec["State"].upper(),
-        message=source.strings("Message", "Failure") + source.strings("ForwardedPanic", "Failure"),
+        message=message if failure else [],
         output=source.strings("CapturedGinkgoWriterOutput") + source.steps(spec.get("SpecEvents") or []),
         header=next(iter(source.strings("LeafNodeText") or source.strings("LeafNodeType")), None),
         spec=_place(spec.get("LeafNodeLocation")),
@@ -117,12 +129,29 @@ def _known(time: str) -> float | None:
 
 def read(path: Path, file: LogFile, notes: list[str]) -> list[Failure]:
     failures = []
+    last_of_process: dict[object, tuple[Json, _Spec]] = {}
     for spec, text, line in _specs(path, notes):
         try:
-            if spec.get("State") in _FAILED:
-                failures.append(_failure(spec, _Spec(file.name, text, line), file.folder))
+            state, process, source = spec.get("State"), spec.get("ParallelProcess"), _Spec(file.name, text, line)
+            if state in _FAILED:
+                failures.append(_failure(spec, source, file.folder))
+                before = last_of_process.get(process)
+                failures[-1].previous = _failure(*before, file.folder) if before else None
+            if spec.get("LeafNodeType") != "It":
+                last_of_process.pop(process, None)
+            elif state == "passed" or state in _FAILED:
+                last_of_process[process] = spec, source
         except (AttributeError, KeyError, TypeError):
             notes.append(f"{path}:{line} is not a spec as Ginkgo writes it, and was left out")
         if len(failures) > MAX_FAILURES:
             break
     return failures
+
+
+def passing(path: Path, file: LogFile, key: str) -> Failure | None:
+    """A run of that test which passed."""
+    for spec, text, line in _specs(path, []):
+        with suppress(AttributeError, KeyError, TypeError):
+            if spec.get("State") == "passed" and key_of(_name(spec)) == key:
+                return _failure(spec, _Spec(file.name, text, line), file.folder)
+    return None

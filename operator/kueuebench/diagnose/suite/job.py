@@ -7,8 +7,9 @@ from kueuebench.diagnose.logs import lines, reading
 from kueuebench.diagnose.logs.entry import Entry
 from kueuebench.diagnose.logs.layout import Tree
 from kueuebench.diagnose.logs.signatures import Signature
-from kueuebench.diagnose.suite import buildlog, ginkgo_report, junit
+from kueuebench.diagnose.suite import buildlog, ginkgo_report, gotest, junit, pasted
 from kueuebench.diagnose.suite.failure import MAX_FAILURES, Failure
+from kueuebench.diagnose.suite.races import Race
 
 _SHA = r"([0-9a-f]{40})"
 SAME_FAILURE_SECONDS = 2
@@ -20,6 +21,7 @@ class Job:
     entries: list[Entry] = field(default_factory=list)
     """The lines with a signature in the build log, the clusters' create logs and race reports."""
     tail: list[Entry] = field(default_factory=list)
+    races: list[Race] = field(default_factory=list)
     suites_succeeded: list[bool] = field(default_factory=list)
     records: dict[str, str] = field(default_factory=dict)
     """Prow's small JSON files, by name."""
@@ -40,7 +42,10 @@ class Job:
 
     @property
     def suite_started(self) -> bool:
-        return bool(self.failures or self.having(buildlog.SUITE_STARTED))
+        """Of Ginkgo. A log's end alone shows that by the suite's verdict."""
+        has_spec = any(failure.job_kind != "unit" for failure in self.failures)
+        has_verdict = any("EXIT_VALUE" not in entry.text for entry in self.having(buildlog.PASSED))
+        return has_spec or has_verdict or bool(self.having(buildlog.SUITE_STARTED))
 
     @property
     def started_at(self) -> float | None:
@@ -89,7 +94,22 @@ def _merge(printed: list[Failure], reported: list[Failure]) -> list[Failure]:
             failure.started_at, failure.folder = twin.started_at or failure.started_at, twin.folder
             failure.failed_at = twin.failed_at or failure.failed_at
             failure.message, failure.namespaces = failure.message or twin.message, failure.namespaces or twin.namespaces
+            failure.previous = twin.previous or failure.previous
     return printed + reported
+
+
+def _without_ginkgos_frame(tree: Tree, job: Job, notes: list[str]) -> list[Failure]:
+    """Plain Go tests, and pasted text. Every Ginkgo suite that fails is a failed Go test too, so these come last."""
+    failures = []
+    marked = {entry.file for entry in job.having(buildlog.GO_TEST_FAILED)}
+    whole = {entry.file for kind in (buildlog.SUITE_STARTED, buildlog.PASSED) for entry in job.having(kind)}
+    for file in tree.having("build"):
+        path = tree.path(file)
+        of_go = gotest.read(path, file.name, notes) if file.name in marked else []
+        if not any(failure.message for failure in of_go):
+            of_go = pasted.read(path, file.name, notes, is_whole_log=file.name in whole) or of_go
+        failures += of_go
+    return failures
 
 
 def read(tree: Tree, notes: list[str]) -> Job:
@@ -101,14 +121,18 @@ def read(tree: Tree, notes: list[str]) -> Job:
         log = buildlog.read(tree.path(file), file.name, notes, file.role)
         job.entries += log.entries
         job.failures += log.failures
+        job.races += log.races
         job.tail += log.tail if file.role == "build" else []
     for file in tree.having("report"):
         head = next(reading.pieces(tree.path(file), []), b"")
         job.suites_succeeded += [word == b"true" for word in re.findall(rb'"SuiteSucceeded"\s*:\s*(\w+)', head)]
     reported = [found for file in tree.having("report") for found in ginkgo_report.read(tree.path(file), file, notes)]
-    job.failures = _merge(job.failures, reported) or [
-        found for file in tree.having("junit") for found in junit.read(tree.path(file), file, notes)
-    ]
+    job.failures = _merge(job.failures, reported) or _without_ginkgos_frame(tree, job, notes)
+    if not any(failure.message for failure in job.failures):
+        of_junit = [found for file in tree.having("junit") for found in junit.read(tree.path(file), file, notes)]
+        job.failures = of_junit or job.failures
+        if not tree.having("build"):
+            job.suites_succeeded += [True for file in tree.having("junit") if junit.runs(tree.path(file), file)]
     if len(job.failures) > MAX_FAILURES:
         notes.append(f"More than {MAX_FAILURES} tests failed; only the first {MAX_FAILURES} are diagnosed.")
         del job.failures[MAX_FAILURES:]
