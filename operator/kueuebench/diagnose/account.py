@@ -2,7 +2,7 @@
 
 from kueuebench.diagnose.logs.entry import Entry
 from kueuebench.diagnose.model import Citation, Claim, Subject
-from kueuebench.diagnose.suite import assertion, races, values
+from kueuebench.diagnose.suite import assertion, gotest, races, values
 from kueuebench.diagnose.suite.failure import CREATED, LOCATION, Failure
 from kueuebench.diagnose.suite.races import Frame, Race
 
@@ -33,6 +33,8 @@ def sides(failure: Failure, found_races: list[Race]) -> tuple[str, str]:
     said = failure.assertion
     if failure.state == "PANICKED" and (value := panic_value(failure)):
         return values.shortened(value.text), "no panic"
+    if hung := next((entry for entry in failure.message if gotest.TIMED_OUT in entry.text), None):
+        return values.shortened(hung.text.removeprefix("panic: ")), "the test to end"
     if found_races and said.form == "words":
         return str(found_races[0]), "no data race"
     if not said.observed:
@@ -42,8 +44,14 @@ def sides(failure: Failure, found_races: list[Race]) -> tuple[str, str]:
             f"an object that still exists{f' ({failure.dumps[-1].state})' if failure.dumps else ''}",
             "it to be deleted",
         )
-    printed = [dump.state for dump in failure.dumps if dump.state.name and dump.entries[0] in said.shown]
-    return values.shortened(" | ".join(map(str, printed))) or said.observed, said.expected
+    printed = [dump.state for dump in failure.dumps if dump.entries[0] in said.shown]
+    # Conditions are summed up only where that leaves out nothing that differs.
+    is_search = "to have condition" in said.expected or "to contain element" in said.expected
+    is_search = is_search and all(each.field.endswith(("Status", "Reason")) for each in said.differences)
+    observed = " | ".join(str(state) for state in printed if state.name or is_search) or said.observed
+    if "to have length" in said.expected and (length := values.length(said.shown)):
+        observed = f"length {length}: {observed}"
+    return values.shortened(observed), said.expected
 
 
 def sentence(subject: Subject, failure: Failure) -> str:

@@ -9,6 +9,8 @@ from typing import Literal
 from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs.entry import Entry
 from kueuebench.diagnose.model import Citation
+from kueuebench.diagnose.suite import buildlog, values
+from kueuebench.diagnose.suite.assertion import Assertion
 from kueuebench.diagnose.suite.dumps import Dump
 from kueuebench.diagnose.suite.failure import Failure
 
@@ -31,6 +33,8 @@ _PROGRESS_FIELD = re.compile(
     re.IGNORECASE,
 )
 _PAST_THAT = re.compile(r"Succeeded|Complete|Finished")
+_LENGTH = re.compile(r"to have length (\d+)")
+_NAME = re.compile(r'"([^"]+)"')
 
 
 def _wish_in(words: str) -> _Wish | None:
@@ -54,11 +58,23 @@ def wish(failure: Failure) -> _Wish | None:
     return next(filter(None, map(_wish_in, (expected, words, step))), None)
 
 
+def _has_another_in_its_place(assertion: Assertion) -> bool:
+    """Of two lists of names. Where the wrong Workload was admitted, the right one waits as a result."""
+    if not (assertion.observed.startswith("[") and assertion.expected.startswith(("[", "to consist of"))):
+        return False
+    observed, expected = (set(_NAME.findall(side)) for side in (assertion.observed, assertion.expected))
+    return "Type: " not in assertion.observed and bool(observed - expected)
+
+
 def _is_no_lack_of_progress(failure: Failure) -> bool:
     """Whether what was observed is further along than what was expected, or differs from it in something else."""
     assertion = failure.assertion
     if assertion.observed.isdecimal() and assertion.expected.isdecimal():
         return int(assertion.observed) > int(assertion.expected)
+    if (length := _LENGTH.fullmatch(assertion.expected)) and (values.length(assertion.shown) or 0) > int(length[1]):
+        return True
+    if _has_another_in_its_place(assertion):
+        return True
     if assertion.differences:
         return not any(_PROGRESS_FIELD.search(each.field) for each in assertion.differences)
     return _PAST_THAT.fullmatch(assertion.observed) is not None
@@ -71,6 +87,10 @@ def _is_cited(entry: Entry, citation: Citation) -> bool:
 def _is_bystander(dump: Dump, failure: Failure, stage: Stage) -> bool:
     """An object that got past the stage, or one that the comparison leaves out while it names another."""
     if stage == "admission" and dump.holds("Admitted") and not dump.holds("Evicted"):
+        return True
+    # MultiKueue's tests print a Workload from each cluster, and see to it that some workers cannot take it.
+    copies = [each for each in failure.dumps if each is not dump and each.state.title == dump.state.title]
+    if stage == "admission" and any(each.holds("QuotaReserved") for each in copies):
         return True
     compared = f"{failure.assertion.observed} {failure.assertion.expected}"
     named = [each for each in failure.dumps if f'"{each.state.name}"' in compared]
@@ -88,15 +108,26 @@ def bearing(case: Case, stage: Stage, on_purpose: re.Pattern[str] | None, eviden
     """`on_purpose` finds the words by which a test's name or steps show that it means the state to come about."""
     failure = case.failure
     said = next((entry for entry in failure.actual if _is_cited(entry, evidence)), None)
-    if case.is_whole_cluster or (said and failure.assertion.form == "error"):
+    if case.is_whole_cluster and said:
+        return "may explain" if case.job.having(buildlog.FAILED) else "beside the point"
+    if case.is_whole_cluster:
+        return "explains"
+    # A unit test makes up every state that it prints.
+    if failure.kind == "unit":
+        return "beside the point"
+    if said and failure.assertion.form == "error":
         return "explains"
     wished = wish(failure)
+    # Consistently fails because something happened, and not because something was held up.
+    if stage == "admission" and failure.wait is not None and not failure.timed_out:
+        return "beside the point"
     announced = " ".join([failure.name, failure.assertion.expected, *(step.text for step in failure.steps)])
     if wished == "setback" or _is_no_lack_of_progress(failure) or (on_purpose and on_purpose.search(announced)):
         return "beside the point"
     # envtest has no scheduler and no kubelet, so there it is the test that writes a pod's troubles.
     comes_too_late = wished == "admission" and said not in failure.assertion.shown
-    if stage == "start" and (comes_too_late or failure.kind in ("integration", "unit")):
+    is_the_tests_doing = failure.kind == "integration" and "start" in (stage, wished)
+    if is_the_tests_doing or (stage == "start" and comes_too_late):
         return "beside the point"
     if said is None:
         logged = next((entry for entry in failure.output if _is_cited(entry, evidence)), None)

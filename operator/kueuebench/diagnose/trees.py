@@ -61,7 +61,8 @@ def _undetermined(case: Case, tree: Tree, subject: Subject) -> Explanation:
 def _describe_job(subject: Subject, job: Job, findings: list[Explanation]) -> None:
     """With no test to say it, what was observed is the line that shows the cause, or the job's last complaint."""
     texts = [citation.text for each in findings[:1] for citation in each.evidence]
-    texts += [entry.text for entry in (*job.having(buildlog.COMPLAINT)[-1:], *job.having(buildlog.FAILED))]
+    remarks = [entry for entry in job.tail if entry in buildlog.REMARK]
+    texts += [e.text for e in (*job.having(buildlog.COMPLAINT)[-1:], *remarks[-1:], *job.having(buildlog.FAILED))]
     subject.observed = values.shortened(texts[0]) if texts else "no failed test, and no sign that the job passed"
     subject.expected = "the job to pass"
     if findings and findings[0].cause == "DataRaceOrLostProcess" and job.races:

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-ANSI = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# A browser's copy of a log replaces the escape character of a colour code, or drops it.
+ANSI = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\ufffd\u241b]?\[(?:[01]|38;5;\d+)m(?!\])")
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _STAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)"
 _CRI = re.compile(rf"({_STAMP}) std(?:out|err) [FP] ?")

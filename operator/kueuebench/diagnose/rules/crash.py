@@ -9,7 +9,7 @@ from kueuebench.diagnose.case import Case
 from kueuebench.diagnose.logs import lines
 from kueuebench.diagnose.logs.signatures import signature
 from kueuebench.diagnose.rules.registry import Cause, Hit, cite
-from kueuebench.diagnose.suite import races, values
+from kueuebench.diagnose.suite import gotest, races, values
 
 CAUSE = Cause(
     "Crash",
@@ -19,7 +19,13 @@ CAUSE = Cause(
 PANIC = signature(r"Observed a panic|(^|[ \t])(panic|fatal error): ", "kueue", "controller", anywhere=True)
 OOM = signature(r"OOMKilled", "kubelet", "describe", anywhere=True)
 _FINISHED = re.compile(r"OOMKilled[^}]*?finishedAt\W+([-\dT:]+Z)")
-CAUSE.when_said(PANIC, 86, "A process panicked.")
+
+
+@CAUSE.in_logs
+def said_so(case: Case) -> Iterator[Hit]:
+    """`go test` ends a test that hangs with a panic of its own."""
+    if said := [entry for entry in case.said(PANIC) if gotest.TIMED_OUT not in entry.text]:
+        yield Hit(86, "A process panicked.", cite(said[:1], PANIC))
 
 
 @CAUSE.in_logs

@@ -17,6 +17,9 @@ BROKEN = signature(
     r"toomanyrequests|429 Too Many Requests|failed to solve|TLS handshake timeout|error building node image"
     r"|failed to pull image|Error response from daemon|curl: \(\d+\)|\[build failed\]|Failed to compile"
     r"|go: .*(i/o timeout|unexpected EOF|connection reset|50[234] |stream error)|unable to download requested version"
+    r"|(proxy|sum)\.golang\.org.*(: 50\d |stream error|i/o timeout|unexpected EOF|connection reset)"
+    r"|Failed to pull \S+ with error|layer verification failed"
+    r"|npm (error|ERR!) (code E(CONN|TIMEDOUT|AI_AGAIN)|network)"
     r"|unable to fetch (checksum|hash) for requested version|unable to find a version that was supported",
     "build",
 )

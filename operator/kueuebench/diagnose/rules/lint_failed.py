@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kueuebench.diagnose.logs.signatures import signature
+from kueuebench.diagnose.rules.download_or_build import BROKEN
 from kueuebench.diagnose.rules.registry import Cause, Hit, cite
 from kueuebench.diagnose.suite.job import Job
 
@@ -19,7 +20,9 @@ def failed(job: Job) -> Iterator[Hit]:
     targets = job.having(TARGET)
     if job.failures or not targets or not (target := TARGET.pattern.search(targets[0].text)):
         return
-    places = [entry for entry in job.having(PLACE) if entry.line < targets[0].line]
+    places = [entry for entry in job.having(PLACE) if entry.line < targets[0].line and entry not in BROKEN]
+    if not places and any(entry in BROKEN for entry in job.tail):
+        return
     place = PLACE.pattern.search(places[0].text) if places else None
     where = f" at {':'.join(filter(None, place.groups()))}" if place else ""
     # With no complaint to show, the target may as well have failed to fetch its tool.

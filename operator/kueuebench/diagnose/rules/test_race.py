@@ -20,6 +20,8 @@ _MISSING = re.compile(r'([\w-]+)[\w.-]* "([^"]+)" not found')
 @CAUSE.in_logs
 def raced(case: Case) -> Iterator[Hit]:
     failure = case.failure
+    if failure.kind == "unit":
+        return
     # In an object that the test prints, a conflict is a controller's.
     if (said := case.said(CONFLICT)) and not any(said[0] in dump.entries for dump in failure.dumps):
         message = "The test's request lost a race: the object had changed, or what it refers to was not yet known."
@@ -32,7 +34,8 @@ def read_too_early(case: Case) -> Iterator[Hit]:
     """A read that is not retried, of an object that a controller or a cache has yet to get to."""
     failure, step = case.failure, case.failure.last_step
     missing = _MISSING.search(failure.assertion.observed) if failure.assertion.form == "error" else None
-    if not missing or failure.wait or "After" in (failure.node or "") or not (said := case.said(UNSEEN)):
+    is_beside_the_point = failure.wait or failure.kind == "unit" or "After" in (failure.node or "")
+    if not missing or is_beside_the_point or not (said := case.said(UNSEEN)):
         return
     what = f"{missing[1]} {missing[2]}"
     gap = failure.failed_at - step.time if step and step.at and failure.failed_at else None

@@ -1,7 +1,7 @@
 """Reads a build log: Ginkgo's failures, and the lines that tell how the job as a whole went."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,12 +9,15 @@ from kueuebench.diagnose.logs import lines, reading
 from kueuebench.diagnose.logs.entry import MAX_KEPT, Entry, Role
 from kueuebench.diagnose.logs.layout import LogFile
 from kueuebench.diagnose.logs.signatures import SIGNATURES, Signature, signature, union
-from kueuebench.diagnose.suite import gotest, races
+from kueuebench.diagnose.suite import gotest, pasted, races
 from kueuebench.diagnose.suite.failure import LOCATION, MAX_FAILURES, Failure, key_of
 from kueuebench.diagnose.suite.races import Race
 
 EACH_END = 600
-"""Lines kept from each end of a failure's text. Between them, only lines that some rule looks for are kept."""
+"""Lines kept from each end of a failure's text. Between them, only what rules look for and objects' fields are."""
+_MAX_FIELDS = 6000
+_FIELD = r"^ *(- )?[a-z]\w*:( |$)|^ *- [\w./-]+$|^ +<[*\[]"
+"""A line of a printed object, other than of its managedFields. Without these, one object would run into the next."""
 _KEPT_PER_KIND = 20
 _Span = tuple[int, int]
 """The first and the last line."""
@@ -27,7 +30,9 @@ _MARK = re.compile(rf"\s*{_STATE} in \[")
 _END = re.compile(r"\s*In \[[^\]]+\] at: ")
 _SEPARATOR = re.compile(r"-{30}\s*$")
 _PLACE = re.compile(r"(?:\[([^\]]+)\] )?(\S+\.go:\d+)")
-_STRUCTURE = r"-{30}|(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]|\d seconds\]"
+_STRUCTURE = r"-{30}|^```|(FAILED|PANICKED!?|TIMEDOUT|INTERRUPTED|ABORTED)\]|\d seconds\]"
+# The scripts echo each command that they retry, with the errors that it is to be retried for.
+_ECHOED = re.compile(r"--continue-if |grep -q")
 _COMPARISON = r"^\s{0,4}(Expected|(not )?to [a-z]|The function passed to )"
 
 SUITE_STARTED = signature(r"Running Suite:", "build")
@@ -42,6 +47,14 @@ PROGRESS = signature(r"retry \[\d+/\d+\]: |Creating cluster |serverside-applied|
 COMMIT = signature(r'(GIT_COMMIT="?|GitCommit=)([0-9a-f]{40})', "build")
 NODES = signature(r"Deleted nodes: \[", "build")
 COMPLAINT = signature(r"^(ERROR|[Ee]rror|Error from server[^:]*|FATAL|fatal): ", "build")
+# Other tools' last words. They tell what a job's failure was, and are no sign of its cause.
+REMARK = signature(
+    r"^(go: .*: |go tool |npm (error|ERR!) code|ctr: |rm: |level=error |Failed to |Internal error )"
+    r"|\tERROR\t.*runner/main\.go",
+    "build",
+)
+GINKGO_RAN = signature(r"Ginkgo (ran \d|timed out)", "build")
+FENCE = signature(r"^```", "build")
 PARALLEL = signature(r"Running in parallel across", "build")
 GO_TEST_FAILED = signature(gotest.MARK, "build")
 RACE_ACCESS = signature(races.ACCESS, "build", "race")
@@ -67,8 +80,10 @@ def _title(entries: list[Entry]) -> tuple[list[Entry], str | None, int]:
     if not places:
         return title[:2], None, len(title[:2])
     spec = next((found[2] for _, found in places if found[1] == "It"), places[0][1][2])
-    end = next(index for index in range(places[0][0], len(title) + 1) if index not in dict(places))
-    return title[: places[0][0]], spec, end
+    # Before 2.5, Ginkgo gave each container a line and a place of its own.
+    placed = dict(places)
+    end = next(index for index in range(places[0][0], len(title) + 1) if placed.keys().isdisjoint((index, index + 1)))
+    return [entry for index, entry in enumerate(title[:end]) if index not in placed], spec, end
 
 
 def _passed(entries: list[Entry]) -> Failure | None:
@@ -89,7 +104,8 @@ def _failure(entries: list[Entry]) -> Failure | None:
         return None
     after = entries[position + 1 :]
     names, spec, length = _title(after)
-    begins = next((index for index, entry in enumerate(after) if _MESSAGE.match(entry.text)), len(after))
+    starts = (i for mark in (_MESSAGE, pasted.UNMARKED) for i in range(length, len(after)) if mark.match(after[i].text))
+    begins = next(starts, len(after))
     ends = next((index for index in range(begins, len(after)) if _END.match(after[index].text)), len(after))
     output = entries[:position] + after[length:begins]
     located_by = after[ends] if ends < len(after) else next((e for e in output if _MARK.match(e.text)), None)
@@ -114,6 +130,7 @@ def _failure(entries: list[Entry]) -> Failure | None:
 def _read_spans(path: Path, name: str, spans: list[_Span], notes: list[str]) -> list[list[Entry]]:
     wanted = rf"{union(SIGNATURES)}|{_STRUCTURE}|STEP:|Created namespace|\.go:\d+.* @ "
     found: list[list[Entry]] = [[] for _ in spans]
+    fields: Counter[int] = Counter()
     for block in reading.blocks(path, notes):
         for (first, last), entries in zip(spans, found, strict=True):
             inside = range(max(first - block.first, 0), min(last + 1 - block.first, len(block.lines)))
@@ -124,8 +141,12 @@ def _read_spans(path: Path, name: str, spans: list[_Span], notes: list[str]) -> 
             if middle:
                 # With the lines after it, which give a failure's name and the start of its message.
                 marks = [index + more for index in block.matching(f"{_STRUCTURE}|{_COMPARISON}") for more in range(8)]
-                others = block.matching(wanted)[-EACH_END:] if len(entries) < 4 * EACH_END else []
+                others = block.matching(wanted)[-EACH_END:] if len(entries) - fields[first] < 4 * EACH_END else []
                 chosen.update(index for index in marks[:EACH_END] + others if index in inside)
+                added = [index for index in block.matching(_FIELD) if index in inside and index not in chosen]
+                del added[_MAX_FIELDS - fields[first] :]
+                chosen.update(added)
+                fields[first] += len(added)
             entries += [Entry.of(name, block.first + index, block.lines[index], "test") for index in sorted(chosen)]
         if block.first + len(block.lines) > max(last for _, last in spans):
             break
@@ -143,10 +164,11 @@ def _keep(block: reading.Block, found: list[int], kinds: list[Signature], kept: 
 
 
 class _Blocks:
-    """Follows the blocks between Ginkgo's rules of dashes."""
+    """Follows the blocks between Ginkgo's rules of dashes, or an issue's fences."""
 
     def __init__(self) -> None:
         self.begins = 1
+        self.last_rule = 0
         self.failed: list[tuple[_Span, _Span | None]] = []
         """Each with the block of the spec before it."""
         self.passed: list[_Span] = []
@@ -156,10 +178,15 @@ class _Blocks:
     def take(self, block: reading.Block, indexes: list[int]) -> None:
         for index in indexes:
             text = lines.ANSI.sub("", block.lines[index][-500:].decode(errors="replace"))
-            if _SEPARATOR.search(text):
-                self.close(block.first + index - 1)
-                self.begins = block.first + index + 1
+            line = block.first + index
+            if _SEPARATOR.search(text) or text.startswith("```"):
+                self.close(line - 1)
+                self.begins = line + 1
+                self.last_rule = self.last_rule if text.startswith("```") else line
             elif _HEADER.match(text):
+                if self._ending == "failed":
+                    self.close(line - 1)
+                    self.begins = line
                 self._ending = "failed"
             elif _PASSED.match(text):
                 self._ending = self._ending or "passed"
@@ -210,7 +237,7 @@ def read(path: Path, name: str, notes: list[str], role: Role = "build") -> Build
         blocks.take(block, block.matching(f"{_STRUCTURE}|Running Suite:", found))
         _keep(block, found, own, kept)
         started = (line for kind in (PROGRESS, SUITE_STARTED) for line, _ in kept[kind][-1:])
-        progress = max(blocks.begins - 1, *started, 0)
+        progress = max(blocks.last_rule, *started, 0)
         # The signatures of the cluster's logs count only in the tail.
         tail = list(range(max(0, progress + 1 - block.first), len(block.lines)))
         _keep(block, block.matching(union(others), tail), others, kept)
@@ -220,7 +247,7 @@ def read(path: Path, name: str, notes: list[str], role: Role = "build") -> Build
     return BuildLog(
         failures=_failures(path, name, blocks, notes, is_serial=not kept[PARALLEL]),
         entries=entries,
-        tail=[entry for entry in entries if entry.line > progress],
+        tail=[entry for entry in entries if entry.line > progress and not _ECHOED.search(entry.text)],
         races=_races(path, name, [line for line, _ in kept[RACE_ACCESS][:_KEPT_PER_KIND]], notes),
     )
 

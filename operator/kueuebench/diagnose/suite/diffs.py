@@ -14,6 +14,7 @@ _CHANGED = re.compile(r"\s*([-+])[ \xa0]\s*(\S.*)")
 _KEY = re.compile(r'("[^"]*"|[A-Za-z_]\w*):\s+(.*)')
 # A matcher's pattern leaves empty the fields that it is told to ignore.
 _UNSET = re.compile(r"|nil|0001-01-01.*")
+_HAS_CONDITION = re.compile(r"to have condition type (\S+?)(?:(?:,| and) status (\w+))?(?: and reason (\S+))?$")
 
 
 @dataclass
@@ -48,11 +49,14 @@ def read(entries: list[Entry], observed_sign: str) -> Diff:
         opens, closes = text.endswith(("{", "(")), text.startswith(("}", ")"))
         if not changed:
             path = [*path[: len(path) - closes], *[key] * opens]
+            if keyed and key in ("Type", "Name") and not opens and path[1:] and not path[-1]:
+                # The elements of a list have no keys, so they go by their own names.
+                path[-1] = f"[{keyed[2].strip(',').strip(chr(34))}]"
             continue
         is_observed = changed[1] == observed_sign
         (diff.observed if is_observed else diff.expected).append(entry)
         if depth == 0:
-            field = ".".join(filter(None, [*path[1:], key]))
+            field = ".".join(filter(None, [*path[1:], key])).replace(".[", "[")
             text = keyed[2] if keyed else text
         sides.setdefault(field, ([], []))[not is_observed].append(text)
         depth = max(0, depth + opens - closes)
@@ -97,15 +101,36 @@ def of_values(observed: list[Entry], expected: list[Entry]) -> list[Difference]:
     return _between(got, wanted, is_pattern=False)[:MAX_DIFFERENCES]
 
 
-def of_nearest_element(observed: list[Entry], expected: list[Entry]) -> list[Difference]:
-    """For a list that lacks an element. One that shares nothing with it is not near."""
-    pattern = values.leaves(expected)
-    inner = [leaf._replace(path=leaf.path[1:]) for leaf in pattern if leaf.path[:1] == ("Expected",)]
-    pattern = inner or pattern
+def pattern_of(expected: list[Entry]) -> list[Leaf]:
+    """The fields that are set in the value that a nested matcher holds."""
+    leaves = [leaf for leaf in values.leaves(expected) if leaf.path[:1] == ("Expected",)]
+    return [
+        leaf._replace(path=leaf.path[1:])
+        for leaf in leaves
+        if not _UNSET.fullmatch(leaf.value) and (leaf.path[-1], leaf.value) != ("ObservedGeneration", "0")
+    ]
+
+
+def _nearest(observed: list[Entry], pattern: list[Leaf]) -> list[Difference]:
     elements: dict[str, list[Leaf]] = {}
     for leaf in values.leaves(observed):
         if leaf.path:
             elements.setdefault(leaf.path[0], []).append(leaf._replace(path=leaf.path[1:]))
     found = [_between(element, pattern, is_pattern=True) for element in elements.values()]
     near = [each for each in found if len(each) < len(pattern) and all(one.field != "Type" for one in each)]
+    wanted = {leaf.path: leaf.value for leaf in pattern}
+    if not near and ("Type",) in wanted and ("Status",) in wanted:
+        return [Difference(field=f"[{wanted['Type',]}].Status", observed=ABSENT, expected=wanted["Status",])]
     return min(near, key=len, default=[])[:MAX_DIFFERENCES]
+
+
+def of_nearest_element(observed: list[Entry], expected: list[Entry]) -> list[Difference]:
+    """For a list that lacks an element. One that shares nothing with it is not near."""
+    return _nearest(observed, pattern_of(expected) or values.leaves(expected))
+
+
+def of_condition(observed: list[Entry], matcher: Entry) -> list[Difference]:
+    """For Kueue's own matcher, which says in words what condition it wants."""
+    found = _HAS_CONDITION.match(matcher.text.strip())
+    fields = zip(("Type", "Status", "Reason"), found.groups(), strict=True) if found else ()
+    return _nearest(observed, [Leaf((name,), value, matcher) for name, value in fields if value])

@@ -10,6 +10,22 @@ from kueuebench.diagnose.suite.values import Leaf
 
 _METADATA = ("metadata", "objectmeta")
 _NO_COUNTS = ("observedgeneration",)
+_KIND_BY_SPEC = {
+    "podsets": "Workload",
+    "queueingstrategy": "ClusterQueue",
+    "clusterqueue": "LocalQueue",
+    "containers": "Pod",
+    "completionmode": "Job",
+    "replicatedjobs": "JobSet",
+    "leaderworkertemplate": "LeaderWorkerSet",
+    "podmanagementpolicy": "StatefulSet",
+    "progressdeadlineseconds": "Deployment",
+    "rayclusterspec": "RayJob",
+    "headgroupspec": "RayCluster",
+    "nodelabels": "ResourceFlavor",
+    "levels": "Topology",
+    "controllername": "AdmissionCheck",
+}
 
 
 @dataclass
@@ -23,20 +39,11 @@ class Dump:
         return any(each.type == condition and each.status == "True" for each in self.state.conditions)
 
 
-def _blocks(message: list[Entry]) -> list[tuple[str, list[Entry]]]:
-    """Each value that is printed with its type, and that type's name."""
-    blocks: list[tuple[str, list[Entry]]] = []
-    margin = None
-    for entry in (entry for entry in message if entry.text.strip()):
-        text, indent = entry.text.strip(), values.indent(entry)
-        if margin is not None and (indent > margin or (indent == margin and text[0] in "}]")):
-            blocks[-1][1].append(entry)
-        elif typed := values.TYPE.match(text):
-            blocks.append((typed[1].rpartition(".")[2], [entry]))
-            margin = indent
-        else:
-            margin = None
-    return blocks
+def _kind_of(leaves: list[Leaf]) -> str:
+    """An object that a typed client has read has no kind."""
+    named = (leaf.value for leaf in leaves if leaf.path == ("kind",))
+    fields = {leaf.path[1] for leaf in leaves if leaf.path[0] == "spec" and len(leaf.path) > 1}
+    return next(named, None) or next((kind for name, kind in _KIND_BY_SPEC.items() if name in fields), "Object")
 
 
 def _conditions(leaves: list[Leaf], under: tuple[str, ...]) -> list[Condition]:
@@ -72,7 +79,7 @@ def _object(kind: str, leaves: list[Leaf]) -> Dump:
             case ("metadata" | "spec", "finalizers", _):
                 state.finalizers.append(value)
                 dump.lines.setdefault("finalizer", entry)
-            case ("status", "phase"):
+            case ("status", "phase" | "state" | "jobdeploymentstatus"):
                 state.phase = value
             case ("status", name) if value.isdecimal() and len(value) < 10 and name not in _NO_COUNTS:
                 start = entry.text.lower().find(name)
@@ -91,7 +98,7 @@ def _of_block(kind: str, entries: list[Entry]) -> list[Dump]:
         depth = 2 if leaf.path[0] == "items" else int(leaf.path[0].isdecimal())
         if len(leaf.path) > depth:
             items[leaf.path[:depth]].append(leaf._replace(path=leaf.path[depth:]))
-    dumps = [_object(kind.removesuffix("List"), own) for own in items.values()]
+    dumps = [_object(kind.removesuffix("List") or _kind_of(own), own) for own in items.values()]
     named = [dump for dump in dumps if dump.state.name]
     if len(named) == 1:
         named[0].entries = entries
@@ -99,4 +106,4 @@ def _of_block(kind: str, entries: list[Entry]) -> list[Dump]:
 
 
 def read(message: list[Entry]) -> list[Dump]:
-    return [dump for kind, entries in _blocks(message) for dump in _of_block(kind, entries)]
+    return [dump for kind, entries in values.blocks(message) for dump in _of_block(kind, entries)]

@@ -122,7 +122,9 @@ class Failure:
     def awaits_deletion(self) -> bool:
         """Kueue's helper asks for an object until it is not found. Older ones say no more than that an error is due."""
         said = self.assertion
-        is_due = "NotFound" in said.expected or "still exists" in said.description
+        is_in_helper = "After" in (self.node or "") or "test/util/" in (self.helper or "")
+        is_unsaid = self.timed_out and is_in_helper and any("Error matcher" in entry.text for entry in said.shown)
+        is_due = "NotFound" in said.expected or "still exists" in said.description or is_unsaid
         return is_due and said.observed in (assertion.NO_ERROR, "nil")
 
     @property

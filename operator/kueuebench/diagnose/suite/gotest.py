@@ -10,15 +10,20 @@ from kueuebench.diagnose.logs.entry import Entry
 from kueuebench.diagnose.suite import races, values
 from kueuebench.diagnose.suite.failure import MAX_FAILURES, Failure
 
-MARK = r"^\s*(?:--- FAIL: |=== FAIL: |\{Failed +=== RUN)"
+MARK = r"^\s*(?:--- FAIL: |=== FAIL: |\{Failed\S* +=== RUN|panic: test timed out)"
 EACH_END = 600
 _SUMMARY = re.compile(r"\s*=== FAIL: (\S+) (\S*)")
-_RUNS = re.compile(r"\s*(?:\{Failed +)?=== (?:RUN|CONT|NAME) +(\S+)")
+_RUNS = re.compile(r"\s*(?:\{Failed\S* +)?=== (?:RUN|CONT|NAME) +(\S+)")
 _RESULT = re.compile(r"\s*--- (FAIL|PASS|SKIP): (\S+)")
 _PACKAGE = re.compile(r"(?:FAIL|ok) *\t(\S+)")
-_END = re.compile(r"DONE \d+ |=== [A-Z]|FAIL$|PASS$|make(\[\d+\])?: |coverage: |exit status |\}$|```")
+_END = re.compile(
+    r"DONE \d+ |=== [A-Z]|\s*FAIL$|\s*PASS$|Output from proc |make(\[\d+\])?: |coverage: |exit status |\}$|```"
+)
 _SAID = re.compile(r"\s*([\w.-]+\.go):(\d+): ")
 _LOGGED = re.compile(r'"(?:level|ts|msg)"=|\t(?:DEBUG|INFO|ERROR|LEVEL\(-\d+\))\t')
+TIMED_OUT = "panic: test timed out"
+_RUNNING = re.compile(r"\s+(Test\S+) \(\S+s\)$")
+_COMPLAINS = re.compile(r"\b(?:want|got|[Uu]nexpected|[Ee]xpected|[Ff]ailed)")
 _FATAL = re.compile(r"\s*(?:panic: |fatal error: |WARNING: DATA RACE)")
 
 
@@ -49,11 +54,13 @@ def failure(name: str, package: str, header: Entry | None, entries: list[Entry])
         if not (_RUNS.match(entry.text) or _RESULT.match(entry.text)):
             into.append(entry)
     said = [entry for entry in found.message if _SAID.match(entry.text)]
-    found.located_by = next((entry for entry in said if "_test.go:" in entry.text.partition(" \t")[0]), None)
+    said = [entry for entry in said if "_test.go:" in entry.text.partition(" \t")[0]]
+    # What a test logs with t.Log looks the same as what it fails with.
+    found.located_by = next((entry for entry in said if _COMPLAINS.search(entry.text)), said[0] if said else None)
     if found.located_by and (place := _SAID.match(found.located_by.text)):
         found.location = f"{package}/{place[1]}:{place[2]}".lstrip("/")
     if any(entry.text.lstrip().startswith(("panic: ", "fatal error: ")) for entry in found.message):
-        found.state = "PANICKED"
+        found.state = "TIMEDOUT" if any(TIMED_OUT in entry.text for entry in found.message) else "PANICKED"
     in_test = (e for e in found.message if (place := races.PLACE.match(e.text)) and "_test.go:" in place[1])
     if found.location is None and (frame := next(in_test, None)):
         found.located_by, found.location = frame, frame.text.split()[0]
@@ -97,6 +104,12 @@ class _Reader:
             for test in self.failed:
                 test.package = test.package or package[1]
             self._open, self._current = {}, None
+        elif text.startswith(TIMED_OUT):
+            self._current = self._current if self._current and self._current.header else _Test("")
+            self._current.add(entry)
+        elif self._current and not self._current.name and (running := _RUNNING.match(text)):
+            self._current.name = running[1]
+            self._fail(self._current, entry)
         elif _END.match(text):
             self._current = None
         elif self._current:
@@ -117,6 +130,8 @@ def read(path: Path, name: str, notes: list[str]) -> list[Failure]:
     for block in reading.blocks(path, notes):
         for index, line in enumerate(block.lines):
             reader.take(Entry.of(name, block.first + index, line, "test"))
-    # With -v, gotestsum prints each failure twice.
-    tests = {(test.name, test.package.rpartition("/")[2]): test for test in reader.failed}.values()
+    # With -v, gotestsum prints each failure twice. So may an issue, and Prow's page gives no package.
+    placed = {test.name for test in reader.failed if test.package and test.entries}
+    failed = [test for test in reader.failed if test.package or test.name not in placed]
+    tests = {(test.name, test.package.rpartition("/")[2]): test for test in failed}.values()
     return without_parents([failure(test.name, test.package, test.header, test.entries) for test in tests])

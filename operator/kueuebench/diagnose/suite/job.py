@@ -106,10 +106,27 @@ def _without_ginkgos_frame(tree: Tree, job: Job, notes: list[str]) -> list[Failu
     for file in tree.having("build"):
         path = tree.path(file)
         of_go = gotest.read(path, file.name, notes) if file.name in marked else []
+        if job.having(buildlog.GINKGO_RAN):
+            of_go = [failure for failure in of_go if failure.message]
         if not any(failure.message for failure in of_go):
-            of_go = pasted.read(path, file.name, notes, is_whole_log=file.name in whole) or of_go
+            of_go = pasted.read(pasted.lines_of(path, file.name, notes), is_whole_log=file.name in whole) or of_go
         failures += of_go
     return failures
+
+
+def _take_issue(job: Job, text: list[Entry]) -> None:
+    """What its author supposes is no evidence. It may quote some failures from a log, and others from Prow's page."""
+    if not (quoted := {entry.line for entry in pasted.fenced(text)}):
+        return
+    own = [entry for entry in job.tail if entry.file == text[0].file and entry not in buildlog.FENCE]
+    if any(entry.line in quoted for entry in own):
+        job.tail = [entry for entry in job.tail if entry not in own or entry.line in quoted]
+    if job.failures:
+        known = {(e.file, e.line) for failure in job.failures for e in (*failure.message, *failure.output)}
+        places = {failure.location for failure in job.failures}
+        for failure in pasted.read(text, is_whole_log=True):
+            if failure.location not in places and any((e.file, e.line) not in known for e in failure.message[:1]):
+                job.failures.append(failure)
 
 
 def read(tree: Tree, notes: list[str]) -> Job:
@@ -123,6 +140,8 @@ def read(tree: Tree, notes: list[str]) -> Job:
         job.failures += log.failures
         job.races += log.races
         job.tail += log.tail if file.role == "build" else []
+        if any(entry in buildlog.FENCE for entry in log.entries):
+            _take_issue(job, pasted.lines_of(tree.path(file), file.name, notes))
     for file in tree.having("report"):
         head = next(reading.pieces(tree.path(file), []), b"")
         job.suites_succeeded += [word == b"true" for word in re.findall(rb'"SuiteSucceeded"\s*:\s*(\w+)', head)]

@@ -13,7 +13,10 @@ _TOKEN = re.compile(
     rf"|(?P<word>{_STRING}|\[\][\w.*]+|[^\s{{}}\[\],]+)|(?P<open>[{{\[])|(?P<close>[}}\]])|(?P<comma>,)"
 )
 _YAML_LINE = re.compile(r'( *)((?:- )*)(?:("[^"]*"|[^\s":][^\s:]*):(?: |$))?(.*)')
-_YAML_START = re.compile(r"(?:- )?(?:apiVersion|kind|metadata|items|spec|status):")
+_YAML_START = re.compile(r"(?:- )?(?:apiVersion|kind|metadata|items|spec|status|action|count|deprecatedCount):")
+_BARE_START = re.compile(r"(?:apiVersion: \S+|metadata:)$")
+_TOP_KEY = re.compile(r"([a-z]\w*):(?: |$)")
+_LENGTH = re.compile(r"\s*<[^<>]* \| len:(\d+)")
 
 
 class Leaf(NamedTuple):
@@ -37,6 +40,52 @@ def as_text(entries: list[Entry]) -> str:
     text = " ".join(entry.text.strip() for entry in entries[:200])
     text = re.sub(rf"({_STRING})|{TYPE.pattern}", lambda found: found[1] or "", text)
     return shortened(re.sub(r"(?<=[{\[]) |, (?=[}\]])", "", text))
+
+
+def length(entries: list[Entry]) -> int | None:
+    """Of a list or a map, which its type gives even where its elements are cut off."""
+    found = _LENGTH.match(entries[0].text) if entries else None
+    return int(found[1]) if found else None
+
+
+def _end_of_typed(entries: list[Entry], start: int) -> int:
+    margin = indent(entries[start])
+    for index in range(start + 1, len(entries)):
+        depth = indent(entries[index]) - margin
+        if depth < 0 or (depth == 0 and entries[index].text.lstrip()[0] not in "}]"):
+            return index
+    return len(entries)
+
+
+def _end_of_bare(entries: list[Entry], start: int) -> int:
+    """An object's keys are sorted, so one that is out of order begins the next object."""
+    margin, last_key = indent(entries[start]), ""
+    for index in range(start, len(entries)):
+        depth, text = indent(entries[index]) - margin, entries[index].text.strip()
+        if depth > 0 or (depth == 0 and text.startswith("- ")):
+            continue
+        key = _TOP_KEY.match(text)
+        if depth < 0 or not key or key[1] <= last_key:
+            return index
+        last_key = key[1]
+    return len(entries)
+
+
+def blocks(message: list[Entry]) -> list[tuple[str, list[Entry]]]:
+    """Each value that is printed, with its type's name. Kueue's AssertMsg prints YAML with no type before it."""
+    entries = [entry for entry in message if entry.text.strip()]
+    found = []
+    start = 0
+    while start < len(entries):
+        text, end = entries[start].text.strip(), start + 1
+        if typed := TYPE.match(text):
+            end = _end_of_typed(entries, start)
+            found.append((typed[1].rpartition(".")[2], entries[start:end]))
+        elif _BARE_START.match(text):
+            end = _end_of_bare(entries, start)
+            found.append(("", entries[start:end]))
+        start = end
+    return found
 
 
 def _of_go(entries: list[Entry]) -> list[Leaf]:
