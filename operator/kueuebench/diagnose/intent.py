@@ -34,6 +34,7 @@ _PROGRESS_FIELD = re.compile(
 )
 _PAST_THAT = re.compile(r"Succeeded|Complete|Finished")
 _LENGTH = re.compile(r"to have length (\d+)")
+_ELEMENT_NAME = re.compile(r"\[\D[^\]]*\]")
 _NAME = re.compile(r'"([^"]+)"')
 
 
@@ -76,7 +77,7 @@ def _is_no_lack_of_progress(failure: Failure) -> bool:
     if _has_another_in_its_place(assertion):
         return True
     if assertion.differences:
-        return not any(_PROGRESS_FIELD.search(each.field) for each in assertion.differences)
+        return not any(_PROGRESS_FIELD.search(_ELEMENT_NAME.sub("", each.field)) for each in assertion.differences)
     return _PAST_THAT.fullmatch(assertion.observed) is not None
 
 

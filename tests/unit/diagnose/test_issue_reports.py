@@ -132,7 +132,7 @@ def test_a_name_and_an_error_alone(tmp_path):
             [*CONDITIONS, "to have condition type Admitted, status True and reason Forced"],
             "Conditions: Admitted=True (Fits)",
             "to have condition type Admitted, status True and reason Forced",
-            [("Reason", "Fits", "Forced")],
+            [("[Admitted].Reason", "Fits", "Forced")],
         ),
         (
             [
@@ -196,10 +196,12 @@ def test_kueues_matchers(tmp_path, message, observed, expected, differences):
     assert [tuple(each.values()) for each in subject["differences"]] == differences
 
 
-def test_yaml_with_no_type_before_it(tmp_path):
+@pytest.mark.parametrize("copied", [("", ""), (" ", "\xa0"), ("\n", "  \n")])
+def test_yaml_with_no_type_before_it(tmp_path, copied):
     held = "metadata:\n  deletionTimestamp: now\n  finalizers:\n  - a/b\n  name: cider\nspec:\n  queueingStrategy: x\n"
     other = f"apiVersion: v1\nkind: Workload\nmetadata:\n  name: picker\n{PENDING}"
-    document = of_text(tmp_path, page(f"Object still exists\n{held}\n{other}\nNotFoundError expects an error"))
+    text = page(f"Object still exists\n{held}\n{other}\nNotFoundError expects an error")
+    document = of_text(tmp_path, text.replace(*copied))
     (subject,) = document["subjects"]
     assert [(each["kind"], each["name"]) for each in subject["objects"]] == [
         ("ClusterQueue", "cider"),
@@ -225,6 +227,13 @@ CAUSES = {
     "envtest's pods": (waiting("Timed out", "pods are not ready", *FALSE), None),
     "a unit test's state": (UNIT.format(FULL), None),
     "a unit test's conflict": (UNIT.format("the object has been modified"), None),
+    "another field of a condition": (
+        waiting(
+            *("Timed out", "not admitted", "Expected object to be comparable, diff:   []v1.Condition{", "  \t{"),
+            *('  \t\tType: "Admitted",', "- \t\tObservedGeneration: 1,", "+ \t\tObservedGeneration: 2,"),
+        ),
+        None,
+    ),
     "a guess": ("It may have been OOMKilled.\n", None),
     "a guess beside a log": (
         f"Is it toomanyrequests?\n{fenced('make: *** [Makefile:9: chart] Error 1' + chr(10))}",

@@ -61,6 +61,8 @@ class Entry:
     def of(cls, file: str, line: int, data: bytes, role: Role, near: float | None = None) -> "Entry":
         raw = data[:MAX_KEPT].decode(errors="replace").removesuffix("\r")
         text = lines.ANSI.sub("", raw) if "\x1b" in raw or "[0m" in raw or "[38;5;" in raw else raw
+        # Text that is copied from a web page has spaces that do not break.
+        text = text.replace("\xa0", " ")
         at, start = (None, 0) if near is None else lines.parse(text, near)
         return cls(file, line, text, (raw,), role, at, start=start)
 

@@ -132,5 +132,8 @@ def of_nearest_element(observed: list[Entry], expected: list[Entry]) -> list[Dif
 def of_condition(observed: list[Entry], matcher: Entry) -> list[Difference]:
     """For Kueue's own matcher, which says in words what condition it wants."""
     found = _HAS_CONDITION.match(matcher.text.strip())
-    fields = zip(("Type", "Status", "Reason"), found.groups(), strict=True) if found else ()
-    return _nearest(observed, [Leaf((name,), value, matcher) for name, value in fields if value])
+    if not found:
+        return []
+    fields = zip(("Type", "Status", "Reason"), found.groups(), strict=True)
+    differences = _nearest(observed, [Leaf((name,), value, matcher) for name, value in fields if value])
+    return [each.model_copy(update={"field": f"[{found[1]}].{each.field.rpartition('.')[2]}"}) for each in differences]

@@ -140,7 +140,7 @@ def _of_yaml(entries: list[Entry]) -> list[Leaf]:
     """Each open key or item with its column. An item's is odd, so that it lies between its list's key and its own."""
     scalar_column: int | None = None
     for text, entry in _yaml_lines(entries):
-        found = _YAML_LINE.match(text)
+        found = _YAML_LINE.match(text.rstrip())
         assert found
         spaces, dashes, key, value = found.groups("")
         column = len(spaces)
