@@ -3,17 +3,12 @@
 One race that goes the other way changes every later start of its cohort. So a class's mean is over several cohorts.
 """
 
-import bisect
-import os
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from kueuebench.api.log import SECOND
 from kueuebench.replay.arm import Arm
 from kueuebench.replay.session import Session
 from kueuebench.setups import reading as setups
@@ -25,7 +20,7 @@ from tests.soak.cases import kueue_object
 
 STRATEGIES = {"strict": "StrictFIFO", "effort": "BestEffortFIFO"}
 COHORTS = {f"{name}{number}": strategy for name, strategy in STRATEGIES.items() for number in range(8)}
-SEED = int(os.environ.get("SEED", "1"))
+SEED = 2
 # Each class's team and priority, its Jobs, how many arrive in a second, and after how long the first does.
 CLASSES = [
     ("a", "low", 24, 0.2, 0),
@@ -93,35 +88,9 @@ def observe(setup, folder):
         shutil.copytree(platform.folder(ended("watch")), folder)
 
 
-def own_delays(folder):
-    """For each job's first and last admission: how long Kueue took, after the last arrival or release in its cohort."""
-    events = pq.read_table(folder / "events.parquet", columns=["event", "job", "cluster_queue", "observed_at"])
-    events = events.set_column(3, "observed_at", events["observed_at"].cast(pa.int64())).to_pylist()
-    releases, since, delays = {cohort: [0] for cohort in COHORTS}, {}, {}
-    for event in events:
-        job, at = event["job"], event["observed_at"]
-        since.setdefault(job, at)
-        if event["event"] in ("quota_released", "admitted"):
-            of_cohort = releases[event["cluster_queue"].partition("-")[0]]
-            if event["event"] == "admitted":
-                delays.setdefault(job, []).append(at - max(since[job], of_cohort[-1]))
-            else:
-                bisect.insort(of_cohort, at)
-    return delays
-
-
-def set_aside(trace, delays):
-    """The quota was as good as the job's while Kueue was getting to it, so that time moves from its wait to its run."""
-    jobs = [
-        replace(job, real_wait=job.real_wait - delays[job.id][0], run_time=job.run_time + delays[job.id][-1])
-        for job in trace.jobs
-    ]
-    return replace(trace, jobs=jobs)
-
-
-def errors(trace, arm, folder, passes):
+def errors(trace, arm, folder, passes, requeue_delay):
     """By strategy, team and priority: how far the replay's mean wait is off, in percent of the real one."""
-    session = Session("watch", trace, [], [arm], has_arms=False)
+    session = Session("watch", trace, [], [arm], has_arms=False, requeue_delay=requeue_delay)
     session.run(passes, lambda message: None)
     (found,) = session.write(folder)[0].arms
     assert found.total.preemptions and found.total.jobs == len(COHORTS) * sum(each[2] for each in CLASSES)
@@ -145,10 +114,10 @@ def errors(trace, arm, folder, passes):
 def compare(setup, record, folder):
     arm = Arm.plan("replay", [setup], setups.read([setup]), [], lambda message: None)
     trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
-    print("With Kueue's own delay set aside:")
-    by_class, _ = errors(set_aside(trace, own_delays(record)), arm, folder / "aside", passes=1)
-    print("As recorded:")
-    _, spread = errors(trace, arm, folder / "plain", passes=2)
+    print("Without Kueue's requeue timer:")
+    errors(trace, arm, folder / "plain", passes=1, requeue_delay=0)
+    print("With it, so that its delay is on both sides:")
+    by_class, spread = errors(trace, arm, folder / "timed", passes=2, requeue_delay=SECOND)
     met = [tell("starts that differ between two passes", spread.differing_jobs, spread.differing_jobs == 0)]
     for strategy in STRATEGIES.values():
         worst = max(abs(error) for name, error in by_class.items() if strategy in name)

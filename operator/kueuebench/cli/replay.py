@@ -17,6 +17,19 @@ BASE = "base"
 ALONE = "replay"
 """The name of the one arm of a replay without --arm."""
 MOST_PASSES = 10
+LONGEST_REQUEUE_DELAY = "1h"
+
+
+def _microseconds(requeue_delay: str) -> int:
+    from kueuebench.api import units
+
+    try:
+        milliseconds = units.milliseconds(requeue_delay)
+    except ValueError as error:
+        raise UserError(f"--requeue-delay: {error}") from None
+    if milliseconds > units.milliseconds(LONGEST_REQUEUE_DELAY):
+        raise UserError(f"--requeue-delay is {requeue_delay}; give at most {LONGEST_REQUEUE_DELAY}")
+    return 1000 * milliseconds
 
 
 def _arm_paths(flags: list[str]) -> dict[str, list[Path]]:
@@ -130,6 +143,12 @@ def replay(
         int | None,
         typer.Option(help="Replay each arm so often, and give the spread. By default once, or twice if it may vary."),
     ] = None,
+    requeue_delay: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION", help="How long BestEffortFIFO queues take to notice freed quota. A cluster's take 1s."
+        ),
+    ] = "0s",
     as_json: options.AsJson = False,
     trace_format: trace_options.Format = None,
     column: trace_options.Column = None,
@@ -166,6 +185,8 @@ def replay(
         time_zone=time_zone,
         first=first,
     )
+    delay = _microseconds(requeue_delay)
     session = _prepare(trace, flags, setup or [], arm or [], policy.features(without or []))
+    session.requeue_delay = delay
     make_empty(output)
     raise typer.Exit(_run(session, passes, output, as_json=as_json))

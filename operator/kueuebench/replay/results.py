@@ -119,6 +119,7 @@ class Report(Model):
     jobs: int
     left_out: list[str]
     """The features of --without."""
+    requeue_delay_seconds: float = 0
     reading: list[str]
     """What was dropped, guessed or assumed."""
     main_resource: str | None = None

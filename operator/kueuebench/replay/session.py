@@ -52,11 +52,13 @@ class Session:
     arms: list[Arm]
     has_arms: bool
     """False for one set-up without --arm."""
+    requeue_delay: int = 0
+    """In microseconds."""
     begun: list[Replayed] = field(default_factory=list)
 
     def _stepper(self, arm: Arm) -> tuple[Stepper, list[str]]:
         made, notes = jobs.prepare(self.trace, arm.policy)
-        return Stepper(made, arm.policy, self.trace.begins_at), notes
+        return Stepper(made, arm.policy, self.trace.begins_at, self.requeue_delay), notes
 
     def _of_arm(self, arm: Arm, error: UserError) -> UserError:
         return UserError(f"arm {arm.name}: {error}") if self.has_arms else error
@@ -96,4 +98,5 @@ class Session:
         if not arms:
             return None
         report = conclusion.conclude(self.name, self.trace, self.without, arms)
+        report.requeue_delay_seconds = self.requeue_delay / SECOND
         return report, files.write(folder, report, arms, has_arms=self.has_arms)

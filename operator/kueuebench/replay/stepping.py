@@ -55,8 +55,13 @@ class Tally:
 class Stepper:
     """Writes what happens into the jobs, so they are whole whenever it is interrupted."""
 
-    def __init__(self, jobs: list[Job], policy: Policy, begins_at: int | None) -> None:
+    def __init__(self, jobs: list[Job], policy: Policy, begins_at: int | None, requeue_delay: int = 0) -> None:
+        """`requeue_delay` is how long parked jobs stay parked after quota is freed, in microseconds."""
         self.jobs = jobs
+        self._queues = policy.queues
+        self._requeue_delay = requeue_delay
+        self._timers: dict[str, int] = {}
+        """When each pool's parked jobs come back."""
         self.tally = Tally()
         arriving = sorted(jobs, key=lambda job: job.source.submitted_at)
         self.begins_at = arriving[0].source.submitted_at if begins_at is None else begins_at
@@ -103,10 +108,13 @@ class Stepper:
         times = [self._ends[0][0]] if self._ends else []
         if self._arrivals:
             times.append(self._arrivals[0].source.submitted_at)
-        return min(times, default=None)
+        return min([*times, *self._timers.values()], default=None)
 
     def _apply_instant(self, scheduler: Scheduler) -> None:
         """Kueue sees all of an instant's finishes and arrivals before it decides anything."""
+        for pool in [pool for pool, at in self._timers.items() if at <= self.now]:
+            del self._timers[pool]
+            self.backlog.unpark(pool)
         while self._ends and self._ends[0][0] <= self.now:
             _, index, attempt = heapq.heappop(self._ends)
             job = self.jobs[index]
@@ -128,8 +136,15 @@ class Stepper:
         attempt = job.attempts[-1]
         attempt.ended_at = self.now
         self._chances.add(job.request, attempt.usage, -1)
-        self.backlog.released(job)
         scheduler.release(job)
+        pool = self._queues.pool(job.request.cluster_queue)
+        self.backlog.released(pool)
+        if self._requeue_delay:
+            self._timers.setdefault(pool, self.now + self._requeue_delay)
+        elif attempt.was_preempted:
+            self.backlog.unpark_when_settled(pool)
+        else:
+            self.backlog.unpark(pool)
 
     async def _settle(self, scheduler: Scheduler) -> None:
         idle = 0
@@ -153,8 +168,8 @@ class Stepper:
             job.attempts.append(Attempt(self.now, usage))
             job.outcome = "Running"
         for job in cycle.preempted:
-            self._release(scheduler, job)
             job.attempts[-1].was_preempted = True
+            self._release(scheduler, job)
             self._preempted_now[job] += 1
             if self._preempted_now[job] < LOOP:
                 self._enqueue(job)

@@ -9,7 +9,7 @@ from kueuebench.report.text import counted
 
 METHOD = (
     "Kueue made each decision while a virtual clock stood still, so these waits are the policy's alone: they hold no "
-    "delay of Kueue's, and no time for pods to start or stop. A preempted job starts again from the beginning. "
+    "time for Kueue to work, and none for pods to start or stop. A preempted job starts again from the beginning. "
     "Arrivals are fixed, although real users react to their waits."
 )
 MOST_NAMED = 4
@@ -93,6 +93,8 @@ def caveats(report: Report) -> list[str]:
     found = [note if len(names) == len(report.arms) else f"{', '.join(names)}: {note}" for note, names in said.items()]
     if report.left_out:
         found.append(f"The set-up was replayed without {', '.join(report.left_out)}.")
+    if report.requeue_delay_seconds:
+        found.append(f"Parked jobs came back {duration(report.requeue_delay_seconds)} after quota was freed.")
     if carried_over := report.arms[0].total.carried_over:
         found.append(
             f"The record began with {counted(carried_over, 'job')} running or waiting. "

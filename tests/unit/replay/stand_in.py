@@ -54,10 +54,10 @@ def policy_of(folder, *objects):
     return Policy.of(reading.read([replaying.write_setup(folder / "setup.yaml", *objects)]))
 
 
-def replayed(trace, policy, name="one", scheduler=None, on_instant=lambda stepper: None):
+def replayed(trace, policy, name="one", scheduler=None, on_instant=lambda stepper: None, requeue_delay=0):
     """A KeyboardInterrupt from `on_instant` cuts it short."""
     made, notes = jobs.prepare(trace, policy)
-    stepper = Stepper(made, policy, trace.begins_at)
+    stepper = Stepper(made, policy, trace.begins_at, requeue_delay)
 
     async def run():
         try:

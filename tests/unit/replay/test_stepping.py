@@ -79,6 +79,31 @@ def test_real_workloads_of_one_second_wait_in_the_order_of_their_uids(tmp_path):
     assert starts(arm) == {"c": [0.1], "a": [10.1], "b": [20.1]}
 
 
+@pytest.mark.parametrize(
+    ("strategy", "delay", "expected"),
+    [("BestEffortFIFO", 0, (10, 20)), ("BestEffortFIFO", SECOND, (21.5, 10.5)), ("StrictFIFO", SECOND, (10, 20))],
+)
+def test_with_kueues_timer_a_new_job_can_take_what_a_parked_one_waits_for(tmp_path, strategy, delay, expected):
+    jobs = trace([job("first", 0, 10), job("parked", 1, 10), job("new", 10.5, 10)])
+    found = starts(replayed(jobs, policy_of(tmp_path, *queue("a", 1, queueingStrategy=strategy)), requeue_delay=delay))
+    assert (*found["parked"], *found["new"]) == expected
+
+
+def test_a_head_that_cannot_start_costs_its_queue_a_turn(tmp_path):
+    """So b's job is weighed a cycle before a's small one, and with it Kueue is shown the head that it would refuse."""
+    cycles = []
+
+    class Noting(StandIn):
+        async def cycle(self, offers, now):
+            cycles.append(sorted(each.source.id for each in offers))
+            return await super().cycle(offers, now)
+
+    policy = policy_of(tmp_path, *queue("a", 2, cohortName="lab"), *queue("b", 2, cohortName="lab"))
+    jobs = [job("huge", 0, 1, cpus=9), job("small", 0, 1), job("other", 0, 1, queue="b/main")]
+    replayed(trace(jobs), policy, scheduler=Noting(policy))
+    assert cycles[:2] == [["huge", "other"], ["small"]]
+
+
 def test_a_preemption_loop_ends_and_is_a_doubt(tmp_path):
     class GoesRound(StandIn):
         """Gives the freed quota back to the victim, as Kueue's fair sharing can."""
