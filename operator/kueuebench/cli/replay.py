@@ -1,5 +1,7 @@
 """`kueuebench replay`."""
 
+import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +13,7 @@ from kueuebench.cli import options, trace_options
 if TYPE_CHECKING:
     from kueuebench.replay.results import Report
     from kueuebench.replay.session import Session
+    from kueuebench.sandbox import Options
     from kueuebench.traces.flags import Flags
 
 BASE = "base"
@@ -39,10 +42,14 @@ def _arm_paths(flags: list[str]) -> dict[str, list[Path]]:
     if not flags:
         return {ALONE: []}
     paths = arms.parse(flags, least=1)
+    if list(paths) == [BASE]:
+        raise UserError(f"--arm: a single arm is held against --setup, which is called {BASE}; give it another name")
     return {BASE: []} | paths if len(paths) == 1 else paths
 
 
-def _prepare(trace: Path, flags: "Flags", shared: list[Path], arm_flags: list[str], without: list[str]) -> "Session":
+def _prepare(
+    trace: Path, flags: "Flags", shared: list[Path], arm_flags: list[str], without: list[str], kueue: "Options"
+) -> "Session":
     """Everything is read and checked before any sandbox starts."""
     from kueuebench.cli import terminal
     from kueuebench.replay import conclusion
@@ -62,13 +69,10 @@ def _prepare(trace: Path, flags: "Flags", shared: list[Path], arm_flags: list[st
     arms = []
     for name, own in _arm_paths(arm_flags).items():
         try:
-            arms.append(Arm.plan(name, [*shared, *own], setups.read(shared, own), without, say_once))
+            arms.append(Arm.plan(name, [*shared, *own], setups.read(shared, own), without, say_once, kueue))
         except UserError as error:
             raise UserError(f"arm {name}: {error}" if arm_flags else str(error)) from None
-    common = set.intersection(*(set(arm.policy.queues.local_queues) for arm in arms))
-    if not common:
-        raise UserError("--arm: no LocalQueue is in every arm; keep their names, and change what they point at")
-    read = traces.read(trace, flags, sorted(common))
+    read = traces.read(trace, flags, sorted({name for arm in arms for name in arm.policy.queues.local_queues}))
     terminal.say(f"Read {counted(len(read.jobs), 'job')} from {counted(read.rows, 'row')} of {trace} ({read.format}).")
     for line in conclusion.reading(read):
         terminal.say(f"  {line}")
@@ -91,21 +95,29 @@ def _show(report: "Report") -> None:
         terminal.show(terminal.plain(headline, "bold"))
 
 
+def _write(session: "Session", output: Path) -> tuple["Report", list[Path]] | None:
+    """A Ctrl-C that comes now would lose all that was replayed."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return session.write(output)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 def _run(session: "Session", passes: int | None, output: Path, *, as_json: bool) -> int:
     from kueuebench.cli import terminal
     from kueuebench.cli.sandbox import clean_up_when_ended
 
     clean_up_when_ended()
-    is_interrupted = False
-    try:
-        session.run(passes, terminal.say)
-    except KeyboardInterrupt:
-        is_interrupted = True
-    except UserError:
-        if session.write(output):
-            terminal.say(f"What was replayed so far is in {output}")
-        raise
-    written = session.write(output)
+    with suppress(KeyboardInterrupt):
+        try:
+            session.run(passes, terminal.say)
+        except Exception:
+            if _write(session, output):
+                terminal.say(f"What was replayed so far is in {output}")
+            raise
+    written = _write(session, output)
     if written is None:
         terminal.say("Interrupted before any job was replayed.")
         return options.INCONCLUSIVE
@@ -114,8 +126,8 @@ def _run(session: "Session", passes: int | None, output: Path, *, as_json: bool)
         terminal.print_json(report.wire())
     else:
         _show(report)
-    terminal.say(f"{'Interrupted. ' * is_interrupted}Files: {', '.join(map(str, paths))}")
-    return options.INCONCLUSIVE if is_interrupted or any(arm.doubts for arm in report.arms) else options.PASSED
+    terminal.say(f"Files: {', '.join(map(str, paths))}")
+    return options.INCONCLUSIVE if report.arms_not_run or any(arm.doubts for arm in report.arms) else options.PASSED
 
 
 def replay(
@@ -149,6 +161,9 @@ def replay(
             metavar="DURATION", help="How long BestEffortFIFO queues take to notice freed quota. A cluster's take 1s."
         ),
     ] = "0s",
+    kueue_version: options.KueueVersion = None,
+    kueue_binary: options.KueueBinary = None,
+    kueue_manifests: options.KueueManifests = None,
     as_json: options.AsJson = False,
     trace_format: trace_options.Format = None,
     column: trace_options.Column = None,
@@ -164,9 +179,10 @@ def replay(
     time_zone: trace_options.TimeZone = None,
     first: trace_options.First = None,
 ) -> None:
-    """Replay a trace on the real Kueue in virtual time, under one set-up or several. Exits 3 if it was cut short."""
+    """Replay a trace on the real Kueue in virtual time, under one set-up or several. Ctrl-C keeps what it has."""
     from kueuebench.replay import policy
     from kueuebench.report.output import make_empty
+    from kueuebench.sandbox import Options
 
     if passes is not None and not 1 <= passes <= MOST_PASSES:
         raise UserError(f"--passes is {passes}; give a number from 1 to {MOST_PASSES}")
@@ -185,8 +201,9 @@ def replay(
         time_zone=time_zone,
         first=first,
     )
+    kueue = Options(kueue_version=kueue_version, kueue_binary=kueue_binary, kueue_manifests=kueue_manifests)
     delay = _microseconds(requeue_delay)
-    session = _prepare(trace, flags, setup or [], arm or [], policy.features(without or []))
+    session = _prepare(trace, flags, setup or [], arm or [], policy.features(without or []), kueue)
     session.requeue_delay = delay
     make_empty(output)
     raise typer.Exit(_run(session, passes, output, as_json=as_json))

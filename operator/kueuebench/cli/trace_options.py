@@ -55,7 +55,7 @@ MapQueue = Annotated[
     typer.Option(
         "--map-queue",
         metavar="VALUE=NAMESPACE/NAME",
-        help="The LocalQueue of the jobs with that value; may be repeated.",
+        help="The LocalQueue of the jobs with that value, or - to drop them; may be repeated.",
         rich_help_panel=_PANEL,
     ),
 ]

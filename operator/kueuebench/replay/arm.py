@@ -36,7 +36,7 @@ _FLAGS: dict[str, Flags] = {
     "kueue": {"zap-log-level": "error", "zap-stacktrace-level": "panic"},
 }
 _IDLE_COMPONENTS = ("controller-manager", "scheduler", "nodes")
-_CONSIDERED = re.compile(r"^$|assign flavors|topology", re.IGNORECASE)
+_CONSIDERED = re.compile(r"^$|assign flavors")
 
 
 def _without_events(role: Json) -> Json:
@@ -60,17 +60,19 @@ class Arm:
     policy: Policy
 
     @classmethod
-    def plan(cls, name: str, paths: list[Path], setup: Setup, without: list[str], say: Say) -> "Arm":
-        """Checks the set-up, and starts nothing."""
-        options = Options(setup=tuple(paths), operator=False, kueue_qps=QPS)
+    def plan(
+        cls, name: str, paths: list[Path], setup: Setup, without: list[str], say: Say, kueue: Options | None = None
+    ) -> "Arm":
+        """Checks the set-up, and starts nothing. `kueue` holds the flags that choose a build."""
+        options = replace(kueue or Options(), setup=tuple(paths), nodes=None, operator=False, kueue_qps=QPS)
         blueprint = control.plan(options, policy.reduced(setup, without), say)
         policy.refuse_wall_clock(blueprint.setup)
         return cls(name, _for_replay(blueprint), Policy.of(blueprint.setup))
 
-    def replay(self, stepper: Stepper, on_instant: Callable[[], None]) -> None:
+    def replay(self, stepper: Stepper, on_progress: Callable[[], None]) -> None:
         with self._sandbox() as sandbox:
             try:
-                uvloop.run(self._step(Folder(sandbox.dir), stepper, on_instant))
+                uvloop.run(self._step(Folder(sandbox.dir), stepper, on_progress))
             except (UserError, ApiError) as error:
                 raise UserError(_last_words(sandbox) or str(error)) from None
 
@@ -86,7 +88,7 @@ class Arm:
             finally:
                 sandbox.down(grace=0)
 
-    async def _step(self, folder: Folder, stepper: Stepper, on_instant: Callable[[], None]) -> None:
+    async def _step(self, folder: Folder, stepper: Stepper, on_progress: Callable[[], None]) -> None:
         kueue = Kueue(self.blueprint.release.api_version)
         made = Manifests(kueue.version, stepper.jobs, stepper.begins_at)
         async with connect(folder.kubeconfig) as client, etcd.connect(folder.load().url("etcd"), folder.pki) as store:
@@ -100,7 +102,7 @@ class Arm:
                     for job in self._one_of_each_sort(stepper.jobs):
                         await _screen(job, made.of_job(job), client, kueue, lockstep)
                     await lockstep.start()
-                    await stepper.run(lockstep, on_instant)
+                    await stepper.run(lockstep, on_progress)
             finally:
                 await watch.stop()
 
@@ -122,10 +124,12 @@ async def _screen(job: Job, workload: Json, client: Client, kueue: Kueue, lockst
     try:
         await client.request("POST", url, workload, params={"dryRun": "All"})
     except ApiError as error:
-        raise UserError(f"{what} is not a valid Workload: {error}. Take it out of the trace") from None
+        raise UserError(
+            f"{what} is not a valid Workload: {error}. Correct it, or drop its queue with --map-queue VALUE=-"
+        ) from None
     message = await lockstep.try_out(workload)
     if not _CONSIDERED.search(message):
-        fix = "Change the set-up, or send the job to another queue"
+        fix = "Change the set-up, or move or drop the jobs of that queue with --map-queue"
         if "LimitRange" in message:
             fix = f"Pass --without {policy.LIMIT_RANGES}, or change the LimitRange"
         raise UserError(f"Kueue will not consider {what}: {message}. {fix}")

@@ -1,10 +1,11 @@
 """Puts a replay's report together from the passes that were made, whole or cut short."""
 
-from collections import Counter
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from kueuebench.api.conditions import timestamp
-from kueuebench.api.log import moment
+from kueuebench.api.log import SECOND, moment
 from kueuebench.replay import figures
 from kueuebench.replay.figures import Window
 from kueuebench.replay.jobs import Job
@@ -40,16 +41,29 @@ def reading(trace: Trace) -> list[str]:
 
 
 def _why_never(jobs: list[Job]) -> list[str]:
-    left = [job for job in jobs if job.outcome in ("NeverStarted", "NeverResumed")]
-    first = {job.refusal: job for job in reversed(left)}
-    counts = Counter(job.refusal for job in left if job.refusal)
-    # A job that blocks others is told of before them.
-    reasons = sorted((reason for reason, _ in counts.most_common()), key=lambda reason: first[reason].order)
-    return [
-        f"{counted(counts[reason], 'job')} never {'starts' if counts[reason] == 1 else 'start'}, "
-        f"such as {first[reason].source.id} in {first[reason].request.queue}: {reason}."
-        for reason in reasons[:MOST_REASONS]
+    """For each queue, by Kueue's reason without its amounts. The most frequent comes first."""
+    alike = defaultdict(list)
+    for job in jobs:
+        if job.outcome in ("NeverStarted", "NeverResumed"):
+            alike[job.request.queue, re.sub(r"\([^()]*\)|\d+ more", "", job.refusal or "")].append(job)
+    groups = sorted(alike.values(), key=len, reverse=True)
+    notes = [
+        f"{counted(len(own), 'job')} never {'starts' if len(own) == 1 else 'start'}, "
+        f"such as {own[0].source.id} in {own[0].request.queue}: {own[0].refusal or 'Kueue was not asked why'}."
+        for own in groups[:MOST_REASONS]
     ]
+    if others := sum(map(len, groups[MOST_REASONS:])):
+        notes.append(f"{others:,} more never start, for the reasons in jobs.parquet.")
+    return notes
+
+
+def _on_carried_over(jobs: list[Job]) -> list[str]:
+    victims = sum(job.source.at_start == "Running" and job.preemptions > 0 for job in jobs)
+    note = (
+        f"Work that was running when the record began was preempted ({counted(victims, 'job')}). "
+        "It repeats only what it had left then, so the lost work is too low."
+    )
+    return [note] if victims else []
 
 
 def _doubts(replayed: Replayed) -> list[str]:
@@ -90,14 +104,14 @@ def _arm(replayed: Replayed, window: Window) -> ArmResult:
         quota=figures.quota_use(queues, jobs, window),
         spread=figures.spread([jobs, *replayed.repeats]) if replayed.repeats else None,
         doubts=_doubts(replayed),
-        notes=[*_why_never(jobs), *replayed.notes, *[MAY_VARY] * is_unrepeated],
+        notes=[*_why_never(jobs), *_on_carried_over(jobs), *replayed.notes, *[MAY_VARY] * is_unrepeated],
     )
 
 
 def conclude(name: str, trace: Trace, without: list[str], arms: list[Replayed]) -> Report:
     """The first arm is the base."""
     base, *others = arms
-    window = Window.of(base.stepper.begins_at, [arm.jobs for arm in arms])
+    window = Window.of(base.stepper.begins_at, base.jobs)
     results = [_arm(arm, window) for arm in arms]
     used = results[0].total.utilisation
     return Report(
@@ -107,6 +121,8 @@ def conclude(name: str, trace: Trace, without: list[str], arms: list[Replayed]) 
         jobs=len(trace.jobs),
         left_out=without,
         reading=reading(trace),
+        guessed_run_times=sum(job.is_run_time_guessed for job in trace.jobs),
+        utilisation_seconds=(window.end - window.start) / SECOND,
         main_resource=max(used, key=used.__getitem__, default=None),
         arms=results,
         comparisons=[

@@ -4,36 +4,38 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
 
 from kueuebench.analysis.stats import nearest_rank, rank
 from kueuebench.api import units
 from kueuebench.api.log import SECOND
 from kueuebench.api.queues import Queues
 from kueuebench.replay.jobs import Job
-from kueuebench.replay.results import Change, Comparison, Group, QuotaUse, Slowdown, Spread, Waits
+from kueuebench.replay.results import Change, Comparison, Group, QuotaUse, Slowdown, Spread, Verdict, Waits
 
 SHORTEST_RUN = 10 * SECOND
 """Bounds the slowdown, which very short jobs would otherwise rule."""
 NOTICEABLE = 0.05
 """A group wins or loses if its mean delay changes by this part, and by a second or more."""
+BURST = 0.1
+"""Jobs that arrive within this part of the time that they take came in a burst."""
 _HOUR = 3600 * SECOND
 _GroupKey = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Window:
-    """Utilisation is over the same time in every arm. It leaves out the end, in which the last jobs only drain."""
+    """Utilisation is over the same time in every arm: while jobs arrive, and not while the last ones drain."""
 
     start: int
     end: int
 
     @classmethod
-    def of(cls, begins_at: int, arms: Iterable[list[Job]]) -> "Window":
-        attempts = [attempt for jobs in arms for job in jobs for attempt in job.attempts]
-        last_start = max((attempt.started_at for attempt in attempts), default=begins_at)
-        last_end = max((attempt.ended_at or begins_at for attempt in attempts), default=begins_at)
-        return cls(begins_at, last_start if last_start > begins_at else last_end)
+    def of(cls, begins_at: int, base: list[Job]) -> "Window":
+        """Of jobs that came in a burst, it is the time that the base arm takes to finish them."""
+        last_arrival = max(job.source.submitted_at for job in base)
+        last_end = max((attempt.ended_at or begins_at for job in base for attempt in job.attempts), default=begins_at)
+        is_burst = last_arrival - begins_at < BURST * (last_end - begins_at)
+        return cls(begins_at, last_end if is_burst else max(begins_at, last_arrival))
 
     def held(self, jobs: Iterable[Job], *, is_net: bool = False) -> dict[str, float]:
         """The mean amount of each resource."""
@@ -160,13 +162,11 @@ def _delay(job: Job) -> int | None:
     return None if job.finished_at is None else job.finished_at - job.source.submitted_at - job.source.run_time
 
 
-def _verdict(unfinished: int, before: float, after: float) -> Literal["Wins", "Loses", "Same"]:
-    """A job that never finishes weighs more than any wait."""
-    if unfinished:
-        return "Loses" if unfinished > 0 else "Wins"
-    if abs(after - before) < max(1, NOTICEABLE * before):
-        return "Same"
-    return "Loses" if after > before else "Wins"
+def _verdict(unfinished: int, before: float, after: float) -> Verdict:
+    changes = [unfinished, after - before if abs(after - before) >= max(1, NOTICEABLE * before) else 0]
+    if max(changes) > 0:
+        return "Mixed" if min(changes) < 0 else "Loses"
+    return "Wins" if min(changes) < 0 else "Same"
 
 
 def _change(key: _GroupKey | None, jobs: list[Job], base: list[Job]) -> Change:

@@ -99,7 +99,8 @@ def _last_flavor(queue: ClusterQueue, pod_sets: int) -> str | None:
     return choices[0][-1] if len(choices) == pod_sets == 1 else None
 
 
-def _uncovered(policy: Policy, queue: ClusterQueue, job: TraceJob) -> set[str]:
+def _uncovered(policy: Policy, job: TraceJob) -> set[str]:
+    queue = policy.queues.cluster_queues[policy.queues.local_queues[job.queue]]
     asked = {resource for pod_set in job.pod_sets for resource, _ in pod_set.requests}
     return {resource for resource in asked if not all(map(queue.covers, _pod_charge(policy, {resource: 1})))}
 
@@ -114,8 +115,9 @@ def _for_kubernetes(pod_set: TracePods, left_out: set[str]) -> TracePods:
 class Requests:
     """Makes each distinct request once, and counts what it had to assume."""
 
-    def __init__(self, policy: Policy, *, is_from_kueue: bool) -> None:
+    def __init__(self, policy: Policy, base: Policy, *, is_from_kueue: bool) -> None:
         self._policy = policy
+        self._base = base
         self._is_from_kueue = is_from_kueue
         self._by_source: dict[object, tuple[Request, list[str]]] = {}
         self._distinct: dict[object, Request] = {}
@@ -136,7 +138,12 @@ class Requests:
 
     def _make(self, job: TraceJob, assumed: list[str]) -> Request:
         policy = self._policy
-        name = policy.queues.local_queues[job.queue]
+        name = policy.queues.local_queues.get(job.queue)
+        if name is None:
+            raise UserError(
+                f"job {job.id} goes to LocalQueue {job.queue}, which only other arms have; "
+                "add it here too, pointing at the ClusterQueue that such jobs use"
+            )
         queue = policy.queues.cluster_queues.get(name)
         if queue is None:
             raise UserError(f"LocalQueue {job.queue} points at ClusterQueue {name}, which is missing; add it")
@@ -157,9 +164,12 @@ class Requests:
         return self._distinct[key]
 
     def _covered(self, job: TraceJob, name: str, assumed: list[str]) -> tuple[TracePods, ...]:
-        """Kueue never admits a request that the queue has no quota for, and a trace lists all that a job used."""
+        """Kueue never admits a request that the queue has no quota for, and a trace lists all that a job used.
+
+        What the base arm has quota for stays, or an arm would win by taking that quota away.
+        """
         queue = self._policy.queues.cluster_queues[name]
-        left_out = _uncovered(self._policy, queue, job)
+        left_out = _uncovered(self._policy, job) & _uncovered(self._base, job)
         pod_sets = tuple(_for_kubernetes(pod_set, left_out) for pod_set in job.pod_sets)
         assumed += [f"ClusterQueue {name} has no quota for {each}, so that is left out" for each in sorted(left_out)]
         if not queue.covers("pods") and not any(pod_set.requests for pod_set in pod_sets):
@@ -180,9 +190,9 @@ class Requests:
         return job.priority
 
 
-def prepare(trace: Trace, policy: Policy) -> tuple[list[Job], list[str]]:
-    """The jobs, and notes on what was assumed."""
-    requests = Requests(policy, is_from_kueue=trace.is_from_kueue)
+def prepare(trace: Trace, policy: Policy, base: Policy | None = None) -> tuple[list[Job], list[str]]:
+    """The jobs, and notes on what was assumed. `base` is the arm that this one is compared with."""
+    requests = Requests(policy, base or policy, is_from_kueue=trace.is_from_kueue)
     ordered = sorted(trace.jobs, key=lambda job: job.kueue_order or (job.submitted_at, ""))
     jobs = [Job(index, source, requests.of(source)) for index, source in enumerate(ordered)]
     return jobs, requests.notes

@@ -70,7 +70,7 @@ class LockStep:
         elif name in self._pending.by_name:
             if is_reserved and self._pending.by_name[name].job:
                 return self._in_virtual_time(found)
-            self._refusals[name] = reservation.get("message", "")
+            self._refusals[name] = manifests.POD_SET.sub("", reservation.get("message", ""))
         return webhook.DISCARD
 
     def _in_virtual_time(self, found: dict[str, Json]) -> Json:

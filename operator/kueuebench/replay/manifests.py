@@ -1,5 +1,6 @@
 """The Workloads that a replay stores: the trace's jobs, and three that keep Kueue's scheduler in step."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -16,6 +17,8 @@ from kueuebench.traces.trace import TracePods
 NAMESPACE = "kueuebench-replay"
 """Also the name of the gate's queues."""
 GATE = "gate"
+POD_SET = re.compile(r" to pod set s\d+-\d+")
+"""In Kueue's messages. The name is ours, and means nothing to the user."""
 _LOWEST_PRIORITY = -(2**31)
 _FIRST_SECOND = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -8,7 +8,7 @@ from kueuebench.replay.jobs import Job, Request
 from kueuebench.replay.manifests import Manifests
 
 # Kueue's words for a Workload that it is making room for, or that lost to another head of the same cycle.
-_TRIED_AGAIN = re.compile(r"[Pp]reempt|no longer fits")
+_TRIED_AGAIN = re.compile(r"Pending the preemption of|overlapping preemption targets|failed, will retry|no longer fits")
 _FLAVOR = re.compile(r'[Ff]lavor "?([-a-z0-9.]*[a-z0-9])')
 
 

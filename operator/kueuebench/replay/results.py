@@ -6,6 +6,8 @@ from pydantic import Field
 
 from kueuebench.api.base import Model
 
+Verdict = Literal["Wins", "Loses", "Mixed", "Same"]
+
 
 class Waits(Model):
     """Percentiles are nearest ranks."""
@@ -94,7 +96,7 @@ class Change(Model):
 
     queue: str | None = None
     priority: str | None = None
-    verdict: Literal["Wins", "Loses", "Same"]
+    verdict: Verdict
     sooner: int
     later: int
     """Jobs that finish sooner and later."""
@@ -122,7 +124,11 @@ class Report(Model):
     requeue_delay_seconds: float = 0
     reading: list[str]
     """What was dropped, guessed or assumed."""
+    guessed_run_times: int
+    utilisation_seconds: float
+    """How long a time, from the first arrival, utilisation is over."""
     main_resource: str | None = None
     """The one that the base arm used most of."""
     arms: list[ArmResult]
+    arms_not_run: list[str] = Field(default_factory=list)
     comparisons: list[Comparison]

@@ -11,6 +11,7 @@ from kueuebench.replay.arm import Arm
 from kueuebench.replay.conclusion import Replayed
 from kueuebench.replay.results import Report
 from kueuebench.replay.stepping import Stepper
+from kueuebench.report.text import counted
 from kueuebench.sandbox.cache import Say
 from kueuebench.traces.trace import Trace
 
@@ -29,7 +30,7 @@ class Progress:
         now = time.monotonic()
         if self._began is None:
             self._began = self._said = now
-            self._say(f"{self._title}: replaying {len(self._stepper.jobs):,} jobs")
+            self._say(f"{self._title}: replaying {counted(len(self._stepper.jobs), 'job')}")
         if now - self._said < PROGRESS_SECONDS:
             return
         self._said = now
@@ -57,7 +58,7 @@ class Session:
     begun: list[Replayed] = field(default_factory=list)
 
     def _stepper(self, arm: Arm) -> tuple[Stepper, list[str]]:
-        made, notes = jobs.prepare(self.trace, arm.policy)
+        made, notes = jobs.prepare(self.trace, arm.policy, self.arms[0].policy)
         return Stepper(made, arm.policy, self.trace.begins_at, self.requeue_delay), notes
 
     def _of_arm(self, arm: Arm, error: UserError) -> UserError:
@@ -67,7 +68,7 @@ class Session:
         """Finds what is wrong with the last arm before the first has taken its time."""
         for arm in self.arms:
             try:
-                jobs.prepare(self.trace, arm.policy)
+                self._stepper(arm)
             except UserError as error:
                 raise self._of_arm(arm, error) from None
 
@@ -98,5 +99,6 @@ class Session:
         if not arms:
             return None
         report = conclusion.conclude(self.name, self.trace, self.without, arms)
+        report.arms_not_run = [arm.name for arm in self.arms[len(arms) :]]
         report.requeue_delay_seconds = self.requeue_delay / SECOND
         return report, files.write(folder, report, arms, has_arms=self.has_arms)

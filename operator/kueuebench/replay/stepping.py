@@ -74,13 +74,15 @@ class Stepper:
         """A heap of the time, the job's index and the attempt's."""
         self._preempted_now: Counter[Job] = Counter()
         self._looping: list[Job] = []
+        self._on_progress: Callable[[], None] = lambda: None
         is_nested = any(cohort.parent for cohort in policy.queues.cohorts.values())
         self._breaks_ties_at_random = policy.has_fair_sharing and is_nested
         """Of cohorts with equal shares, Kueue preempts in whichever it comes upon."""
         self._patience = 1 + max(job.request.tries for job in jobs)
         """So many cycles in a row can change nothing, while Kueue goes through the flavors."""
 
-    async def run(self, scheduler: Scheduler, on_instant: Callable[[], None] = lambda: None) -> None:
+    async def run(self, scheduler: Scheduler, on_progress: Callable[[], None] = lambda: None) -> None:
+        self._on_progress = on_progress
         # What was running when the record began gets its quota back before anything else asks.
         for job in self.jobs:
             if job.source.at_start == "Running":
@@ -93,7 +95,7 @@ class Stepper:
             instants += 1
             if instants % AUDIT_EVERY == 0:
                 await self._audit(scheduler, instants // AUDIT_EVERY)
-            on_instant()
+            on_progress()
             if self._next_instant() is None:
                 await self._explain_leftovers(scheduler)
             following = self._next_instant()
@@ -115,6 +117,7 @@ class Stepper:
         for pool in [pool for pool, at in self._timers.items() if at <= self.now]:
             del self._timers[pool]
             self.backlog.unpark(pool)
+        before = self.tally.finished, len(self._arrivals)
         while self._ends and self._ends[0][0] <= self.now:
             _, index, attempt = heapq.heappop(self._ends)
             job = self.jobs[index]
@@ -124,9 +127,11 @@ class Stepper:
                 self.tally.finished += 1
         while self._arrivals and self._arrivals[0].source.submitted_at <= self.now:
             self._enqueue(self._arrivals.popleft())
-        while self._looping:
-            self._enqueue(self._looping.pop())
-        self._preempted_now.clear()
+        # A timer alone changes nothing, and a loop would begin anew with each.
+        if before != (self.tally.finished, len(self._arrivals)):
+            while self._looping:
+                self._enqueue(self._looping.pop())
+            self._preempted_now.clear()
 
     def _enqueue(self, job: Job) -> None:
         job.outcome = "Waiting"
@@ -155,6 +160,7 @@ class Stepper:
             idle = 0 if cycle.admitted or cycle.preempted or any(news) else idle + 1
 
     async def _ask(self, scheduler: Scheduler, offers: list[Job]) -> Cycle:
+        self._on_progress()
         self.tally.cycles += 1
         cycle = await scheduler.cycle(offers, self.now)
         self.tally.may_vary |= cycle.may_vary or (bool(cycle.preempted) and self._breaks_ties_at_random)

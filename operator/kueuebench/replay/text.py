@@ -8,8 +8,8 @@ from kueuebench.report.tables import ABSENT, Table
 from kueuebench.report.text import counted
 
 METHOD = (
-    "Kueue made each decision while a virtual clock stood still, so these waits are the policy's alone: they hold no "
-    "time for Kueue to work, and none for pods to start or stop. A preempted job starts again from the beginning. "
+    "Kueue made each decision while a virtual clock stood still, so these waits hold no time for Kueue to work, and "
+    "none for pods to start or stop. A preempted job starts again from the beginning. "
     "Arrivals are fixed, although real users react to their waits."
 )
 MOST_NAMED = 4
@@ -51,9 +51,12 @@ def _gist(arm: ArmResult) -> str:
 
 
 def _how(change: Change) -> str:
+    parts = []
+    if change.delay_seconds is not None:
+        parts.append(f"mean delay {duration(change.base_delay_seconds)} to {duration(change.delay_seconds)}")
     if change.unfinished:
-        return f"{abs(change.unfinished):,} {'more' if change.unfinished > 0 else 'fewer'} never finish"
-    return f"mean delay {duration(change.base_delay_seconds)} to {duration(change.delay_seconds)}"
+        parts.append(f"{abs(change.unfinished):,} {'more' if change.unfinished > 0 else 'fewer'} never finish")
+    return ", and ".join(parts) or "no job finishes in either"
 
 
 def _size(change: Change) -> tuple[int, float]:
@@ -62,12 +65,16 @@ def _size(change: Change) -> tuple[int, float]:
 
 def _winners_and_losers(comparison: Comparison) -> str:
     sentences = [f"{comparison.arm} against {comparison.base}: {_how(comparison.total)} over all jobs."]
-    for verdict, nobody in (("Wins", "Nobody wins."), ("Loses", "Nobody loses.")):
+    is_mixed = any(change.verdict == "Mixed" for change in comparison.groups)
+    for verdict in ("Wins", "Loses", "Mixed"):
         changes = sorted((each for each in comparison.groups if each.verdict == verdict), key=_size, reverse=True)
         named = [f"{_title(change)} ({_how(change)})" for change in changes[:MOST_NAMED]]
         if len(changes) > MOST_NAMED:
             named.append(f"{len(changes) - MOST_NAMED} more")
-        sentences.append(f"{verdict}: {'; '.join(named)}." if named else nobody)
+        if named:
+            sentences.append(f"{verdict}: {'; '.join(named)}.")
+        elif not is_mixed and verdict != "Mixed":
+            sentences.append(f"Nobody {verdict.lower()}.")
     return " ".join(sentences)
 
 
@@ -91,6 +98,13 @@ def caveats(report: Report) -> list[str]:
         for note in [*arm.doubts, *arm.notes, *([_spread(arm.spread)] if arm.spread else [])]:
             said.setdefault(note, []).append(arm.name)
     found = [note if len(names) == len(report.arms) else f"{', '.join(names)}: {note}" for note, names in said.items()]
+    if report.arms_not_run:
+        found.append(f"The replay was cut short before {', '.join(report.arms_not_run)}.")
+    if report.guessed_run_times:
+        found.append(
+            f"The run times of {report.guessed_run_times:,} of {counted(report.jobs, 'job')} are guesses or lower "
+            "bounds, as where they had not ended when the record did. The waits of the jobs behind them may be too low."
+        )
     if report.left_out:
         found.append(f"The set-up was replayed without {', '.join(report.left_out)}.")
     if report.requeue_delay_seconds:
@@ -152,7 +166,9 @@ def _work(report: Report, resource: str) -> Table:
     }
     if any(arm.total.never_resumed for arm in report.arms):
         columns["Never resumed"] = lambda group: f"{group.never_resumed:,}"
-    return _by_group(report, "Use of all the quota, and work lost to preemption", columns)
+    return _by_group(
+        report, f"Use of all the quota over {duration(report.utilisation_seconds)}, and lost work", columns
+    )
 
 
 def _against_real(report: Report) -> Table:
@@ -214,5 +230,5 @@ def method(report: Report) -> str:
         return METHOD
     return (
         f"{METHOD} A job's delay is all the time that it loses, waiting or preempted. A group wins or loses if more "
-        f"or fewer of its jobs finish, or else if its mean delay changes by {NOTICEABLE:.0%} or more."
+        f"or fewer of its jobs finish, or if its mean delay changes by {NOTICEABLE:.0%} or more. Mixed is both at once."
     )

@@ -15,6 +15,8 @@ from kueuebench.traces.flags import Flags
 Priority = tuple[int, str | None]
 """A value, and a class whose value takes its place."""
 
+NOWHERE = "-"
+"""The target of a --map-queue that drops its jobs."""
 _CLASS = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _IN_DOUBT = re.compile(r"[^.,]*[.,][0-9]{3}")
 _MEANT_AS_NUMBER = re.compile(r"[\W\d_]*\d[\W\d_]*(e[-+]?\d+)?|[-+]?(nan|inf|infinity)")
@@ -87,15 +89,18 @@ def _unmapped(column: str | None, counts: Counter[str], local_queues: list[str])
     return UserError(
         f"jobs with these values of {column} have no LocalQueue: {_counted(counts)}. "
         f"Add a flag like --map-queue {example} for each, or --queue NAMESPACE/NAME for all that are left; "
-        f"--queue-by picks another column. {choices}"
+        f"VALUE={NOWHERE} drops jobs, and --queue-by picks another column. {choices}"
     )
 
 
 def queues(found: Draft, entries: Sequence[Entry], flags: Flags, local_queues: list[str]) -> list[str]:
-    """One for each entry."""
+    """One for each entry, or NOWHERE."""
     if not local_queues:
         raise UserError("the set-up has no LocalQueue for its jobs; add one")
-    mapped = _lookup({key: _local_queue(name, local_queues, "--map-queue") for key, name in flags.queue_map.items()})
+    targets = {
+        name: _local_queue(name, local_queues, "--map-queue") for name in set(flags.queue_map.values()) - {NOWHERE}
+    }
+    mapped = _lookup({key: targets.get(name, NOWHERE) for key, name in flags.queue_map.items()})
     fallback = _local_queue(flags.queue, local_queues, "--queue") if flags.queue else None
     only = local_queues[0] if len(local_queues) == 1 else None
     own = _own_queues(local_queues, is_from_kueue=found.is_from_kueue)
@@ -117,9 +122,8 @@ def queues(found: Draft, entries: Sequence[Entry], flags: Flags, local_queues: l
     if unmapped:
         raise _unmapped(column, unmapped, local_queues)
     is_by_column = column and (flags.queue_map or not (fallback or only))
-    found.tally.note(
-        f"Jobs for each LocalQueue{f', by {column}' if is_by_column else ''}: {_counted(Counter(chosen))}."
-    )
+    counts = Counter(queue for queue in chosen if queue != NOWHERE)
+    found.tally.note(f"Jobs for each LocalQueue{f', by {column}' if is_by_column else ''}: {_counted(counts)}.")
     return chosen
 
 

@@ -38,6 +38,7 @@ class _Life:
     longest_attempt: int = 0
     ending: Event | None = None
     is_active: bool = True
+    was_reprioritized: bool = False
 
     def stop(self, at: int) -> int | None:
         """Gives how long it had run."""
@@ -86,6 +87,8 @@ class _Lives:
                 life.has_coarse_time |= is_in_gap
             case "evicted" | "requeued":
                 life.is_active = event.event == "requeued" or not (event.reason or "").startswith("Deactivated")
+            case "reprioritized":
+                life.was_reprioritized = True
             case "completed" | "failed" | "deleted":
                 life.ending = event
 
@@ -225,6 +228,8 @@ def read(folder: Path) -> Trace:
         run_time, why_guessed = _run_time(life, usual)
         if why_guessed:
             remarks.add("guessed", why_guessed, life)
+        if life.was_reprioritized:
+            remarks.add("guessed", "its priority was changed, and it is replayed with its first", life)
         if life.has_coarse_time:
             remarks.add("guessed", _WHOLE_SECONDS, life)
         jobs.append(_job(life, run_time, is_guessed=why_guessed is not None))

@@ -99,13 +99,25 @@ def _unique_ids(found: Draft, entries: Sequence[Entry]) -> list[str]:
     return ids
 
 
+def _with_queues(
+    found: Draft, entries: list[Entry], flags: Flags, local_queues: list[str]
+) -> tuple[list[Entry], list[str]]:
+    queues = mapping.queues(found, entries, flags, local_queues)
+    for row in sorted({entry.row for entry, queue in zip(entries, queues, strict=True) if queue == mapping.NOWHERE}):
+        found.tally.drop("--map-queue sends it nowhere", found.places[row])
+    kept = [entry for entry, queue in zip(entries, queues, strict=True) if queue != mapping.NOWHERE]
+    if not kept:
+        raise UserError("--map-queue drops every job; keep some")
+    return kept, [queue for queue in queues if queue != mapping.NOWHERE]
+
+
 def _finished(found: Draft, flags: Flags, local_queues: list[str]) -> Trace:
     _require_jobs(found)
     _note_idle_flags(found, flags)
     entries = _earliest(found, flags.first)
+    entries, queues = _with_queues(found, entries, flags, local_queues)
     _count_guesses(found, entries)
     ids = _unique_ids(found, entries)
-    queues = mapping.queues(found, entries, flags, local_queues)
     priorities = mapping.priorities(found, entries, flags)
     jobs = [
         TraceJob(

@@ -54,9 +54,9 @@ def policy_of(folder, *objects):
     return Policy.of(reading.read([replaying.write_setup(folder / "setup.yaml", *objects)]))
 
 
-def replayed(trace, policy, name="one", scheduler=None, on_instant=lambda stepper: None, requeue_delay=0):
+def replayed(trace, policy, name="one", scheduler=None, on_instant=lambda stepper: None, requeue_delay=0, base=None):
     """A KeyboardInterrupt from `on_instant` cuts it short."""
-    made, notes = jobs.prepare(trace, policy)
+    made, notes = jobs.prepare(trace, policy, base)
     stepper = Stepper(made, policy, trace.begins_at, requeue_delay)
 
     async def run():

@@ -44,6 +44,11 @@ def test_another_refusal_is_final_once_kueue_goes_on_to_the_filler(offered, mess
     assert not pending.cluster_queues
 
 
+def test_a_flavor_may_be_called_preemptible(offered):
+    pending, (x, _), (of_x, _) = offered()
+    assert x in pending.refused(of_x, f"untolerated taint preemptible in flavor preemptible, {FULL.format('spot')}")
+
+
 def test_a_strict_head_stays_and_is_given_a_try_for_each_flavor(offered):
     pending, made, (of_x, _) = offered(queueingStrategy="StrictFIFO")
     assert [bool(pending.refused(of_x, "no topology domain fits")) for _ in range(3)] == [False, False, True]

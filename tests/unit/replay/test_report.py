@@ -39,11 +39,19 @@ def test_each_queue_and_priority_has_its_figures(arms):
     assert (high.real_wait.jobs, high.real_wait.mean_seconds, high.replayed_wait.jobs) == (1, 2 * HOUR, 1)
 
 
-def test_utilisation_is_over_the_same_four_hours_in_both_arms(arms):
-    today, preempt = conclusion.conclude("week", JOBS, [], arms).arms
-    assert today.total.utilisation == {"cpu": 1}
-    (use,) = preempt.quota
-    assert (use.utilisation, use.net_utilisation) == pytest.approx((14 / 16, 10 / 16), abs=1e-4)
+def test_utilisation_is_over_the_hour_in_which_jobs_arrive(arms):
+    report = conclusion.conclude("week", JOBS, [], arms)
+    assert report.utilisation_seconds == HOUR and report.arms[0].total.utilisation == {"cpu": 1}
+    (use,) = report.arms[1].quota
+    assert (use.utilisation, use.net_utilisation) == (1, 0)
+
+
+def test_utilisation_of_a_burst_is_until_the_base_has_finished_it(tmp_path):
+    jobs = trace([job("a", 0, HOUR, cpus=2), job("b", 1, HOUR, cpus=2), job("c", 2, HOUR, cpus=2)])
+    both = [replayed(jobs, policy_of(tmp_path, *queue("a", quota)), str(quota)) for quota in (4, 2)]
+    report = conclusion.conclude("t", jobs, [], both)
+    assert report.utilisation_seconds == 2 * HOUR
+    assert [arm.total.utilisation["cpu"] for arm in report.arms] == pytest.approx([0.75, 1], abs=1e-3)
 
 
 def test_a_preempted_group_loses_although_its_first_wait_is_the_same(arms):
@@ -59,7 +67,16 @@ def test_an_arm_does_not_win_by_never_starting_a_job(tmp_path, arms):
     jobs = trace([job("wide", 0, HOUR, cpus=4), job("narrow", 1, 10)])
     both = [replayed(jobs, policy_of(tmp_path, *queue("a", quota)), str(quota)) for quota in (4, 3)]
     (change,) = conclusion.conclude("t", jobs, [], both).comparisons[0].groups
-    assert (change.verdict, change.unfinished, change.sooner) == ("Loses", 1, 1)
+    assert (change.verdict, change.unfinished, change.sooner) == ("Mixed", 1, 1)
+    headline = text.headlines(conclusion.conclude("t", jobs, [], both[::-1]))[-1]
+    assert headline.endswith("Mixed: a/main at priority 0 (mean delay 0 s to 60.0 min, and 1 fewer never finish).")
+    assert "Nobody" not in headline
+
+
+def test_guessed_run_times_are_a_caveat(tmp_path):
+    jobs = trace([job("a", 0, 9, is_run_time_guessed=True), job("b", 1, 9)])
+    report = conclusion.conclude("t", jobs, [], [replayed(jobs, policy_of(tmp_path, *queue("a", 1)))])
+    assert "The run times of 1 of 2 jobs are guesses" in text.caveats(report)[0]
 
 
 def test_the_spread_counts_the_jobs_whose_starts_differ(arms):
@@ -71,7 +88,7 @@ def test_the_spread_counts_the_jobs_whose_starts_differ(arms):
 
 def test_an_arm_that_was_cut_short_keeps_its_jobs_and_is_not_compared(tmp_path, arms):
     def interrupt(stepper):
-        if stepper.now:
+        if stepper.now and stepper.backlog.size:
             raise KeyboardInterrupt
 
     arms[1] = replayed(JOBS, arms[0].policy, "cut", on_instant=interrupt)

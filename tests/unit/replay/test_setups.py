@@ -54,6 +54,15 @@ def test_a_resource_without_quota_is_left_out_unless_the_job_is_a_real_workload(
     assert (first.request.pod_sets, notes) == (asked, [])
 
 
+def test_an_arm_keeps_the_requests_that_the_base_has_quota_for(tmp_path):
+    asked = trace([TraceJob("x", 0, 1, (TracePods(1, (("cpu", 1000),)),), "a/main")])
+    base = policy_of(tmp_path, *queue("a", 4))
+    (made,), notes = jobs.prepare(asked, policy_of(tmp_path, *queue("a", 4, resourceGroups=[])), base)
+    assert (made.request.pod_sets, notes) == (asked.jobs[0].pod_sets, [])
+    with pytest.raises(UserError, match="LocalQueue a/main, which only other arms have; add it here too"):
+        jobs.prepare(asked, policy_of(tmp_path, *queue("b", 4)), base)
+
+
 def test_a_resource_that_is_transformed_into_a_quota_is_kept_and_tolerated(tmp_path):
     rule = {"input": GPU, "strategy": "Replace", "outputs": {"cpu": 2}}
     transforming = policy_of(tmp_path, *queue("a", 4), configuration(resources={"transformations": [rule]}))

@@ -56,8 +56,8 @@ def test_a_job_that_is_too_large_blocks_only_a_strict_queue(tmp_path):
     blocked = result(replayed(jobs, policy_of(tmp_path, *queue("a", 8, queueingStrategy="StrictFIFO"))))
     assert (blocked.total.never_started, blocked.total.wait, blocked.total.slowdown) == (3, None, None)
     assert blocked.notes == [
-        "1 job never starts, such as huge in a/main: insufficient quota.",
         "2 jobs never start, such as small in a/main: behind job huge, which blocks this StrictFIFO queue for good.",
+        "1 job never starts, such as huge in a/main: insufficient quota.",
     ]
 
 
@@ -104,7 +104,8 @@ def test_a_head_that_cannot_start_costs_its_queue_a_turn(tmp_path):
     assert cycles[:2] == [["huge", "other"], ["small"]]
 
 
-def test_a_preemption_loop_ends_and_is_a_doubt(tmp_path):
+@pytest.mark.parametrize("delay", [0, SECOND])
+def test_a_preemption_loop_ends_and_is_a_doubt(tmp_path, delay):
     class GoesRound(StandIn):
         """Gives the freed quota back to the victim, as Kueue's fair sharing can."""
 
@@ -113,7 +114,7 @@ def test_a_preemption_loop_ends_and_is_a_doubt(tmp_path):
 
     policy = policy_of(tmp_path, *queue("a", 1, **PREEMPTING))
     jobs = trace([job("low", 0, 100), job("high", 60, 10, priority=5)])
-    arm = replayed(jobs, policy, scheduler=GoesRound(policy))
+    arm = replayed(jobs, policy, scheduler=GoesRound(policy), requeue_delay=delay)
     assert starts(arm)["high"] == [60] and arm.jobs[0].preemptions == stepping.LOOP
     assert arm.jobs[0].outcome == "Finished" and "loop (1 time)" in result(arm).doubts[0]
 
