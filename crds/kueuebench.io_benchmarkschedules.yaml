@@ -2622,7 +2622,7 @@ spec:
                     type: string
                   admissionP95Milliseconds:
                     type: integer
-                    description: The highest admission latency p95 of any result.
+                    description: The highest admission latency p95 of any result, or of its observed.atLeast.
                   noRegression:
                     enum:
                     - Passed

@@ -2583,7 +2583,7 @@ spec:
                 type: object
               admissionP95Milliseconds:
                 type: integer
-                description: The highest admission latency p95 of any result.
+                description: The highest admission latency p95 of any result, or of its observed.atLeast.
               results:
                 items:
                   description: The figures of one scenario, variant and count, with the repeats pooled.
@@ -6328,7 +6328,7 @@ spec:
                     type: string
                   admissionP95Milliseconds:
                     type: integer
-                    description: The highest admission latency p95 of any result.
+                    description: The highest admission latency p95 of any result, or of its observed.atLeast.
                   noRegression:
                     enum:
                     - Passed

@@ -173,7 +173,7 @@ class RunStatus(Model):
     environment: Environment | None = None
     """What was measured on."""
     admission_p95_milliseconds: int | None = None
-    """The highest admission latency p95 of any result."""
+    """The highest admission latency p95 of any result, or of its observed.atLeast."""
     results: list[Result] | None = None
     """One for each scenario, variant and count."""
     capacity: list[Capacity] | None = None

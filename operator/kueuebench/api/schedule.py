@@ -98,7 +98,7 @@ class LastRun(Model):
     finished_at: str
     """When it ended."""
     admission_p95_milliseconds: int | None = None
-    """The highest admission latency p95 of any result."""
+    """The highest admission latency p95 of any result, or of its observed.atLeast."""
     no_regression: Outcome | None = None
     """The worst outcome of its NoRegression checks, if it had a baseline."""
 

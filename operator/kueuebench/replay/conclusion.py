@@ -121,6 +121,7 @@ def conclude(name: str, trace: Trace, without: list[str], arms: list[Replayed]) 
         jobs=len(trace.jobs),
         left_out=without,
         reading=reading(trace),
+        dropped_rows=sum(each.rows for each in trace.remarks if each.action == "dropped"),
         guessed_run_times=sum(job.is_run_time_guessed for job in trace.jobs),
         utilisation_seconds=(window.end - window.start) / SECOND,
         main_resource=max(used, key=used.__getitem__, default=None),

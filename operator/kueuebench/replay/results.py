@@ -124,6 +124,7 @@ class Report(Model):
     requeue_delay_seconds: float = 0
     reading: list[str]
     """What was dropped, guessed or assumed."""
+    dropped_rows: int
     guessed_run_times: int
     utilisation_seconds: float
     """How long a time, from the first arrival, utilisation is over."""

@@ -100,6 +100,11 @@ def caveats(report: Report) -> list[str]:
     found = [note if len(names) == len(report.arms) else f"{', '.join(names)}: {note}" for note, names in said.items()]
     if report.arms_not_run:
         found.append(f"The replay was cut short before {', '.join(report.arms_not_run)}.")
+    if report.dropped_rows:
+        found.append(
+            f"The replay dropped {report.dropped_rows:,} of the trace's {counted(report.rows, 'row')}. "
+            "If those were work that needed quota, the waits are too low."
+        )
     if report.guessed_run_times:
         found.append(
             f"The run times of {report.guessed_run_times:,} of {counted(report.jobs, 'job')} are guesses or lower "

@@ -7,6 +7,7 @@ import pytest
 
 from kueuebench.api.log import SECOND
 from kueuebench.replay import conclusion, figures, files, text
+from kueuebench.traces.trace import Remark, Trace
 from tests.replaying import job, queue, trace
 from tests.unit.replay.stand_in import policy_of, replayed
 
@@ -77,6 +78,13 @@ def test_guessed_run_times_are_a_caveat(tmp_path):
     jobs = trace([job("a", 0, 9, is_run_time_guessed=True), job("b", 1, 9)])
     report = conclusion.conclude("t", jobs, [], [replayed(jobs, policy_of(tmp_path, *queue("a", 1)))])
     assert "The run times of 1 of 2 jobs are guesses" in text.caveats(report)[0]
+
+
+def test_dropped_rows_are_a_caveat_beside_the_headline(tmp_path):
+    remarks = [Remark("dropped", 9, "it is not admitted", "item 2"), Remark("guessed", 1, "it still ran", "item 1")]
+    jobs = Trace("workloads", [job("a", 0, 9)], 10, remarks)
+    report = conclusion.conclude("t", jobs, [], [replayed(jobs, policy_of(tmp_path, *queue("a", 1)))])
+    assert "dropped 9 of the trace's 10 rows" in text.caveats(report)[0]
 
 
 def test_the_spread_counts_the_jobs_whose_starts_differ(arms):

@@ -122,8 +122,7 @@ class RunStatusBuilder:
         status.checks = conclusion.checks or None
         status.capacity = conclusion.capacity or None
         status.findings = conclusion.findings or None
-        latencies = [result.admission_latency.p95_milliseconds for result in results if result.admission_latency]
-        status.admission_p95_milliseconds = max(latencies, default=None)
+        status.admission_p95_milliseconds = _highest_admission_p95(results)
         self._of_this_step = None
         self._let_go = sum(_let_go(self._with_background.get(result.key), result) for result in results)
         self._of_earlier_steps = Counts(
@@ -176,6 +175,15 @@ class RunStatusBuilder:
         mark(self.status.conditions, reason, message)
         self._announce(reason, message, not has_passed)
         self._on_change()
+
+
+def _highest_admission_p95(results: list[Result]) -> int | None:
+    """`kubectl get` shows no note beside it, so observed Workloads that still wait count with their time so far."""
+    latencies = [result.admission_latency for result in results]
+    latencies += [
+        each.observed.at_least.admission_latency for each in results if each.observed and each.observed.at_least
+    ]
+    return max((latency.p95_milliseconds for latency in latencies if latency), default=None)
 
 
 def _let_go(step: Step | None, result: Result) -> int:
