@@ -103,7 +103,7 @@ def caveats(report: Report) -> list[str]:
     if report.dropped_rows:
         found.append(
             f"The replay dropped {report.dropped_rows:,} of the trace's {counted(report.rows, 'row')}. "
-            "If those were work that needed quota, the waits are too low."
+            "If those were work that needed quota, the waits may be too low."
         )
     if report.guessed_run_times:
         found.append(
