@@ -10,4 +10,5 @@ spec:
     type: mix
     classes:
     - {name: narrow, count: 24, job: {cpu: 1, duration: 1s}, arrivals: {perSecond: 4}}
-    - {name: wide, count: 2, job: {cpu: 8, duration: 1500ms}, arrivals: {perSecond: 1}}
+    # Without the delay, the first Job of each class would race for the empty queue, and the winner would decide the result.
+    - {name: wide, count: 2, job: {cpu: 8, duration: 1500ms}, arrivals: {perSecond: 1}, startAfter: 1s}
