@@ -1,14 +1,18 @@
 """Workloads run in real time in many cohorts while a run observes them. The record is replayed, and the waits compared.
 
 One race that goes the other way changes every later start of its cohort. So a class's mean is over several cohorts.
+The load is slow enough for Kueue to keep up with them all on 2 cores, since a replay leaves Kueue's working time out.
 """
 
 import shutil
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
 from kueuebench.api.log import SECOND
+from kueuebench.artifacts.reader import StoredRun
+from kueuebench.replay import figures
 from kueuebench.replay.arm import Arm
 from kueuebench.replay.session import Session
 from kueuebench.setups import reading as setups
@@ -19,14 +23,18 @@ from tests.replaying import queue, write_setup
 from tests.soak.cases import kueue_object
 
 STRATEGIES = {"strict": "StrictFIFO", "effort": "BestEffortFIFO"}
-COHORTS = {f"{name}{number}": strategy for name, strategy in STRATEGIES.items() for number in range(8)}
-SEED = 2
+# A BestEffortFIFO cohort has more races.
+COUNTS = {"strict": 8, "effort": 16}
+COHORTS = {f"{name}{number}": STRATEGIES[name] for name, count in COUNTS.items() for number in range(count)}
+SEED = 3
+# Until its timer of 1 s brings the parked jobs back, Kueue gives freed quota to others, and then preempts them.
+FALSE_START = 2 * SECOND
 # Each class's team and priority, its Jobs, how many arrive in a second, and after how long the first does.
 CLASSES = [
-    ("a", "low", 24, 0.2, 0),
-    ("a", "high", 14, 0.35, 45),
-    ("b", "low", 16, 0.2, 70),
-    ("b", "high", 14, 0.35, 110),
+    ("a", "low", 24, 0.1, 0),
+    ("a", "high", 14, 0.175, 90),
+    ("b", "low", 16, 0.1, 140),
+    ("b", "high", 14, 0.175, 220),
 ]
 
 
@@ -53,7 +61,7 @@ def load():
                 "priorityClassName": priority,
                 "vary": {
                     "seed": SEED,
-                    "duration": {"min": "20s", "max": "50s"},
+                    "duration": {"min": "40s", "max": "100s"},
                     "cpu": {"values": [1, 2, 4]},
                 },
             },
@@ -88,36 +96,62 @@ def observe(setup, folder):
         shutil.copytree(platform.folder(ended("watch")), folder)
 
 
-def errors(trace, arm, folder, passes, requeue_delay):
-    """By strategy, team and priority: how far the replay's mean wait is off, in percent of the real one."""
+def real_starts(record):
+    """Each Workload's admissions, with how long each lasted."""
+    run = StoredRun(record)
+    ((step, attempt),) = run.record.counted()
+    since, starts = {}, defaultdict(list)
+    for event in run.events(step, attempt):
+        if event.event == "admitted":
+            since[event.job] = event.observed_at
+        elif event.event == "quota_released" and event.job in since:
+            began = since.pop(event.job)
+            starts[event.job].append((began, event.observed_at - began))
+    return starts
+
+
+def errors(jobs, real, shortest):
+    """By class: how far the mean wait is off, in percent. A wait ends with the first start that lasts `shortest`."""
+
+    def wait(job, starts):
+        return (next(at for at, lasted in starts if lasted >= shortest) - job.source.submitted_at) / SECOND
+
+    waits = defaultdict(list)
+    for job in jobs:
+        cohort, team = job.source.queue.removeprefix("platform/").split("-")
+        replayed = [(each.started_at, each.ended_at - each.started_at) for each in job.attempts]
+        pair = wait(job, real[job.source.id]), wait(job, replayed)
+        waits[f"{COHORTS[cohort]} {team} {job.source.priority_class}"].append(pair)
+    by_class = {}
+    for name, pairs in sorted(waits.items()):
+        in_fact, in_replay = map(fmean, zip(*pairs, strict=True))
+        by_class[name] = 100 * (in_replay - in_fact) / in_fact
+        print(f"    {name}: {in_fact:.1f} s, replayed {in_replay:.1f} s, {by_class[name]:+.1f}%", flush=True)
+    return by_class
+
+
+def replay(record, arm, passes, requeue_delay):
+    """The errors without false starts, and the spread between the passes."""
+    trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
     session = Session("watch", trace, [], [arm], has_arms=False, requeue_delay=requeue_delay)
     session.run(passes, lambda message: None)
-    (found,) = session.write(folder)[0].arms
-    assert found.total.preemptions and found.total.jobs == len(COHORTS) * sum(each[2] for each in CLASSES)
-    classes = {}
-    for group in found.groups:
-        cohort, team = group.queue.removeprefix("platform/").split("-")
-        classes.setdefault(f"{COHORTS[cohort]} {team} {group.priority}", []).append(group)
-    by_class = {}
-    for name, groups in classes.items():
-        real = fmean(group.real_wait.mean_seconds for group in groups)
-        replayed = fmean(group.replayed_wait.mean_seconds for group in groups)
-        by_class[name] = 100 * (replayed - real) / real
-        widest = max(abs(each.replayed_wait.mean_seconds - each.real_wait.mean_seconds) for each in groups)
-        print(
-            f"  {name}: {real:.1f} s, replayed {replayed:.1f} s, {by_class[name]:+.1f}%; one cohort {widest:.1f} s off"
-        )
-    print(f"  {found.total.jobs} Workloads, {found.total.preemptions} preemptions", flush=True)
-    return by_class, found.spread
+    (replayed,) = session.begun
+    preemptions = sum(job.preemptions for job in replayed.jobs)
+    assert preemptions and len(replayed.jobs) == len(COHORTS) * sum(each[2] for each in CLASSES)
+    print(f"  {len(replayed.jobs)} Workloads, {preemptions} preemptions")
+    real = real_starts(record)
+    print("  Until the first start:")
+    errors(replayed.jobs, real, 0)
+    print("  Until the first start that lasts:")
+    return errors(replayed.jobs, real, FALSE_START), figures.spread([replayed.jobs, *replayed.repeats])
 
 
-def compare(setup, record, folder):
+def compare(setup, record):
     arm = Arm.plan("replay", [setup], setups.read([setup]), [], lambda message: None)
-    trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
     print("Without Kueue's requeue timer:")
-    errors(trace, arm, folder / "plain", passes=1, requeue_delay=0)
+    replay(record, arm, passes=1, requeue_delay=0)
     print("With it, so that its delay is on both sides:")
-    by_class, spread = errors(trace, arm, folder / "timed", passes=2, requeue_delay=SECOND)
+    by_class, spread = replay(record, arm, passes=2, requeue_delay=SECOND)
     met = [tell("starts that differ between two passes", spread.differing_jobs, spread.differing_jobs == 0)]
     for strategy in STRATEGIES.values():
         worst = max(abs(error) for name, error in by_class.items() if strategy in name)
@@ -130,4 +164,4 @@ def main():
         folder = Path(name)
         setup = write_setup(folder / "setup.yaml", *objects())
         observe(setup, folder / "record")
-        return compare(setup, folder / "record", folder)
+        return compare(setup, folder / "record")
