@@ -116,30 +116,31 @@ def errors(jobs, real, shortest):
     def wait(job, starts):
         return (next(at for at, lasted in starts if lasted >= shortest) - job.source.submitted_at) / SECOND
 
-    waits = defaultdict(list)
+    waits = defaultdict(lambda: defaultdict(list))
     for job in jobs:
         cohort, team = job.source.queue.removeprefix("platform/").split("-")
         replayed = [(each.started_at, each.ended_at - each.started_at) for each in job.attempts]
         pair = wait(job, real[job.source.id]), wait(job, replayed)
-        waits[f"{COHORTS[cohort]} {team} {job.source.priority_class}"].append(pair)
+        waits[f"{COHORTS[cohort]} {team} {job.source.priority_class}"][cohort].append(pair)
     by_class = {}
-    for name, pairs in sorted(waits.items()):
+    for name, cohorts in sorted(waits.items()):
+        pairs = [pair for own in cohorts.values() for pair in own]
         in_fact, in_replay = map(fmean, zip(*pairs, strict=True))
         by_class[name] = 100 * (in_replay - in_fact) / in_fact
-        print(f"    {name}: {in_fact:.1f} s, replayed {in_replay:.1f} s, {by_class[name]:+.1f}%", flush=True)
+        widest = max(abs(fmean(after - before for before, after in own)) for own in cohorts.values())
+        means = f"{in_fact:.1f} s, replayed {in_replay:.1f} s"
+        print(f"    {name}: {means}, {by_class[name]:+.1f}%; one cohort {widest:.1f} s off", flush=True)
     return by_class
 
 
-def replay(record, arm, passes, requeue_delay):
+def replay(trace, real, arm, passes, requeue_delay):
     """The errors without false starts, and the spread between the passes."""
-    trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
     session = Session("watch", trace, [], [arm], has_arms=False, requeue_delay=requeue_delay)
     session.run(passes, lambda message: None)
     (replayed,) = session.begun
     preemptions = sum(job.preemptions for job in replayed.jobs)
     assert preemptions and len(replayed.jobs) == len(COHORTS) * sum(each[2] for each in CLASSES)
     print(f"  {len(replayed.jobs)} Workloads, {preemptions} preemptions")
-    real = real_starts(record)
     print("  Until the first start:")
     errors(replayed.jobs, real, 0)
     print("  Until the first start that lasts:")
@@ -148,10 +149,12 @@ def replay(record, arm, passes, requeue_delay):
 
 def compare(setup, record):
     arm = Arm.plan("replay", [setup], setups.read([setup]), [], lambda message: None)
+    trace = traces.read(record, traces.Flags(), list(arm.policy.queues.local_queues))
+    real = real_starts(record)
     print("Without Kueue's requeue timer:")
-    replay(record, arm, passes=1, requeue_delay=0)
+    replay(trace, real, arm, passes=1, requeue_delay=0)
     print("With it, so that its delay is on both sides:")
-    by_class, spread = replay(record, arm, passes=2, requeue_delay=SECOND)
+    by_class, spread = replay(trace, real, arm, passes=2, requeue_delay=SECOND)
     met = [tell("starts that differ between two passes", spread.differing_jobs, spread.differing_jobs == 0)]
     for strategy in STRATEGIES.values():
         worst = max(abs(error) for name, error in by_class.items() if strategy in name)

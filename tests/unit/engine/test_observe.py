@@ -85,8 +85,8 @@ async def test_work_at_the_edges_is_marked_and_in_no_percentile(operator, cluste
         observed["longestWaitAtEndMilliseconds"] == observed["atLeast"]["admissionLatency"]["maxMilliseconds"] > 55_000
     )
     assert len(run.result["omitted"]) == 4
-    # Only the Workload that got in was quick, and that must not pass.
     assert run.status["admissionP95Milliseconds"] == observed["longestWaitAtEndMilliseconds"]
+    # Only the Workload that got in was quick, and that must not pass.
     assert run.check("Threshold")["outcome"] == "Failed" and "is at least 5" in run.check("Threshold")["message"]
     assert [name for name, outcome in outcomes(run).items() if outcome == "Failed"] == ["Threshold"]
 
