@@ -35,7 +35,7 @@ def proxy(cluster, proxied):
     assert cluster.pid("operator") == pid and all(c.ready for c in cluster.sandbox.status() if c.name == "operator")
 
 
-def assert_hole(tenant, run, word):
+def assert_gap(tenant, run, word):
     assert (run["status"]["phase"], run["status"]["verdict"]) == ("Completed", "Inconclusive"), condition(
         run, "Stalled"
     )
@@ -173,7 +173,7 @@ def test_one_stray_401_does_not_end_the_operator(tenant, proxy):
     assert len(struck) == 2
 
 
-def test_a_watch_that_is_cut_for_a_while_makes_a_hole(tenant, proxy):
+def test_a_watch_that_is_cut_for_a_while_makes_a_gap(tenant, proxy):
     until = []
 
     async def unavailable(request, forward):
@@ -185,7 +185,7 @@ def test_a_watch_that_is_cut_for_a_while_makes_a_hole(tenant, proxy):
     until.append(time.monotonic() + 3)
     proxy.cut_watches()
     run = tenant.wait(name)
-    assert_hole(tenant, run, "Disconnected")
+    assert_gap(tenant, run, "Disconnected")
     assert {row["message"] for row in tenant.rows(run, "events") if row["event"] == "watch_gap"} == {
         "jobs",
         "workloads",
@@ -196,7 +196,7 @@ def test_a_watch_that_is_cut_for_a_while_makes_a_hole(tenant, proxy):
 
 
 @pytest.mark.parametrize("refused", [False, True])
-def test_a_watch_that_the_apiserver_ends_makes_a_hole_only_if_the_next_is_refused(tenant, proxy, refused):
+def test_a_watch_that_the_apiserver_ends_makes_a_gap_only_if_the_next_is_refused(tenant, proxy, refused):
     asked = Counter()
 
     async def brief(request, forward):
@@ -212,7 +212,7 @@ def test_a_watch_that_the_apiserver_ends_makes_a_hole_only_if_the_next_is_refuse
     run = tenant.run(BACKLOG)
     assert asked[tenant.workloads] > 2
     if refused:
-        assert_hole(tenant, run, "Disconnected")
+        assert_gap(tenant, run, "Disconnected")
     else:
         assert_passed(run)
 
@@ -233,7 +233,7 @@ def test_a_429_to_the_renewal_of_a_watch_is_counted(tenant, proxy):
     assert (attempt["retries"], attempt["throttled"]) == (1, 1)
 
 
-def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
+def test_a_watch_that_expires_is_listed_again_and_makes_a_gap(tenant, proxy):
     expired = set()
 
     async def gone(request, forward):
@@ -247,21 +247,21 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_hole(tenant, proxy):
     tenant.wait_for_running_pods()
     proxy.rules.append(gone)
     proxy.cut_watches()
-    assert_hole(tenant, tenant.wait(name), "the watch on")
+    assert_gap(tenant, tenant.wait(name), "the watch on")
     lists = [seen for seen in proxy.log if seen.runner and seen.path == tenant.workloads]
     assert [seen.query["limit"] for seen in lists if seen.query.keys() == {"limit"}] == ["1", "500"]
 
 
-def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_hole(cluster, tenant, proxy):
+def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_gap(cluster, tenant, proxy):
     with cluster.settings(watchIdleTimeout="5s"):
         name = tenant.start(BACKLOG)
         tenant.wait_for_running_pods()
         proxy.silent = proxy.watches
-        assert_hole(tenant, tenant.wait(name), "Silent")
+        assert_gap(tenant, tenant.wait(name), "Silent")
 
 
 @pytest.mark.parametrize("resource", ["workloads", pytest.param("pods", marks=pytest.mark.faults)])
-def test_one_silent_watch_beside_working_ones_makes_a_hole(tenant, proxy, resource):
+def test_one_silent_watch_beside_working_ones_makes_a_gap(tenant, proxy, resource):
     async def silence(request, forward):
         if is_job_create(request):
             proxy.silent = [watch for watch in proxy.watches if watch.path.endswith(resource)]
@@ -271,7 +271,7 @@ def test_one_silent_watch_beside_working_ones_makes_a_hole(tenant, proxy, resour
     tenant.wait(name, lambda run: run["status"].get("progress", {}).get("finished") == 6)
     eventually(lambda: not tenant.api.items(tenant.jobs))
     proxy.silent = []
-    assert_hole(tenant, tenant.wait(name), f"{resource} broke (Silent)")
+    assert_gap(tenant, tenant.wait(name), f"{resource} broke (Silent)")
 
 
 def test_a_generator_that_falls_behind_is_inconclusive(cluster, proxy):

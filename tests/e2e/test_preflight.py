@@ -51,7 +51,7 @@ def plain(cluster):
         (CONTROL, {"job": {"image": "miner"}}, ["LimitExceeded", "allowedImages"]),
     ],
 )
-def test_a_problem_is_named_with_its_mend(plain, scenario, spec, expected):
+def test_a_problem_is_named_with_its_fix(plain, scenario, spec, expected):
     assert_refused(plain, plain.run(scenario, **spec), *expected)
 
 

@@ -11,7 +11,7 @@ from tests.e2e.harness import condition, eventually
 from tests.e2e.scheduling import ENDLESS, REFUSED, Schedule, hours_ago, stamp, sweep
 
 
-def test_bad_timing_stalls_with_the_reason_until_it_is_mended(tenant):
+def test_bad_timing_stalls_with_the_reason_until_it_is_fixed(tenant):
     line, zone = Schedule(tenant, REFUSED, schedule="61 * * * *"), Schedule(tenant, REFUSED, timeZone="Europe/Berln")
     assert "spec.schedule: '61 * * * *' has a bad minute" in line.wait_for_state("InvalidSchedule")["message"]
     assert "did you mean Europe/Berlin?" in zone.wait_for_state("InvalidTimeZone")["message"]

@@ -156,7 +156,7 @@ class Admission(Controller):
                 flavor = _flavor(cluster_queue, resource)
                 if flavor:
                     assignment["flavors"][resource] = flavor["name"]
-                    assignment["resourceUsage"][resource] = units.spell_amount(resource, amount)
+                    assignment["resourceUsage"][resource] = units.format_quantity(resource, amount)
             assignments.append(assignment)
         changed = [
             condition("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {entry.queue}"),
@@ -208,11 +208,11 @@ class Admission(Controller):
             queue = self.queues[entry.queue]
             queue.unexplained.remove(entry)
             if entry.cpu > quota:
-                asked = units.spell_amount("cpu", entry.cpu)
-                capacity = units.spell_amount("cpu", quota)
+                asked = units.format_quantity("cpu", entry.cpu)
+                capacity = units.format_quantity("cpu", quota)
                 why = f"insufficient quota {where}, request > maximum capacity ({asked} > {capacity})"
             else:
-                shortfall = units.spell_amount("cpu", queue.used + entry.cpu - quota)
+                shortfall = units.format_quantity("cpu", queue.used + entry.cpu - quota)
                 why = f"insufficient unused quota {where}, {shortfall} more needed"
             workload = self._workload(entry)
             pending = condition("QuotaReserved", False, "Pending", f"couldn't assign flavors to pod set main: {why}")

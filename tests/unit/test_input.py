@@ -99,7 +99,7 @@ def test_an_unquoted_fraction_works_and_validate_says_that_kubectl_refuses_it(va
         ("profile: local-safe", "queueName is missing"),
     ],
 )
-def test_a_mistake_is_named_with_its_mend(validate, spec, words):
+def test_a_mistake_is_named_with_its_fix(validate, spec, words):
     with pytest.raises(UserError) as error:
         validate(f"{HEAD}spec: {{{spec}}}")
     assert words in str(error.value)

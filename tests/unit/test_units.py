@@ -28,7 +28,7 @@ def test_quantities_are_exact(resource, text, expected):
 
 
 @pytest.mark.parametrize("text", ["", "1 Gi", "1GB", "1gi", "-1", "1,5", "Gi", "1e", "1\n", "\u0661"])
-def test_other_spellings_are_refused(text):
+def test_other_forms_are_refused(text):
     with pytest.raises(ValueError, match="not a quantity"):
         units.quantity(text)
 
@@ -41,9 +41,9 @@ def test_durations(text, expected):
 
 
 @given(st.sampled_from(["cpu", "memory", "nvidia.com/gpu"]), st.integers(0, 2**50), st.integers(0, 30))
-def test_what_is_spelled_reads_back(resource, value, shift):
-    assert units.amount(resource, units.spell_amount(resource, value << shift)) == value << shift
-    assert units.milliseconds(units.spell_duration(value)) == value
+def test_what_is_formatted_reads_back(resource, value, shift):
+    assert units.amount(resource, units.format_quantity(resource, value << shift)) == value << shift
+    assert units.milliseconds(units.format_duration(value)) == value
 
 
 @given(st.lists(st.integers(0, 10**6), min_size=1, max_size=300))
@@ -56,3 +56,7 @@ def test_a_percentile_is_the_least_value_with_that_share_at_or_below_it(values):
         (100, found.max_milliseconds),
     ):
         assert figure == min(v for v in values if sum(other <= v for other in values) * 100 >= percent * len(values))
+
+
+def test_the_earlier_names_of_the_formatters_still_work():
+    assert (units.spell_amount("cpu", 1500), units.spell_duration(90_000)) == ("1500m", "90s")

@@ -59,7 +59,7 @@ def _waits(jobs: Iterable[JobTimes], since: int) -> Iterator[int]:
             yield job.finished_at - job.submitted_at - job.shape.duration_milliseconds * 1000
 
 
-def _spells(gaps: list[int], delays: list[tuple[int, float]]) -> list[tuple[int, int]]:
+def _late_periods(gaps: list[int], delays: list[tuple[int, float]]) -> list[tuple[int, int]]:
     """The times during which a watch may have been down or far behind, merged."""
     spans = [(at, at + DELAY_PRECISION_SECONDS * SECOND) for at in gaps]
     for at, delay in delays:
@@ -86,10 +86,10 @@ def judge(
     if not (may_be_late and delays):
         return Flaw(trouble, Need.ORDER)
     # An overloaded apiserver drops watchers that it cannot serve. Resumed, such a watch has every change, in order.
-    # Workloads are finished only once their admission is seen, so the spells add up.
-    spells = _spells([gap.observed_at for gap in gaps], delays)
-    total = sum(end - start for start, end in spells)
-    shortest = min(_waits(jobs, spells[0][0]), default=0)
+    # Workloads are finished only once their admission is seen, so the periods add up.
+    periods = _late_periods([gap.observed_at for gap in gaps], delays)
+    total = sum(end - start for start, end in periods)
+    shortest = min(_waits(jobs, periods[0][0]), default=0)
     worst = round((most + DELAY_PRECISION_SECONDS) * SECOND)
     if total > NEGLIGIBLE_SHARE * shortest:
         return Flaw(trouble, Need.TIMES, worst)

@@ -59,7 +59,7 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _quotas(owner: Json) -> Json:
     quotas = {
         f"{quota['flavor']}/{quota['resource']}": {
-            field: units.spell_amount(quota["resource"], amount)
+            field: units.format_quantity(quota["resource"], amount)
             for field, amount in quota.items()
             if field not in ("flavor", "resource")
         }

@@ -16,8 +16,8 @@ BASIS = 10_000
 def _mean(resource: str, value: float) -> str:
     """As a quantity, to a thousandth of a CPU or device, or to the MiB."""
     if resource in ("memory", "ephemeral-storage") and value >= 2**20:
-        return units.spell_amount(resource, round(value / 2**20) * 2**20)
-    return units.spell_amount("cpu", round(value if resource == "cpu" else value * 1000))
+        return units.format_quantity(resource, round(value / 2**20) * 2**20)
+    return units.format_quantity("cpu", round(value if resource == "cpu" else value * 1000))
 
 
 def _flavor(name: str) -> str:
@@ -34,13 +34,13 @@ def _use(key: Key, steps: list[StepData], *, is_alone: bool) -> ResourceUse:
     use = ResourceUse(
         flavor=_flavor(flavor),
         resource=resource,
-        nominal=units.spell_amount(resource, nominal),
+        nominal=units.format_quantity(resource, nominal),
         used=_mean(resource, sum(account.used for account in accounts) / span),
-        peak_used=units.spell_amount(resource, peak),
+        peak_used=units.format_quantity(resource, peak),
     )
     if is_alone and steps[0].queues.cluster_queues[queue].cohort:
         use.borrowed = _mean(resource, sum(account.borrowed for account in accounts) / span)
-        use.peak_borrowed = units.spell_amount(resource, max(0, peak - nominal))
+        use.peak_borrowed = units.format_quantity(resource, max(0, peak - nominal))
         use.lent = _mean(resource, sum(account.lent for account in accounts) / span)
     return use
 

@@ -19,7 +19,7 @@ from pydantic.alias_generators import to_camel
 from kueuebench.api import ranges, units
 from kueuebench.api.names import Json
 
-MAX_SPELLING = 32
+MAX_VALUE_LENGTH = 32
 MAX_INTEGER = 2**63 - 1
 
 
@@ -98,11 +98,11 @@ def text_schema(pattern: str, max_length: int, **more: Any) -> WithJsonSchema:
 
 def _amount_text(pattern: str, hint: str) -> Callable[[Any], str]:
     """For a number with a unit, which may be well formed and still too long."""
-    check_form = _text(pattern, hint, MAX_SPELLING)
+    check_form = _text(pattern, hint, MAX_VALUE_LENGTH)
 
     def check(value: Any) -> str:
-        if isinstance(value, str) and len(value) > MAX_SPELLING:
-            raise ValueError(f"{value[:80]!r} is over the limit of {MAX_SPELLING} characters, so it is not {hint}")
+        if isinstance(value, str) and len(value) > MAX_VALUE_LENGTH:
+            raise ValueError(f"{value[:80]!r} is over the limit of {MAX_VALUE_LENGTH} characters, so it is not {hint}")
         return check_form(value)
 
     return check
@@ -122,7 +122,7 @@ def number_or_text(pattern: str, hint: str) -> PlainValidator:
 
 
 def number_or_text_schema(pattern: str, **more: Any) -> WithJsonSchema:
-    schema = {"x-kubernetes-int-or-string": True, "pattern": f"^({pattern})$", "maxLength": MAX_SPELLING}
+    schema = {"x-kubernetes-int-or-string": True, "pattern": f"^({pattern})$", "maxLength": MAX_VALUE_LENGTH}
     return WithJsonSchema(schema | more)
 
 
@@ -163,16 +163,16 @@ Quantity = Annotated[
     ranges.on_user_input(ranges.QUANTITIES.check),
     number_or_text_schema(units.QUANTITY, minimum=0),
 ]
-Duration = Annotated[_DurationText, text_schema(units.DURATION, MAX_SPELLING)]
+Duration = Annotated[_DurationText, text_schema(units.DURATION, MAX_VALUE_LENGTH)]
 _NOT_ZERO = {"x-kubernetes-validations": [{"rule": "self.matches('[1-9]')", "message": "must be longer than 0s"}]}
 PositiveDuration = Annotated[
-    _DurationText, AfterValidator(_positive), text_schema(units.DURATION, MAX_SPELLING, **_NOT_ZERO)
+    _DurationText, AfterValidator(_positive), text_schema(units.DURATION, MAX_VALUE_LENGTH, **_NOT_ZERO)
 ]
 Percent = Annotated[
     str,
     PlainValidator(_amount_text(units.PERCENT, "a percentage; write it like 20%")),
     ranges.on_user_input(ranges.PERCENTAGES.check),
-    text_schema(units.PERCENT, MAX_SPELLING),
+    text_schema(units.PERCENT, MAX_VALUE_LENGTH),
 ]
 
 

@@ -40,16 +40,16 @@ class Document:
         return {"apiVersion": API_VERSION, "kind": self.kind, "metadata": self.metadata, "spec": spec}
 
 
-def _respelled(written: Any, parsed: Any, path: str) -> Iterator[str]:
+def _unquoted_numbers(written: Any, parsed: Any, path: str) -> Iterator[str]:
     """The numbers that the model turned into text."""
     if isinstance(parsed, BaseModel):
         parsed = parsed.model_dump(by_alias=True)
     if isinstance(written, dict):
         for key, value in written.items():
-            yield from _respelled(value, parsed.get(key), f"{path}.{key}")
+            yield from _unquoted_numbers(value, parsed.get(key), f"{path}.{key}")
     elif isinstance(written, list):
         for index, value in enumerate(written):
-            yield from _respelled(value, parsed[index], f"{path}[{index}]")
+            yield from _unquoted_numbers(value, parsed[index], f"{path}[{index}]")
     elif isinstance(written, int | float) and isinstance(parsed, str):
         yield f'{path}: kubectl apply fails on an unquoted {written}; write "{written}" in quotes'
 
@@ -74,7 +74,7 @@ def parse(document: Any) -> Document | None:
     if kind.max_name and len(metadata.name or "") > kind.max_name:
         raise UserError(f"metadata.name: a {name}'s name has at most {kind.max_name} characters; shorten it")
     spec = loading.validate(kind.spec, envelope.spec, "spec")
-    warnings = list(_respelled(envelope.spec, spec, "spec"))
+    warnings = list(_unquoted_numbers(envelope.spec, spec, "spec"))
     if isinstance(spec, ScheduleSpec):
         effect = "the apiserver accepts it, but the schedule would start no run"
         warnings += [f"{problem} ({effect})" for problem in timing_problems(spec).values()]

@@ -18,7 +18,7 @@ BOUND = rf"-?({units.DURATION}|{units.QUANTITY}|{units.PERCENT})"
 @dataclass(frozen=True)
 class Figure:
     name: str
-    """As the user spelled it."""
+    """As the user wrote it."""
     attributes: tuple[str, ...]
     unit: Unit
 
@@ -38,9 +38,9 @@ class Figure:
         """Whether a slower machine makes it worse."""
         return self.unit in TIMES or any(word in self.name for word in ("PerHour", "PerMinute", "Utilisation"))
 
-    def bound(self, spelled: str | int) -> Fraction:
+    def bound(self, written: str | int) -> Fraction:
         """A threshold's `min` or `max` in the figure's own unit."""
-        text = str(spelled)
+        text = str(written)
         if text.startswith("-"):
             return -self.bound(text[1:])
         if self.unit in TIMES and re.fullmatch(units.DURATION, text):

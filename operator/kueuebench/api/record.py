@@ -141,7 +141,7 @@ class RunRecord(Conclusion):
         limit = self.environment.kueue_memory_limit_bytes
         if limit is None or units.quantity(stated) < limit * SAFE_SHARE:
             return float(units.quantity(stated)), str(stated)
-        return limit * SAFE_SHARE, f"{SAFE_SHARE:.0%} of its limit of {units.spell_amount('memory', limit)}"
+        return limit * SAFE_SHARE, f"{SAFE_SHARE:.0%} of its limit of {units.format_quantity('memory', limit)}"
 
     def counted(self) -> list[tuple[Step, Attempt]]:
         return [(self.step(attempt), attempt) for attempt in self.attempts if attempt.counts]

@@ -53,7 +53,7 @@ def stored_amount(resource: str, text: str | int) -> int:
     return min(amount(resource, text), MAX_STORED)
 
 
-def spell_amount(resource: str, value: int) -> str:
+def format_quantity(resource: str, value: int) -> str:
     """The shortest usual quantity that `amount` reads back as `value`."""
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)
@@ -80,12 +80,17 @@ def seconds(text: str) -> float:
     return milliseconds(text) / 1000
 
 
-def spell_duration(value_ms: int) -> str:
+def format_duration(value_ms: int) -> str:
     """The duration that `milliseconds` reads back as `value_ms`."""
     for unit in ("h", "m", "s"):
         if value_ms and value_ms % _MILLISECONDS[unit] == 0:
             return f"{value_ms // _MILLISECONDS[unit]}{unit}"
     return f"{value_ms}ms"
+
+
+# Earlier names of the two, which other people's code may use.
+spell_amount = format_quantity
+spell_duration = format_duration
 
 
 def show_ms(value: float) -> str:

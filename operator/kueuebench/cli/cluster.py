@@ -13,7 +13,7 @@ from kueuebench.kube.errors import ApiError
 
 T = TypeVar("T")
 RETRY_SECONDS = 5
-_MENDS = {
+_FIXES = {
     0: "check the kubeconfig and the network",
     401: "log in again",
     403: "check -n, or ask for that right; `kubectl auth whoami` shows your user and groups",
@@ -29,7 +29,7 @@ def with_client(kubeconfig: Path | None, context: str | None, work: Callable[[Cl
     try:
         return asyncio.run(session())
     except ApiError as error:
-        raise UserError(f"{error}; {_MENDS[error.status]}" if error.status in _MENDS else str(error)) from None
+        raise UserError(f"{error}; {_FIXES[error.status]}" if error.status in _FIXES else str(error)) from None
 
 
 def check_namespaces_agree(flag: str | None, document: Document) -> None:

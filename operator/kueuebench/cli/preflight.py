@@ -50,11 +50,11 @@ def _show(name: str, answer: "Json") -> None:
         for job_class, shape in step.shapes.items():
             batches = [batch for batch in step.batches if batch.job_class == job_class]
             size = " ".join(
-                f"{resource}={units.spell_amount(resource, amount)}" for resource, amount in shape.requests.items()
+                f"{resource}={units.format_quantity(resource, amount)}" for resource, amount in shape.requests.items()
             )
             each = f"{shape.pods} x {size}"
             if shape.known_duration is not None:
-                each += f", {units.spell_duration(shape.known_duration)}"
+                each += f", {units.format_duration(shape.known_duration)}"
             if shape.vary:
                 each = f"up to {each}"
             if shape.template:

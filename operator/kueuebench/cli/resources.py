@@ -106,7 +106,7 @@ def resources(
         "nodes": totals.nodes,
         "unschedulableNodes": totals.unschedulable,
         "resources": {
-            name: {"quantity": units.spell_amount(name, amount), "nodes": totals.holders[name]}
+            name: {"quantity": units.format_quantity(name, amount), "nodes": totals.holders[name]}
             for name, amount in totals.amounts(share).items()
         },
     }

@@ -11,9 +11,9 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def _variable(name: str) -> tuple[str, str]:
-    """The spelling that counts, and its value. Upper case goes first."""
-    spelling = name if os.environ.get(name) else name.lower()
-    return spelling, os.environ.get(spelling, "")
+    """The name of the variable that applies, and its value. Upper case wins over lower case."""
+    chosen = name if os.environ.get(name) else name.lower()
+    return chosen, os.environ.get(chosen, "")
 
 
 def _address(host: str) -> _Address | None:

@@ -138,7 +138,7 @@ def quota_use(queues: Queues, jobs: list[Job], window: Window) -> list[QuotaUse]
         net = window.held(own, is_net=True)
         for resource, held in window.held(own).items():
             nominal = queues.cluster_queues[name].nominal(resource)
-            use = QuotaUse(cluster_queue=name, resource=resource, nominal=units.spell_amount(resource, nominal))
+            use = QuotaUse(cluster_queue=name, resource=resource, nominal=units.format_quantity(resource, nominal))
             if nominal:
                 use.utilisation = round(held / nominal, 6)
                 use.net_utilisation = round(net.get(resource, 0) / nominal, 6)

@@ -53,7 +53,7 @@ def gate_queues() -> list[Json]:
 
 
 def _pod_set(name: str, pods: TracePods) -> Json:
-    requests = {resource: units.spell_amount(resource, amount) for resource, amount in pods.requests}
+    requests = {resource: units.format_quantity(resource, amount) for resource, amount in pods.requests}
     placement = orjson.loads(pods.placement or "{}")
     topology = placement.pop("topologyRequest", None)
     container = {"name": "main", "resources": {"requests": requests, "limits": requests}}

@@ -84,7 +84,7 @@ def stand_in(environment: Environment) -> list[str]:
     if delay is None:
         return []
     return [
-        f"A stand-in answered the admission checks after {units.spell_duration(delay)}, "
+        f"A stand-in answered the admission checks after {units.format_duration(delay)}, "
         "so admission times say nothing about their real controllers."
     ]
 

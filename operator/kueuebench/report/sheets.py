@@ -34,15 +34,15 @@ def results(record: RunRecord) -> bytes:
     return sheet.getvalue().encode()
 
 
-def _spelled(entries: list[tuple[str, int]] | None) -> str | None:
+def _format_map(entries: list[tuple[str, int]] | None) -> str | None:
     return None if entries is None else " ".join(f"{key}={value}" for key, value in entries)
 
 
 def jobs(table: pa.Table) -> bytes:
     for position, field in enumerate(table.schema):
         if pa.types.is_map(field.type):
-            spelled = pa.array(map(_spelled, table[position].to_pylist()), pa.string())
-            table = table.set_column(position, field.name, spelled)
+            texts = pa.array(map(_format_map, table[position].to_pylist()), pa.string())
+            table = table.set_column(position, field.name, texts)
     for position, field in enumerate(table.schema):
         if pa.types.is_string(field.type):
             column = pc.replace_substring_regex(table[position], pattern=text.UNPRINTABLE, replacement="\ufffd")

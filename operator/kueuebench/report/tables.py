@@ -210,7 +210,7 @@ def queues(record: RunRecord) -> Table:
             queue.within_cluster_queue,
             queue.reclaim_within_cohort,
             ", ".join(
-                f"{resource} {units.spell_amount(resource, queue.nominal(resource))}"
+                f"{resource} {units.format_quantity(resource, queue.nominal(resource))}"
                 for resource in dict.fromkeys(quota.resource for quota in queue.quotas)
             ),
         ]

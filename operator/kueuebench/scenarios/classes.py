@@ -49,7 +49,7 @@ def resolve(context: Context, entry: JobClass, duration_ms: int | None = None, *
     if duration_ms and not context.stated.overridden_by(job).has_duration:
         most_ms = units.milliseconds(context.site_of(queues[0]).limits.job_duration)
         least, most = (
-            units.spell_duration(min(round(duration_ms * (1 + side)), most_ms)) for side in (-spread, spread)
+            units.format_duration(min(round(duration_ms * (1 + side)), most_ms)) for side in (-spread, spread)
         )
         stated = context.stated.overridden_by(job).vary or Variation()
         varied = stated.model_copy(update={"duration": Durations(min=least, max=most)})

@@ -162,8 +162,8 @@ class Context(Outline):
             if self.queues.cluster_queues[name].covers(resource) and amount > most:
                 return (
                     "a Job can never fit the quota: "
-                    f"it asks for {units.spell_amount(resource, amount)} {resource}, and "
-                    f"ClusterQueue {name} offers at most {units.spell_amount(resource, most)}; ask for less, "
+                    f"it asks for {units.format_quantity(resource, amount)} {resource}, and "
+                    f"ClusterQueue {name} offers at most {units.format_quantity(resource, most)}; ask for less, "
                     "or raise the quota"
                 )
         return (

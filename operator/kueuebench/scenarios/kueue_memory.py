@@ -55,7 +55,7 @@ def check(steps: list[Step], memory: KueueMemory, brake: Brake) -> Iterator[Prob
     step = max(steps, key=growth, default=None)
     if step is None or memory.limit is None or free is None:
         return
-    line = f"{brake.kueue_memory} of its memory limit of {units.spell_amount('memory', memory.limit)}"
+    line = f"{brake.kueue_memory} of its memory limit of {units.format_quantity('memory', memory.limit)}"
     if growth(step) <= free:
         if memory.resident and memory.resident >= ceiling(memory.limit, brake):
             message = (

@@ -71,14 +71,14 @@ def _of_shape(site: ClusterSnapshot, shape: Shape) -> Iterator[Problem]:
             yield over(
                 f"jobResources.{resource}",
                 most,
-                f"a Job asks for {units.spell_amount(resource, asked)} {resource}",
+                f"a Job asks for {units.format_quantity(resource, asked)} {resource}",
                 "ask for less",
             )
     if shape.duration_milliseconds > units.milliseconds(limits.job_duration):
         yield over(
             "jobDuration",
             limits.job_duration,
-            f"a Job runs for {units.spell_duration(shape.duration_milliseconds)}",
+            f"a Job runs for {units.format_duration(shape.duration_milliseconds)}",
             "shorten job.duration",
         )
     if (shape.stop_delay_milliseconds or 0) > units.milliseconds(limits.job_duration):

@@ -151,7 +151,7 @@ class Manifests:
         return template
 
     def _sized_pod_spec(self, shape: Shape) -> Json:
-        requests = {name: units.spell_amount(name, amount) for name, amount in shape.requests.items()}
+        requests = {name: units.format_quantity(name, amount) for name, amount in shape.requests.items()}
         container = {"name": names.LOAD_CONTAINER, "image": shape.image, "resources": {"requests": requests}}
         spec: Json = {"restartPolicy": "Never", "containers": [container]}
         if shape.node_selector:

@@ -59,9 +59,9 @@ def _resource_quotas(context: Context, site: ClusterSnapshot, step: Step) -> Ite
             if needs[key] and needs[key] > hard - used:
                 yield Problem(
                     "ResourceQuotaExceeded",
-                    f"scenario {step.scenario} needs {units.spell_amount(resource, needs[key])} of {key}, and "
+                    f"scenario {step.scenario} needs {units.format_quantity(resource, needs[key])} of {key}, and "
                     f"ResourceQuota {quota['metadata']['name']} leaves "
-                    f"{units.spell_amount(resource, max(0, hard - used))} "
+                    f"{units.format_quantity(resource, max(0, hard - used))} "
                     f"of {text}; send fewer or smaller Jobs, or raise the ResourceQuota",
                     transient=needs[key] <= hard,
                 )
@@ -86,7 +86,7 @@ def _limit_ranges(site: ClusterSnapshot, step: Step) -> Iterator[Problem]:
                 if asked and (asked < bound if side == "min" else asked > bound):
                     yield Problem(
                         "LimitRangeViolated",
-                        f"scenario {step.scenario} asks for {units.spell_amount(resource, asked)} {resource} "
+                        f"scenario {step.scenario} asks for {units.format_quantity(resource, asked)} {resource} "
                         "per pod, and "
                         f"LimitRange {limit_range['metadata']['name']} sets a {side} of {text}; change the Job's size",
                     )

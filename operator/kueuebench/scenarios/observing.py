@@ -16,12 +16,12 @@ def _windows(steps: list[Step]) -> int:
 
 
 def default_timeout(steps: list[Step]) -> str:
-    return units.spell_duration(_windows(steps) + SPARE_MILLISECONDS)
+    return units.format_duration(_windows(steps) + SPARE_MILLISECONDS)
 
 
 def check(timeout: str, steps: list[Step], site: ClusterSnapshot) -> Iterator[Problem]:
     yield from limits.of_size(limits.size_of(steps), site.limits)
-    windows = units.spell_duration(_windows(steps))
+    windows = units.format_duration(_windows(steps))
     most = site.limits.observe_duration
     if _windows(steps) > units.milliseconds(most):
         yield limits.over("observeDuration", most, f"the run observes for {windows}", "shorten window")

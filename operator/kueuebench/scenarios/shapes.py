@@ -220,7 +220,7 @@ class ShapeMaker:
             return
         if is_simulated and names.DURATION_ANNOTATION not in pod_template["metadata"]["annotations"]:
             template.simulated_milliseconds = shape.duration_milliseconds
-            lasts = units.spell_duration(shape.duration_milliseconds)
+            lasts = units.format_duration(shape.duration_milliseconds)
             self._note(f"a simulated node runs no command, so the pods of {template.job} end after {lasts}")
         elif is_stated:
             self._note(f"the pods of {template.job} run their own command, so job.duration does not apply")

@@ -10,7 +10,7 @@ from kueuebench.api.quota import UNLIMITED
 from kueuebench.scenarios.context import Context
 from kueuebench.scenarios.site import ClusterSnapshot, Problem
 
-MEND = "use a small queue of its own for benchmarks (manifests/tenant ships one)"
+OWN_QUEUE = "use a small queue of its own for benchmarks (manifests/tenant ships one)"
 # How long a paced Job is expected to hold quota beyond its duration. Past that, sending waits.
 SLACK_SECONDS = 5
 
@@ -95,7 +95,7 @@ def of_direct_jobs(context: Context, step: Step) -> Iterator[Problem]:
         if wanted > math.floor(offered * units.share(share)):
             yield Problem(
                 "SharedQuota",
-                f"scenario {step.scenario}: {held} direct Jobs would take {units.spell_amount(resource, wanted)} "
+                f"scenario {step.scenario}: {held} direct Jobs would take {units.format_quantity(resource, wanted)} "
                 f"{resource} outside any quota, over the limit sharedQuotaShare of {share} of the nodes; "
                 "lower counts, or drop compareDirect",
             )
@@ -113,14 +113,17 @@ def _eviction(site: ClusterSnapshot, cluster_queue: str, shape: Shape) -> tuple[
         policies.append(queue.reclaim_within_cohort)
     for policy in policies:
         if policy in ("Any", "LowerOrNewerEqualPriority"):
-            return f"under the policy {policy}, any Job", MEND
+            return f"under the policy {policy}, any Job", OWN_QUEUE
     lowest = site.lowest_priority
     if "LowerPriority" not in policies or shape.priority <= lowest:
         return None
     what = f"priority {shape.priority_class_name or shape.priority}"
     if lowest in (site.default_priority, *site.priority_classes.values()):
-        return what, f"leave the priority out, or {MEND}"
-    return what, f"a pod PriorityClass is as low as {lowest}, so ask for a WorkloadPriorityClass that low, or {MEND}"
+        return what, f"leave the priority out, or {OWN_QUEUE}"
+    return (
+        what,
+        f"a pod PriorityClass is as low as {lowest}, so ask for a WorkloadPriorityClass that low, or {OWN_QUEUE}",
+    )
 
 
 def _or_allow(step: Step, site: ClusterSnapshot, limit: str) -> str:
@@ -151,9 +154,10 @@ def _of_share(context: Context, step: Step) -> Iterator[Problem]:
             if demand[name, resource] > allowed:
                 yield Problem(
                     "SharedQuota",
-                    f"scenario {step.scenario} would hold {units.spell_amount(resource, demand[name, resource])} "
+                    f"scenario {step.scenario} would hold {units.format_quantity(resource, demand[name, resource])} "
                     f"{resource} of ClusterQueue {name}, which other namespaces share; the limit sharedQuotaShare of "
-                    f"{share} allows {units.spell_amount(resource, allowed)}; send fewer or smaller Jobs, or {MEND}"
+                    f"{share} allows {units.format_quantity(resource, allowed)}; "
+                    f"send fewer or smaller Jobs, or {OWN_QUEUE}"
                     f"{_or_allow(step, context.site_of(batch.queue), 'that limit')}",
                 )
                 return

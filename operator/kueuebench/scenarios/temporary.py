@@ -31,11 +31,11 @@ def users(scenario: Scenario, own: str) -> dict[str, list[str]]:
     return {name: list(namespaces) for name, namespaces in found.items()}
 
 
-def _spelled(entry: Json) -> Json:
+def _normalized(entry: Json) -> Json:
     """Whole amounts, as Kueue counts them."""
     resource = entry["name"]
     given = {key: units.amount(resource, entry[key]) for key in _AMOUNTS if entry.get(key) is not None}
-    return {"name": resource} | {key: units.spell_amount(resource, amount) for key, amount in given.items()}
+    return {"name": resource} | {key: units.format_quantity(resource, amount) for key, amount in given.items()}
 
 
 class _Writer:
@@ -51,7 +51,7 @@ class _Writer:
     def _groups(self, owner: TemporaryQueue | TemporaryCohort) -> list[Json]:
         groups = [group.wire() for group in owner.resource_groups or []]
         for flavor in (flavor for group in groups for flavor in group["flavors"]):
-            flavor |= {"name": self.name(flavor["name"]), "resources": list(map(_spelled, flavor["resources"]))}
+            flavor |= {"name": self.name(flavor["name"]), "resources": list(map(_normalized, flavor["resources"]))}
         return groups
 
     def _group_of_quota(self, queue: TemporaryQueue) -> Json:
@@ -65,7 +65,7 @@ class _Writer:
             }
             for name, text in quota.items()
         ]
-        flavor = {"name": self._first_flavor, "resources": list(map(_spelled, resources))}
+        flavor = {"name": self._first_flavor, "resources": list(map(_normalized, resources))}
         return {"coveredResources": list(quota), "flavors": [flavor]}
 
     def cluster_queue(self, queue: TemporaryQueue, namespaces: list[str]) -> Json:

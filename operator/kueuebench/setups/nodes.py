@@ -115,7 +115,7 @@ def fitted(setup: Setup, served: Collection[str] = ()) -> list[Json]:
             continue
         taints = {(t["key"], t["effect"]): t for spec in specs for t in spec.get("nodeTaints", [])}
         amounts = Counter(_transformed(setup) | _AMPLE) | sum((quotas[name] for name in names), Counter[str]())
-        allocatable = {name: units.spell_amount(name, min(amount, _MOST)) for name, amount in amounts.items()}
+        allocatable = {name: units.format_quantity(name, min(amount, _MOST)) for name, amount in amounts.items()}
         domain_labels = [label for spec in specs for label in levels.get(spec.get("topologyName", ""), [])]
         for index in range(len(ZONES)):
             name = f"{'-'.join(names)[:48].rstrip('-.')}-{number}-{index}"

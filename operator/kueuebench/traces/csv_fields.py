@@ -82,20 +82,20 @@ def unit_of(field: str, choice: Choice) -> Number | None:
     return _UNITS[field][choice.unit] if choice.unit else None
 
 
-def _spelled(name: str) -> str:
+def _normalized(name: str) -> str:
     return plain(name.replace("%", "percent"))
 
 
 def _scope(name: str) -> bool | None:
-    if _PER_POD.search(_spelled(name)):
+    if _PER_POD.search(_normalized(name)):
         return True
-    return False if _TOTAL.search(_spelled(name)) else None
+    return False if _TOTAL.search(_normalized(name)) else None
 
 
 @lru_cache(maxsize=4096)
 def _match(field: str, name: str) -> tuple[int, str | None] | None:
     """The rank of the name among those of the field, and the unit that it ends in."""
-    stem = _spelled(name)
+    stem = _normalized(name)
     if field in SIZES:
         stem = _TOTAL.sub("", _PER_POD.sub("", stem))
     readings: list[tuple[str, str | None]] = [(stem, _IMPLIED_UNITS.get(stem))]

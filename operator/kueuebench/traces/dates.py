@@ -69,7 +69,7 @@ def _zone(time: re.Match[str]) -> timezone | None:
     return timezone(-offset if time["sign"] == "-" else offset)
 
 
-def _spelled(text: str, order: str | None) -> datetime:
+def _parse_free_form(text: str, order: str | None) -> datetime:
     text = _WEEKDAY.sub("", " ".join(text.lower().split()))
     time = _TIME.search(text)
     if not time:
@@ -89,6 +89,6 @@ def date(text: str, order: str | None) -> datetime:
     except ValueError:
         pass
     try:
-        return _spelled(text, order)
+        return _parse_free_form(text, order)
     except (ValueError, OverflowError):
         raise ValueError(_NOT_A_DATE) from None

@@ -48,7 +48,7 @@ class Splitter:
             for index, shape in self._shapes
         )
 
-    def _mended(self, cells: list[str]) -> list[str] | None:
+    def _repaired(self, cells: list[str]) -> list[str] | None:
         """The row if its surplus cells belong to one column of free text. None if they fit none, or several."""
         surplus = len(cells) - self._width
         readings = [[*cells[: index + 1], *cells[index + 1 + surplus :]] for index in self._free]
@@ -60,7 +60,7 @@ class Splitter:
 
     def _is_whole(self, line: str) -> bool:
         cells = self._cells(line)
-        return len(cells) >= self._width and self._mended(cells) is not None
+        return len(cells) >= self._width and self._repaired(cells) is not None
 
     def _drop(self, reason: str, number: int) -> None:
         self.dropped += 1
@@ -91,8 +91,8 @@ class Splitter:
                 is_rest_of_last_cell = self._width - 1 in self._free and not cells[0][:1].isdigit()
                 if not is_rest_of_last_cell:
                     self._drop("it has fewer cells than the header", number)
-            elif mended := self._mended(cells):
-                yield number, mended
+            elif repaired := self._repaired(cells):
+                yield number, repaired
             elif self._free:
                 self._drop("its free text holds the delimiter, so its cells cannot be told apart", number)
             else:

@@ -333,7 +333,7 @@ def test_the_command_exits_2_for_bad_input(tmp_path):
     assert (done.returncode, done.stdout) == (2, "") and "does not exist" in done.stderr
 
 
-def test_bad_input_names_the_mend(tmp_path):
+def test_bad_input_names_the_fix(tmp_path):
     with pytest.raises(UserError, match="holds no logs"):
         diagnose(tmp_path)
     with pytest.raises(UserError, match="--source"):

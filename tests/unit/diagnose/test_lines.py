@@ -39,15 +39,15 @@ def test_a_damaged_line_still_parses(moment, form, data):
 
 
 @given(names, names)
-def test_every_spelling_of_a_pod_is_understood(namespace, name):
-    spellings = [
+def test_every_form_of_a_pod_is_understood(namespace, name):
+    forms = [
         f'"m" pod="{namespace}/{name}" node="n"',
         f'"m" pods=["{namespace}/{name}"]',
         json.dumps({"workload": {"name": name, "namespace": namespace}}),
         f'"msg"="m" "pod"={{"name"="{name}" "namespace"="{namespace}"}}',
         f"RunPodSandbox for &PodSandboxMetadata{{Name:{name},Uid:u-1,Namespace:{namespace},Attempt:0,}}",
     ]
-    assert {lines.subject(text) for text in spellings} == {f"{namespace}/{name}"}
+    assert {lines.subject(text) for text in forms} == {f"{namespace}/{name}"}
 
 
 @given(st.lists(st.binary(max_size=200) | st.sampled_from([b"\x1b[1m", b"\xff", b"Successfully bound pod to node"])))

@@ -12,7 +12,7 @@ BACKLOG = {"type": "backlog", "counts": [6], "job": {"cpu": 2, "duration": "4s"}
 RUNNERS = {"user": runner_user("team")}
 
 
-def assert_hole(run, word):
+def assert_gap(run, word):
     assert (run.status["phase"], run.status["verdict"]) == ("Completed", "Inconclusive"), run.message
     assert word in run.check("RecordComplete")["message"] and run.check("QuotaRespected")["outcome"] == "NotCheckable"
     assert run.result["completed"] == 6 and not {"admissionLatency", "turnaround"} & run.result.keys()
@@ -48,36 +48,36 @@ async def test_a_busy_watch_that_is_ended_again_and_again_is_no_gap(operator, cl
 async def test_a_server_that_ends_every_watch_at_once_is_asked_less_and_less_often(run, cluster):
     empty = cluster.faults.reply(200, "", seconds=10, verb="watch", plural="pods", **RUNNERS)
     cluster.faults.end_watches(plural="pods", **RUNNERS)
-    assert_hole(await run.ended(), "Disconnected")
+    assert_gap(await run.ended(), "Disconnected")
     assert 3 <= empty.hits <= 8
 
 
 async def test_a_watch_that_is_cut_for_a_while(run, cluster):
     cluster.faults.answer(503, seconds=3, verb="watch", **RUNNERS)
     cluster.faults.break_watches(**RUNNERS)
-    assert_hole(await run.ended(), "Disconnected")
+    assert_gap(await run.ended(), "Disconnected")
     assert {row["message"] for row in run.rows("events", event="watch_gap")} == {"jobs", "workloads", "pods"}
 
 
 async def test_a_watch_that_expires_is_listed_again(run, cluster):
     cluster.faults.expire_watches(**RUNNERS)
-    assert_hole(await run.ended(), "Expired")
+    assert_gap(await run.ended(), "Expired")
 
 
 async def test_a_watch_that_delivers_late(run, cluster):
     cluster.faults.stall_watches(seconds=13, **RUNNERS)
-    assert_hole(await run.ended(), "late")
+    assert_gap(await run.ended(), "late")
 
 
 async def test_a_watch_that_goes_silent_for_good_is_reopened(run, cluster):
     cluster.faults.stall_watches(**RUNNERS)
-    assert_hole(await run.ended(), "Silent")
+    assert_gap(await run.ended(), "Silent")
 
 
 @pytest.mark.parametrize("plural", ["workloads", "pods"])
 async def test_one_silent_watch_beside_working_ones(run, cluster, plural):
     cluster.faults.stall_watches(plural=plural, **RUNNERS)
-    assert_hole(await run.ended(at_most=40), f"{plural} broke (Silent)")
+    assert_gap(await run.ended(at_most=40), f"{plural} broke (Silent)")
 
 
 async def test_a_watch_with_nothing_to_say_is_no_gap(operator):

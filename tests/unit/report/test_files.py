@@ -211,7 +211,7 @@ def test_a_folder_that_cannot_be_read_or_written_gets_a_clear_error(tmp_path, ch
         report.write(tmp_path)
 
 
-def test_with_holes_and_no_scrapes_only_counts_are_drawn_and_the_page_says_why(tmp_path):
+def test_with_gaps_and_no_scrapes_only_counts_are_drawn_and_the_page_says_why(tmp_path):
     def with_gap(rows):
         return [*rows, rows[-1] | {"event": "watch_gap", "job": None, "reason": "Expired", "message": "workloads"}]
 

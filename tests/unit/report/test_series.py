@@ -157,7 +157,7 @@ def test_an_attempt_that_does_not_count_is_not_drawn(tmp_path):
     assert max(at for line in scrapes.lines(source).values() for at, _ in line) < began
 
 
-def test_a_step_with_a_hole_gives_no_times(tmp_path):
+def test_a_step_with_a_gap_gives_no_times(tmp_path):
     def with_gap(rows):
         return [*rows, rows[-1] | {"event": "watch_gap", "job": None, "reason": "Expired", "message": "workloads"}]
 

@@ -29,7 +29,7 @@ def arrivals(trace):
         *("Wed, 31 Jan 2024 16:30:05 -0500", "20240131213005", "1706736605", "1706736605000", "1706736605000000000"),
     ],
 )
-def test_spellings_of_one_time(read, text):
+def test_forms_of_one_time(read, text):
     assert arrivals(read(table(text))) == [utc(2024, 1, 31, 21, 30, 5)]
 
 
@@ -39,8 +39,8 @@ def test_spellings_of_one_time(read, text):
         [("%d/%m/%Y %H:%M:%S.%f", "dmy"), ("%m/%d/%y %I:%M:%S.%f %p", "mdy"), ("%a %d %B %Y %H:%M:%S,%f", None)]
     ),
 )
-def test_any_date_is_read_back(moment, spelling):
-    pattern, order = spelling
+def test_any_date_is_read_back(moment, form):
+    pattern, order = form
     assert dates.date(moment.strftime(pattern), order) == moment
 
 
@@ -89,7 +89,7 @@ def test_the_decimal_mark_comes_from_other_rows_or_a_flag(read):
 @pytest.mark.parametrize(
     "text", ["93784", "1-02:03:04", "26:03:04", "1 day, 2:03:04", "26h3m4s", "1d 2h 3min 4s", "P1DT2H3M4S", "93784 s"]
 )
-def test_spellings_of_one_length(text):
+def test_forms_of_one_length(text):
     assert durations.duration(text) == 93784 * SECOND
 
 

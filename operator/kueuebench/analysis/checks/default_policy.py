@@ -61,13 +61,13 @@ def no_oom_kill(scenario: ScenarioData) -> Iterator[Answer]:
 def kueue_memory(scenario: ScenarioData) -> Iterator[Answer]:
     peaks = [plane.kueue_peak_memory_bytes for plane in _planes(scenario)]
     peak = max(filter(None, peaks), default=0)
-    most, spelled = scenario.record.kueue_memory_bound()
+    most, bound_text = scenario.record.kueue_memory_bound()
     if peak > most:
-        yield failed(f"Kueue used {units.show_bytes(peak)}, over {spelled}")
+        yield failed(f"Kueue used {units.show_bytes(peak)}, over {bound_text}")
     elif None in peaks:
         yield _unmeasured(scenario)
     else:
-        yield passed(f"Kueue used {units.show_bytes(peak)}, within {spelled}")
+        yield passed(f"Kueue used {units.show_bytes(peak)}, within {bound_text}")
 
 
 @scenario_check("NoKueueRestart", "Policy")

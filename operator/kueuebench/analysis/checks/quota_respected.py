@@ -155,8 +155,8 @@ def check(data: StepData) -> Answer | None:
     breach = reservations.breach
     if breach:
         excess = breach.excess
-        usage = units.spell_amount(excess.resource, excess.usage)
-        limit = units.spell_amount(excess.resource, excess.limit)
+        usage = units.format_quantity(excess.resource, excess.usage)
+        limit = units.format_quantity(excess.resource, excess.limit)
         return failed(
             f"{excess.owner} held {usage} {excess.resource} of flavor {excess.flavor}, over its limit of "
             f"{limit}, when {breach.reservation.job} was admitted beside {len(breach.holders) - 1} others",

@@ -80,8 +80,8 @@ class Placements(FaultFinder):
                 can_tell = leaf.is_node or self.context.surroundings.simulated_nodes
                 if can_tell and 0 < leaf.allocatable[resource] < booked[resource]:
                     self.found(
-                        f"{domain} has {units.spell_amount(resource, leaf.allocatable[resource])} {resource}, and "
-                        f"with {job.name} it was booked for {units.spell_amount(resource, booked[resource])}",
+                        f"{domain} has {units.format_quantity(resource, leaf.allocatable[resource])} {resource}, and "
+                        f"with {job.name} it was booked for {units.format_quantity(resource, booked[resource])}",
                         *reversed(self._holders[leaf].values()),
                     )
 

@@ -75,7 +75,7 @@ def _value(entries: list[Entry]) -> str:
 
 def _wanted_element(matcher: str, wanted: list[Entry]) -> str | None:
     """Without the options of a nested matcher, which are far longer than its value."""
-    fields = [f"{values.spelled(leaf.path)}: {leaf.value}" for leaf in diffs.pattern_of(wanted) if leaf.path]
+    fields = [f"{values.format_path(leaf.path)}: {leaf.value}" for leaf in diffs.pattern_of(wanted) if leaf.path]
     return values.shortened(f"{matcher} {{{', '.join(fields)}}}") if fields else None
 
 

@@ -72,7 +72,7 @@ def _between(observed: list[Leaf], expected: list[Leaf], *, is_pattern: bool) ->
     wanted = {leaf.path: leaf.value for leaf in expected if not (is_pattern and _UNSET.fullmatch(leaf.value))}
     return [
         Difference(
-            field=values.spelled(path),
+            field=values.format_path(path),
             observed=values.shortened(got.get(path, ABSENT), 200),
             expected=values.shortened(wanted.get(path, ABSENT), 200),
         )
@@ -90,7 +90,7 @@ def _with_elements_whole(own: list[Leaf], other: list[Leaf]) -> list[Leaf]:
         if leaf.path[:1] not in shared and len(leaf.path) > 1:
             alone.setdefault(leaf.path[:1], []).append(leaf)
     for path, leaves in alone.items():
-        fields = ", ".join(f"{values.spelled(leaf.path[1:])}: {leaf.value}" for leaf in leaves)
+        fields = ", ".join(f"{values.format_path(leaf.path[1:])}: {leaf.value}" for leaf in leaves)
         found.append(Leaf(path, f"{{{fields}}}", leaves[0].entry))
     return found
 

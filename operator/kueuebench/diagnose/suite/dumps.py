@@ -83,8 +83,8 @@ def _object(kind: str, leaves: list[Leaf]) -> Dump:
                 state.phase = value
             case ("status", name) if value.isdecimal() and len(value) < 10 and name not in _NO_COUNTS:
                 start = entry.text.lower().find(name)
-                spelling = entry.text[start : start + len(name)]
-                state.counts[spelling], dump.lines[spelling] = int(value), entry
+                written = entry.text[start : start + len(name)]
+                state.counts[written], dump.lines[written] = int(value), entry
     return dump
 
 

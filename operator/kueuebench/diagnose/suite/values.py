@@ -167,5 +167,5 @@ def leaves(entries: list[Entry]) -> list[Leaf]:
     return _of_yaml(entries) if is_yaml else _of_go(entries)
 
 
-def spelled(path: tuple[str, ...]) -> str:
+def format_path(path: tuple[str, ...]) -> str:
     return "".join(f"[{step}]" if step.isdecimal() else f".{step}" for step in path).removeprefix(".")

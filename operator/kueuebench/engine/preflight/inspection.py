@@ -59,7 +59,7 @@ def _guard_kueue(plan: Plan, memory: KueueMemory, brake: Brake) -> None:
             plan.notes.append(f"the brake is off, so Kueue may be killed: {problem.message}")
     policy = plan.spec.policy
     if memory.limit and policy and "max_kueue_memory" not in policy.model_fields_set:
-        plan.spec.policy = policy.model_copy(update={"max_kueue_memory": units.spell_amount("memory", memory.limit)})
+        plan.spec.policy = policy.model_copy(update={"max_kueue_memory": units.format_quantity("memory", memory.limit)})
 
 
 def _plan(

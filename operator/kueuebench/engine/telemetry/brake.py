@@ -16,15 +16,15 @@ THROTTLE_PAUSE = 6 * SECOND
 
 
 @dataclass(frozen=True)
-class _Spell:
-    """An unbroken time of suffering."""
+class _Period:
+    """A time during which the apiserver was overloaded without a break."""
 
     began: int
     lasted_until: int
 
 
-def _extended(spell: _Spell | None, began: int, until: int) -> _Spell:
-    return _Spell(spell.began if spell else began, until)
+def _extended(period: _Period | None, began: int, until: int) -> _Period:
+    return _Period(period.began if period else began, until)
 
 
 class RunBrake:
@@ -36,8 +36,8 @@ class RunBrake:
         self._kueue_ceiling = kueue_memory.ceiling(kueue_limit, settings) if kueue_limit else None
         self._kueue_memory = 0
         self._previous: dict[str, tuple[int, Histogram]] = {}
-        self._slow: _Spell | None = None
-        self._throttled: _Spell | None = None
+        self._slow: _Period | None = None
+        self._throttled: _Period | None = None
 
     def scraped(self, scrape: Scrape) -> None:
         if scrape.source == "kueue":
@@ -77,15 +77,15 @@ class RunBrake:
                 "Braked",
                 f"the brake stopped the run to protect Kueue: it used {units.show_bytes(self._kueue_memory)}, over "
                 f"{self._settings.kueue_memory} of its memory limit of "
-                f"{units.spell_amount('memory', self._kueue_limit)}; "
+                f"{units.format_quantity('memory', self._kueue_limit)}; "
                 "send fewer Jobs in a step, or have the platform team raise that limit",
             )
 
-    def _check_apiserver(self, spell: _Spell | None, suffering: str) -> None:
+    def _check_apiserver(self, period: _Period | None, symptom: str) -> None:
         sustained = self._settings.sustained_for
-        if spell and spell.lasted_until - spell.began >= units.milliseconds(sustained) * 1000:
+        if period and period.lasted_until - period.began >= units.milliseconds(sustained) * 1000:
             raise RunEndedError(
                 "Braked",
-                f"the brake stopped the run to protect the apiserver: {suffering} for {sustained}; "
+                f"the brake stopped the run to protect the apiserver: {symptom} for {sustained}; "
                 "send fewer Jobs per second, or try when the cluster is calmer",
             )

@@ -46,7 +46,7 @@ def _draw(one: Queueing, resource: str, axes: Axes) -> None:
     nominal, peak = _nominal(one, resource), axes.dataLim.y1
     # A quota far above the use would flatten it, so the legend gives the quota and the axis does not reach it.
     reached = nominal / divisor <= 10 * peak
-    label = f"quota, {units.spell_amount(resource, nominal)}" + ("" if reached else " (off the scale)")
+    label = f"quota, {units.format_quantity(resource, nominal)}" + ("" if reached else " (off the scale)")
     axes.axhline(nominal / divisor, color=canvas.INK, linestyle="--", linewidth=1, label=label)
     axes.set_ylim(0, 1.12 * max(1e-3, peak, nominal / divisor if reached else 0))
     canvas.ticks(axes.yaxis)

@@ -75,7 +75,7 @@ def _cpu(context: Context, queue: str, jobs: int) -> str | None:
         sizes.append(units.amount("cpu", context.site.limits.job_resources["cpu"]) // pods)
     if context.site.nodes and context.scenario.has_pods:
         sizes.append(context.site.node_index.most_allocatable("cpu") // 2)
-    return units.spell_amount("cpu", max(1, min(sizes)))
+    return units.format_quantity("cpu", max(1, min(sizes)))
 
 
 def _shapes(context: Context, queue: str, classes: list[str], cpu: str | None) -> dict[str, Shape]:
@@ -83,7 +83,7 @@ def _shapes(context: Context, queue: str, classes: list[str], cpu: str | None) -
     ranked = list(dict.fromkeys(classes))
     shapes = {}
     for rank, name in enumerate(ranked):
-        duration = None if context.stated.has_duration else units.spell_duration(SHORTEST_MS * (len(ranked) - rank))
+        duration = None if context.stated.has_duration else units.format_duration(SHORTEST_MS * (len(ranked) - rank))
         shapes[name] = context.shape(queue, JobSpec(priority_class_name=name, cpu=cpu, duration=duration))
     return shapes
 
