@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each worker starts a sandbox of its own.
 WORKERS ?= 3
 
-.PHONY: setup demo lint check test test-faults test-image test-cluster soak bench generate
+.PHONY: setup demo lint check test test-faults test-image test-cluster soak bench generate dist
 
 setup: $(VENV)/.installed
 
@@ -50,3 +50,6 @@ bench: setup
 
 generate: setup
 	$(BIN)/python -m tools.generate
+
+dist: setup
+	$(BIN)/python -m tools.dist $(if $(IMAGE),--image '$(IMAGE)')
