@@ -25,10 +25,10 @@ class Image(Group):
     tag: str = ""
     """By default the chart's appVersion."""
     digest: Annotated[str, Field(pattern="^(sha256:[0-9a-f]{64})?$")] = ""
-    """Takes the place of the tag."""
+    """If set, it is used in place of the tag."""
     pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     pull_secrets: list[str] = []
-    """Names of Secrets."""
+    """Names of image pull Secrets."""
 
 
 class Crds(Group):
@@ -73,7 +73,7 @@ class NetworkPolicy(Group):
 class Labelled(Group):
     enabled: bool = False
     labels: Labels = {}
-    """Those that its reader selects by."""
+    """The labels by which Prometheus or another consumer selects the object."""
 
 
 class ServiceMonitor(Labelled):
@@ -82,7 +82,7 @@ class ServiceMonitor(Labelled):
 
 class Dashboards(Labelled):
     labels: Labels = {"grafana_dashboard": "1"}
-    """Those that Grafana's sidecar selects by."""
+    """The labels by which Grafana's sidecar selects the ConfigMap."""
 
 
 class Values(Group):
@@ -95,7 +95,7 @@ class Values(Group):
     persistence: Persistence = Persistence()
     """The volume for the runs' files. The chart's own claim is kept when the release is uninstalled."""
     ingress: Ingress = Ingress()
-    """Downloads at an address of their own, beside the service proxy."""
+    """An Ingress for downloads, in addition to the apiserver's service proxy."""
     network_policy: NetworkPolicy = NetworkPolicy()
     service_monitor: ServiceMonitor = ServiceMonitor()
     """For the Prometheus operator, with an account whose token may read /metrics and nothing else."""
@@ -123,7 +123,7 @@ class Values(Group):
     tolerations: list[Json] = []
     affinity: Json = {}
     extra_env: list[Json] = []
-    """More of the container's `env`, such as HTTPS_PROXY and NO_PROXY."""
+    """Extra entries for the container's `env`, such as HTTPS_PROXY and NO_PROXY."""
     extra_env_from: list[Json] = []
     extra_volumes: list[Json] = []
     """For files that settings name, such as kueue.caFile."""

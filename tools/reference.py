@@ -69,7 +69,7 @@ def fields() -> str:
         "# Fields and settings",
         "",
         "A duration is written like `500ms`, `90s`, `1m30s` or `1h`. A quantity is a Kubernetes quantity.",
-        f"But for 0, a duration is from `{ranges.DURATIONS.least}` to `{ranges.DURATIONS.most}`, "
+        f"Apart from 0, a duration is from `{ranges.DURATIONS.least}` to `{ranges.DURATIONS.most}`, "
         f"a quantity from `{ranges.QUANTITIES.least}` to `{ranges.QUANTITIES.most}`, "
         f"and a percentage from `{ranges.PERCENTAGES.least}` to `{ranges.PERCENTAGES.most}`.",
         "`kueuebench validate` and preflight refuse other values. The apiserver takes them, and the run then fails as "

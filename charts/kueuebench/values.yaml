@@ -6,10 +6,10 @@ image:
   repository: kueuebench
   # By default the chart's appVersion.
   tag: ''
-  # Takes the place of the tag.
+  # If set, it is used in place of the tag.
   digest: ''
   pullPolicy: IfNotPresent
-  # Names of Secrets.
+  # Names of image pull Secrets.
   pullSecrets: []
 
 # The operator's settings, limits among them; docs/reference.md lists them. Changes apply without a restart.
@@ -39,7 +39,7 @@ persistence:
   # By default the cluster's.
   storageClass: ''
 
-# Downloads at an address of their own, beside the service proxy.
+# An Ingress for downloads, in addition to the apiserver's service proxy.
 ingress:
   enabled: false
   host: ''
@@ -58,27 +58,27 @@ networkPolicy:
 # For the Prometheus operator, with an account whose token may read /metrics and nothing else.
 serviceMonitor:
   enabled: false
-  # Those that its reader selects by.
+  # The labels by which Prometheus or another consumer selects the object.
   labels: {}
   interval: 30s
 
 # A PrometheusRule.
 alerts:
   enabled: false
-  # Those that its reader selects by.
+  # The labels by which Prometheus or another consumer selects the object.
   labels: {}
 
 # A ConfigMap with the Grafana dashboard.
 dashboards:
   enabled: false
-  # Those that Grafana's sidecar selects by.
+  # The labels by which Grafana's sidecar selects the ConfigMap.
   labels:
     grafana_dashboard: '1'
 
 # A ConfigMap with the custom resource configuration for kube-state-metrics.
 kubeStateMetrics:
   enabled: false
-  # Those that its reader selects by.
+  # The labels by which Prometheus or another consumer selects the object.
   labels: {}
 
 # The operator takes the timestamps, so a tight CPU limit shows up as latency.
@@ -112,7 +112,7 @@ tolerations: []
 
 affinity: {}
 
-# More of the container's `env`, such as HTTPS_PROXY and NO_PROXY.
+# Extra entries for the container's `env`, such as HTTPS_PROXY and NO_PROXY.
 extraEnv: []
 
 extraEnvFrom: []

@@ -26,12 +26,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.namespace }}/{{ $labels.schedule }} starts no runs"
-      description: Its Stalled condition says what to mend.
+      description: Its Stalled condition says what to fix.
   - alert: KueuebenchSlotMissed
     expr: time() - kueuebench_schedule_last_missed_timestamp_seconds < 6 * 3600
     labels: {severity: info}
     annotations:
-      summary: "{{ $labels.namespace }}/{{ $labels.schedule }} missed a slot"
+      summary: "{{ $labels.namespace }}/{{ $labels.schedule }} missed a scheduled run"
       description: No run could start within startingDeadlineSeconds. The operator was down, or the run before was still active.
   - alert: KueuebenchHistoryNotStored
     expr: kueuebench_schedule_history_stored == 0
@@ -39,7 +39,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The history of {{ $labels.namespace }}/{{ $labels.schedule }} cannot be written
-      description: Its new runs are not pruned until it can. Its HistoryStored condition says why.
+      description: Its new runs are not pruned until the history can be written. Its HistoryStored condition says why.
 - name: kueuebench.operator
   rules:
   - alert: KueuebenchOperatorDown
@@ -70,7 +70,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The operator takes its timestamps late
-      description: Recorded latencies are too long by as much. Give the operator more CPU.
+      description: Recorded latencies are too long by the same amount. Give the operator more CPU.
   - alert: KueuebenchVolumeAlmostFull
     expr: kueuebench_volume_free_bytes / kueuebench_volume_size_bytes < 0.1
     for: 15m

@@ -1,4 +1,4 @@
-# Two temporary queues that lend to each other, under bare Workloads. Needs the platform's runner.
+# Two temporary queues that lend to each other, loaded with bare Workloads. Needs the platform's runner.
 apiVersion: kueuebench.io/v1alpha1
 kind: BenchmarkRun
 metadata:

@@ -1,5 +1,5 @@
-# For the set-up manifests/setups/team. Kueue writes the status of each queue that a Workload passes through, so a
-# trickle into each of many queues takes more than 50 requests a second, and leaves a small machine time to spare.
+# For the set-up manifests/setups/team. Kueue writes the status of each queue that a Workload passes through, so even
+# a low rate into many queues needs more than 50 requests a second. The load is light enough for a small machine.
 apiVersion: kueuebench.io/v1alpha1
 kind: BenchmarkRun
 metadata: {name: many-queues}

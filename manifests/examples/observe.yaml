@@ -1,4 +1,4 @@
-# What do the users wait? It sends nothing, and records this namespace and those that allow it.
+# How long do users wait? This run sends nothing, and records this namespace and those that allow it.
 apiVersion: kueuebench.io/v1alpha1
 kind: BenchmarkRun
 metadata: {name: observe}

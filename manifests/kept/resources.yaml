@@ -80,14 +80,14 @@ spec:
                 maxLength: 63
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                 type: string
-                description: A LocalQueue of this namespace. With it alone, the local-safe profile runs.
+                description: A LocalQueue of this namespace. If it is the only field set, the local-safe profile runs.
               profile:
                 enum:
                 - local-safe
                 - cluster-scale
                 type: string
-                description: 'local-safe (the default) or cluster-scale: defaults for job, and the scenarios when none are
-                  listed.'
+                description: local-safe (the default) or cluster-scale. It sets the defaults of job, and the scenarios if
+                  none are listed.
               job:
                 description: The size and load of each Job.
                 properties:
@@ -127,7 +127,7 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: Pods per Job, all at once.
+                    description: Pods per Job. They run in parallel.
                   load:
                     enum:
                     - sleep
@@ -192,30 +192,33 @@ spec:
                     maxLength: 32
                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                     type: string
-                    description: How long it takes to stop when it is evicted.
+                    description: How long a Job takes to stop when it is evicted.
                   topology:
-                    description: Asks a topology-aware queue for a rack, a block or the like.
+                    description: Asks a topology-aware queue to place the pods together, such as in one rack.
                     properties:
                       required:
                         maxLength: 317
                         minLength: 1
                         type: string
-                        description: All pods in one domain of this level, or the Job waits.
+                        description: A topology level's node label. The Job waits until all its pods fit in one domain of
+                          that level.
                       preferred:
                         maxLength: 317
                         minLength: 1
                         type: string
-                        description: In one domain of this level if there is room, else in wider ones.
+                        description: A topology level's node label. The pods go in one domain of that level if there is room,
+                          else in a wider one.
                       sliceRequired:
                         maxLength: 317
                         minLength: 1
                         type: string
-                        description: Each group of sliceSize pods in one domain of this level.
+                        description: A topology level's node label. Each group of sliceSize pods must fit in one domain of
+                          that level.
                       sliceSize:
                         maximum: 10000
                         minimum: 1
                         type: integer
-                        description: The pods in such a group.
+                        description: The number of pods in each group of sliceRequired.
                     type: object
                     x-kubernetes-validations:
                     - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -227,10 +230,9 @@ spec:
                     maxLength: 63
                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                     type: string
-                    description: A suspended Job of the namespace. Its pod template takes the place of the sizes, load and
-                      image.
+                    description: A suspended Job of the namespace. Its pod template replaces the sizes, load and image.
                   vary:
-                    description: Seeded distributions, which take the place of the duration, sizes and pods that they name.
+                    description: Draws each Job's duration, size or pod count at random, in place of the fixed value.
                     properties:
                       seed:
                         type: integer
@@ -253,27 +255,27 @@ spec:
                               type: integer
                             maxItems: 32
                             type: array
-                            description: How often each is chosen; equally by default.
+                            description: One weight for each value; equal by default.
                           min:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: The least.
+                            description: The minimum.
                           median:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: Half are less.
+                            description: The median.
                           p95:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: One in twenty is more.
+                            description: The 95th percentile.
                           max:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: The most.
+                            description: The maximum.
                         type: object
                       cpu:
                         description: CPU per pod.
@@ -294,31 +296,31 @@ spec:
                               type: integer
                             maxItems: 32
                             type: array
-                            description: How often each is chosen; equally by default.
+                            description: One weight for each value; equal by default.
                           min:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: The least.
+                            description: The minimum.
                           median:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: Half are less.
+                            description: The median.
                           p95:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: One in twenty is more.
+                            description: The 95th percentile.
                           max:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: The most.
+                            description: The maximum.
                         type: object
                       memory:
                         description: Memory per pod.
@@ -339,35 +341,35 @@ spec:
                               type: integer
                             maxItems: 32
                             type: array
-                            description: How often each is chosen; equally by default.
+                            description: One weight for each value; equal by default.
                           min:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: The least.
+                            description: The minimum.
                           median:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: Half are less.
+                            description: The median.
                           p95:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: One in twenty is more.
+                            description: The 95th percentile.
                           max:
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
-                            description: The most.
+                            description: The maximum.
                         type: object
                       extendedResources:
                         additionalProperties:
-                          description: Quantities, in one of the same three forms as durations.
+                          description: 'Quantities: values; min and max (uniform); or median, p95 and max (log-normal).'
                           properties:
                             values:
                               items:
@@ -385,31 +387,31 @@ spec:
                                 type: integer
                               maxItems: 32
                               type: array
-                              description: How often each is chosen; equally by default.
+                              description: One weight for each value; equal by default.
                             min:
                               maxLength: 32
                               minimum: 0
                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                               x-kubernetes-int-or-string: true
-                              description: The least.
+                              description: The minimum.
                             median:
                               maxLength: 32
                               minimum: 0
                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                               x-kubernetes-int-or-string: true
-                              description: Half are less.
+                              description: The median.
                             p95:
                               maxLength: 32
                               minimum: 0
                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                               x-kubernetes-int-or-string: true
-                              description: One in twenty is more.
+                              description: The 95th percentile.
                             max:
                               maxLength: 32
                               minimum: 0
                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                               x-kubernetes-int-or-string: true
-                              description: The most.
+                              description: The maximum.
                           type: object
                         maxProperties: 8
                         type: object
@@ -432,27 +434,27 @@ spec:
                               type: integer
                             maxItems: 32
                             type: array
-                            description: How often each is chosen; equally by default.
+                            description: One weight for each value; equal by default.
                           min:
                             maximum: 10000
                             minimum: 1
                             type: integer
-                            description: The least.
+                            description: The minimum.
                           median:
                             maximum: 10000
                             minimum: 1
                             type: integer
-                            description: Half are less.
+                            description: The median.
                           p95:
                             maximum: 10000
                             minimum: 1
                             type: integer
-                            description: One in twenty is more.
+                            description: The 95th percentile.
                           max:
                             maximum: 10000
                             minimum: 1
                             type: integer
-                            description: The most.
+                            description: The maximum.
                         type: object
                     type: object
                 type: object
@@ -471,7 +473,7 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                       type: string
                     type:
-                      description: What it does.
+                      description: The scenario type, such as control or backlog. It decides which Jobs are sent, and when.
                       enum:
                       - affinity
                       - backlog
@@ -523,7 +525,7 @@ spec:
                           maximum: 10000
                           minimum: 1
                           type: integer
-                          description: Pods per Job, all at once.
+                          description: Pods per Job. They run in parallel.
                         load:
                           enum:
                           - sleep
@@ -589,30 +591,33 @@ spec:
                           maxLength: 32
                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                           type: string
-                          description: How long it takes to stop when it is evicted.
+                          description: How long a Job takes to stop when it is evicted.
                         topology:
-                          description: Asks a topology-aware queue for a rack, a block or the like.
+                          description: Asks a topology-aware queue to place the pods together, such as in one rack.
                           properties:
                             required:
                               maxLength: 317
                               minLength: 1
                               type: string
-                              description: All pods in one domain of this level, or the Job waits.
+                              description: A topology level's node label. The Job waits until all its pods fit in one domain
+                                of that level.
                             preferred:
                               maxLength: 317
                               minLength: 1
                               type: string
-                              description: In one domain of this level if there is room, else in wider ones.
+                              description: A topology level's node label. The pods go in one domain of that level if there
+                                is room, else in a wider one.
                             sliceRequired:
                               maxLength: 317
                               minLength: 1
                               type: string
-                              description: Each group of sliceSize pods in one domain of this level.
+                              description: A topology level's node label. Each group of sliceSize pods must fit in one domain
+                                of that level.
                             sliceSize:
                               maximum: 10000
                               minimum: 1
                               type: integer
-                              description: The pods in such a group.
+                              description: The number of pods in each group of sliceRequired.
                           type: object
                           x-kubernetes-validations:
                           - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -624,11 +629,9 @@ spec:
                           maxLength: 63
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                           type: string
-                          description: A suspended Job of the namespace. Its pod template takes the place of the sizes, load
-                            and image.
+                          description: A suspended Job of the namespace. Its pod template replaces the sizes, load and image.
                         vary:
-                          description: Seeded distributions, which take the place of the duration, sizes and pods that they
-                            name.
+                          description: Draws each Job's duration, size or pod count at random, in place of the fixed value.
                           properties:
                             seed:
                               type: integer
@@ -651,27 +654,27 @@ spec:
                                     type: integer
                                   maxItems: 32
                                   type: array
-                                  description: How often each is chosen; equally by default.
+                                  description: One weight for each value; equal by default.
                                 min:
                                   maxLength: 32
                                   pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                   type: string
-                                  description: The least.
+                                  description: The minimum.
                                 median:
                                   maxLength: 32
                                   pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                   type: string
-                                  description: Half are less.
+                                  description: The median.
                                 p95:
                                   maxLength: 32
                                   pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                   type: string
-                                  description: One in twenty is more.
+                                  description: The 95th percentile.
                                 max:
                                   maxLength: 32
                                   pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                   type: string
-                                  description: The most.
+                                  description: The maximum.
                               type: object
                             cpu:
                               description: CPU per pod.
@@ -692,31 +695,31 @@ spec:
                                     type: integer
                                   maxItems: 32
                                   type: array
-                                  description: How often each is chosen; equally by default.
+                                  description: One weight for each value; equal by default.
                                 min:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: The least.
+                                  description: The minimum.
                                 median:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: Half are less.
+                                  description: The median.
                                 p95:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: One in twenty is more.
+                                  description: The 95th percentile.
                                 max:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: The most.
+                                  description: The maximum.
                               type: object
                             memory:
                               description: Memory per pod.
@@ -737,35 +740,35 @@ spec:
                                     type: integer
                                   maxItems: 32
                                   type: array
-                                  description: How often each is chosen; equally by default.
+                                  description: One weight for each value; equal by default.
                                 min:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: The least.
+                                  description: The minimum.
                                 median:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: Half are less.
+                                  description: The median.
                                 p95:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: One in twenty is more.
+                                  description: The 95th percentile.
                                 max:
                                   maxLength: 32
                                   minimum: 0
                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                   x-kubernetes-int-or-string: true
-                                  description: The most.
+                                  description: The maximum.
                               type: object
                             extendedResources:
                               additionalProperties:
-                                description: Quantities, in one of the same three forms as durations.
+                                description: 'Quantities: values; min and max (uniform); or median, p95 and max (log-normal).'
                                 properties:
                                   values:
                                     items:
@@ -783,31 +786,31 @@ spec:
                                       type: integer
                                     maxItems: 32
                                     type: array
-                                    description: How often each is chosen; equally by default.
+                                    description: One weight for each value; equal by default.
                                   min:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The least.
+                                    description: The minimum.
                                   median:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: Half are less.
+                                    description: The median.
                                   p95:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
+                                    description: The 95th percentile.
                                   max:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The most.
+                                    description: The maximum.
                                 type: object
                               maxProperties: 8
                               type: object
@@ -830,27 +833,27 @@ spec:
                                     type: integer
                                   maxItems: 32
                                   type: array
-                                  description: How often each is chosen; equally by default.
+                                  description: One weight for each value; equal by default.
                                 min:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
-                                  description: The least.
+                                  description: The minimum.
                                 median:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
-                                  description: Half are less.
+                                  description: The median.
                                 p95:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
-                                  description: One in twenty is more.
+                                  description: The 95th percentile.
                                 max:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
-                                  description: The most.
+                                  description: The maximum.
                               type: object
                           type: object
                       type: object
@@ -864,8 +867,8 @@ spec:
                       maximum: 50
                       minimum: 1
                       type: integer
-                      description: How often each step is run; 1 by default. Comparing runs needs at least 2, and works well
-                        from 3.
+                      description: How many times each step is run; 1 by default. Comparing runs needs at least 2, and works
+                        well from 3.
                     arrivals:
                       description: Without it, Jobs are sent as fast as the API and the namespace's limit allow.
                       properties:
@@ -881,8 +884,10 @@ spec:
                           - Poisson
                           - ClosedLoop
                           type: string
-                          description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply to the
-                            last, then 1/perSecond.'
+                          description: 'Constant (the default), Poisson or ClosedLoop. ClosedLoop sends each Job 1/perSecond
+                            seconds after the apiserver
+
+                            has answered for the previous one.'
                         seed:
                           maximum: 2147483647
                           minimum: 0
@@ -896,7 +901,7 @@ spec:
                         description: A ClusterQueue and LocalQueue that exist only while the scenario runs.
                         properties:
                           name:
-                            description: What classes call this queue.
+                            description: The name by which classes refer to this queue.
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
@@ -941,7 +946,7 @@ spec:
                                               description: The resource.
                                               type: string
                                             nominalQuota:
-                                              description: How much is its own.
+                                              description: The quota that it has without borrowing.
                                               maxLength: 32
                                               minimum: 0
                                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -979,7 +984,7 @@ spec:
                             maxItems: 4
                             minItems: 1
                             type: array
-                            description: In place of quota and its limits, as in a ClusterQueue.
+                            description: As in a ClusterQueue. Use it in place of quota, borrowingLimit and lendingLimit.
                           cohort:
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
@@ -989,7 +994,7 @@ spec:
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
-                            description: Kueue's name for cohort.
+                            description: The same as cohort, under Kueue's field name.
                           borrowingLimit:
                             additionalProperties:
                               maxLength: 32
@@ -1019,7 +1024,7 @@ spec:
                             - BestEffortFIFO
                             - StrictFIFO
                             type: string
-                            description: Kueue's name for strategy.
+                            description: The same as strategy, under Kueue's field name.
                           preemption:
                             description: Its preemption policy.
                             properties:
@@ -1048,7 +1053,7 @@ spec:
                             description: Its weight.
                             properties:
                               weight:
-                                description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                description: Its share of what can be borrowed, relative to its siblings' weights; 1 by default.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -1092,7 +1097,7 @@ spec:
                         description: A ResourceFlavor.
                         properties:
                           name:
-                            description: What resourceGroups call it.
+                            description: The name by which resourceGroups refer to it.
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
@@ -1179,7 +1184,7 @@ spec:
                         description: A Cohort. One with no parent, weight or quota need not be listed.
                         properties:
                           name:
-                            description: What queues and other cohorts call it.
+                            description: The name by which queues and other cohorts refer to it.
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
@@ -1219,7 +1224,7 @@ spec:
                                               description: The resource.
                                               type: string
                                             nominalQuota:
-                                              description: How much is its own.
+                                              description: The quota that it has without borrowing.
                                               maxLength: 32
                                               minimum: 0
                                               pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -1257,12 +1262,12 @@ spec:
                             maxItems: 4
                             minItems: 1
                             type: array
-                            description: Quota of its own, and limits towards its parent.
+                            description: The cohort's own quota, and its limits on borrowing from and lending to its parent.
                           fairSharing:
                             description: Its weight.
                             properties:
                               weight:
-                                description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                description: Its share of what can be borrowed, relative to its siblings' weights; 1 by default.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -1282,7 +1287,7 @@ spec:
                         description: A Topology.
                         properties:
                           name:
-                            description: What flavors call it.
+                            description: The name by which flavors refer to it.
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
@@ -1292,7 +1297,7 @@ spec:
                               description: One level of a topology.
                               properties:
                                 nodeLabel:
-                                  description: The label by which nodes are in one domain of it.
+                                  description: Nodes with the same value of this label form one domain of the level.
                                   maxLength: 317
                                   minLength: 1
                                   type: string
@@ -1386,14 +1391,15 @@ spec:
                           maximum: 8
                           minimum: 0
                           type: integer
-                          description: How often the bracket is then halved; 2 by default.
+                          description: How many times the range between the passing and the failing rate is then halved; 2
+                            by default.
                       type: object
                       x-kubernetes-validations:
                       - message: minPerSecond must be less than maxPerSecond
                         rule: '!has(self.minPerSecond) || !has(self.maxPerSecond) || self.minPerSecond < self.maxPerSecond'
                     compareDirect:
                       type: boolean
-                      description: Also run each step without Kueue, the arms interleaved.
+                      description: Also run each step without Kueue. The two kinds of step are interleaved.
                     window:
                       maxLength: 32
                       pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
@@ -1401,11 +1407,13 @@ spec:
                       x-kubernetes-validations:
                       - message: must be longer than 0s
                         rule: self.matches('[1-9]')
-                      description: 'fairShare: how long shares are measured once all are backlogged; 1m by default. observe:
-                        how long; 10m.'
+                      description: 'fairShare: how long shares are measured once every class has a backlog; 1m by default.
+                        observe: how long to
+
+                        record; 10m by default.'
                     classes:
                       items:
-                        description: One stream of Jobs.
+                        description: A named group of Jobs that share their settings.
                         properties:
                           name:
                             description: The class's name in results.
@@ -1416,8 +1424,8 @@ spec:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: Jobs to send, to each of its queues. A mix needs it; the other types reckon it from
-                              the quota.
+                            description: Jobs to send, to each of its queues. A mix needs it; the other types calculate it
+                              from the quota.
                           job:
                             description: Overrides the scenario's job.
                             properties:
@@ -1457,7 +1465,7 @@ spec:
                                 maximum: 10000
                                 minimum: 1
                                 type: integer
-                                description: Pods per Job, all at once.
+                                description: Pods per Job. They run in parallel.
                               load:
                                 enum:
                                 - sleep
@@ -1523,30 +1531,33 @@ spec:
                                 maxLength: 32
                                 pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                 type: string
-                                description: How long it takes to stop when it is evicted.
+                                description: How long a Job takes to stop when it is evicted.
                               topology:
-                                description: Asks a topology-aware queue for a rack, a block or the like.
+                                description: Asks a topology-aware queue to place the pods together, such as in one rack.
                                 properties:
                                   required:
                                     maxLength: 317
                                     minLength: 1
                                     type: string
-                                    description: All pods in one domain of this level, or the Job waits.
+                                    description: A topology level's node label. The Job waits until all its pods fit in one
+                                      domain of that level.
                                   preferred:
                                     maxLength: 317
                                     minLength: 1
                                     type: string
-                                    description: In one domain of this level if there is room, else in wider ones.
+                                    description: A topology level's node label. The pods go in one domain of that level if
+                                      there is room, else in a wider one.
                                   sliceRequired:
                                     maxLength: 317
                                     minLength: 1
                                     type: string
-                                    description: Each group of sliceSize pods in one domain of this level.
+                                    description: A topology level's node label. Each group of sliceSize pods must fit in one
+                                      domain of that level.
                                   sliceSize:
                                     maximum: 10000
                                     minimum: 1
                                     type: integer
-                                    description: The pods in such a group.
+                                    description: The number of pods in each group of sliceRequired.
                                 type: object
                                 x-kubernetes-validations:
                                 - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -1558,11 +1569,11 @@ spec:
                                 maxLength: 63
                                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                 type: string
-                                description: A suspended Job of the namespace. Its pod template takes the place of the sizes,
-                                  load and image.
+                                description: A suspended Job of the namespace. Its pod template replaces the sizes, load and
+                                  image.
                               vary:
-                                description: Seeded distributions, which take the place of the duration, sizes and pods that
-                                  they name.
+                                description: Draws each Job's duration, size or pod count at random, in place of the fixed
+                                  value.
                                 properties:
                                   seed:
                                     type: integer
@@ -1585,27 +1596,27 @@ spec:
                                           type: integer
                                         maxItems: 32
                                         type: array
-                                        description: How often each is chosen; equally by default.
+                                        description: One weight for each value; equal by default.
                                       min:
                                         maxLength: 32
                                         pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                         type: string
-                                        description: The least.
+                                        description: The minimum.
                                       median:
                                         maxLength: 32
                                         pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                         type: string
-                                        description: Half are less.
+                                        description: The median.
                                       p95:
                                         maxLength: 32
                                         pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                         type: string
-                                        description: One in twenty is more.
+                                        description: The 95th percentile.
                                       max:
                                         maxLength: 32
                                         pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                         type: string
-                                        description: The most.
+                                        description: The maximum.
                                     type: object
                                   cpu:
                                     description: CPU per pod.
@@ -1626,31 +1637,31 @@ spec:
                                           type: integer
                                         maxItems: 32
                                         type: array
-                                        description: How often each is chosen; equally by default.
+                                        description: One weight for each value; equal by default.
                                       min:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: The least.
+                                        description: The minimum.
                                       median:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: Half are less.
+                                        description: The median.
                                       p95:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: One in twenty is more.
+                                        description: The 95th percentile.
                                       max:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: The most.
+                                        description: The maximum.
                                     type: object
                                   memory:
                                     description: Memory per pod.
@@ -1671,35 +1682,35 @@ spec:
                                           type: integer
                                         maxItems: 32
                                         type: array
-                                        description: How often each is chosen; equally by default.
+                                        description: One weight for each value; equal by default.
                                       min:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: The least.
+                                        description: The minimum.
                                       median:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: Half are less.
+                                        description: The median.
                                       p95:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: One in twenty is more.
+                                        description: The 95th percentile.
                                       max:
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                         x-kubernetes-int-or-string: true
-                                        description: The most.
+                                        description: The maximum.
                                     type: object
                                   extendedResources:
                                     additionalProperties:
-                                      description: Quantities, in one of the same three forms as durations.
+                                      description: 'Quantities: values; min and max (uniform); or median, p95 and max (log-normal).'
                                       properties:
                                         values:
                                           items:
@@ -1717,31 +1728,31 @@ spec:
                                             type: integer
                                           maxItems: 32
                                           type: array
-                                          description: How often each is chosen; equally by default.
+                                          description: One weight for each value; equal by default.
                                         min:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The least.
+                                          description: The minimum.
                                         median:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: Half are less.
+                                          description: The median.
                                         p95:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
+                                          description: The 95th percentile.
                                         max:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The most.
+                                          description: The maximum.
                                       type: object
                                     maxProperties: 8
                                     type: object
@@ -1764,27 +1775,27 @@ spec:
                                           type: integer
                                         maxItems: 32
                                         type: array
-                                        description: How often each is chosen; equally by default.
+                                        description: One weight for each value; equal by default.
                                       min:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
-                                        description: The least.
+                                        description: The minimum.
                                       median:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
-                                        description: Half are less.
+                                        description: The median.
                                       p95:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
-                                        description: One in twenty is more.
+                                        description: The 95th percentile.
                                       max:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
-                                        description: The most.
+                                        description: The maximum.
                                     type: object
                                 type: object
                             type: object
@@ -1796,7 +1807,8 @@ spec:
                                 Mi, as in 100Mi
                               rule: '!has(self.ephemeralStorage) || type(self.ephemeralStorage) != string || !self.ephemeralStorage.endsWith(''m'')'
                           arrivals:
-                            description: Its pace, to each of its queues. The scenario's by default.
+                            description: The rate at which it sends Jobs to each of its queues. By default the scenario's
+                              arrivals.
                             properties:
                               perSecond:
                                 description: Jobs per second.
@@ -1810,8 +1822,10 @@ spec:
                                 - Poisson
                                 - ClosedLoop
                                 type: string
-                                description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply
-                                  to the last, then 1/perSecond.'
+                                description: 'Constant (the default), Poisson or ClosedLoop. ClosedLoop sends each Job 1/perSecond
+                                  seconds after the apiserver
+
+                                  has answered for the previous one.'
                               seed:
                                 maximum: 2147483647
                                 minimum: 0
@@ -1825,8 +1839,10 @@ spec:
                             maxLength: 63
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                             type: string
-                            description: One of the scenario's queues, or a LocalQueue of the namespace. By default its first,
-                              else queueName.
+                            description: 'One of the scenario''s queues, or a LocalQueue of the namespace. By default the
+                              scenario''s first queue, else
+
+                              queueName.'
                           queues:
                             items:
                               maxLength: 63
@@ -1835,7 +1851,7 @@ spec:
                             maxItems: 1000
                             minItems: 1
                             type: array
-                            description: Several such queues.
+                            description: Several queues, in place of queue.
                           priority:
                             maximum: 2147483647
                             minimum: -2147483648
@@ -1845,22 +1861,27 @@ spec:
                             maxLength: 63
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
-                            description: Sends there, as that namespace's runner, whose annotation kueuebench.io/allow-from
-                              must list the run's.
+                            description: 'Sends the Jobs in this namespace, as its runner. That runner''s annotation kueuebench.io/allow-from
+                              must list the
+
+                              run''s namespace.'
                           startAfter:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: A delay before its first Job, which begins when waitFor is met.
+                            description: A delay before its first Job. With waitFor, the delay begins when that wait ends.
                           waitFor:
                             maxLength: 40
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                             type: string
-                            description: A class that must first hold all the quota that it can get.
+                            description: The name of another class. This class starts when that one holds all the quota that
+                              it can get.
                           background:
                             type: boolean
-                            description: Load for the other classes to meet. It need not fit or finish, and is removed when
-                              they have ended.
+                            description: 'Marks the class as background load for the others. It need not fit or finish, and
+                              is removed when they have
+
+                              ended.'
                         required:
                         - name
                         type: object
@@ -1873,7 +1894,7 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
-                      description: 'mix, reclaim, fairShare: the streams.'
+                      description: 'mix, reclaim, fairShare: the groups of Jobs to send, each with its own settings and figures.'
                     namespaces:
                       items:
                         maxLength: 63
@@ -1883,12 +1904,14 @@ spec:
                       minItems: 1
                       type: array
                       x-kubernetes-list-type: set
-                      description: 'observe: only these. By default the run''s own, and each whose runner''s kueuebench.io/allow-from
-                        lists that.'
+                      description: 'observe: the namespaces to record. By default the run''s own, and every namespace whose
+                        runner lists the run''s in
+
+                        its annotation kueuebench.io/allow-from.'
                     hashNames:
                       type: boolean
-                      description: 'observe: store a digest in the place of each Workload''s name. Namespaces and queues keep
-                        theirs.'
+                      description: 'observe: store a hash in place of each Workload''s name. Namespaces and queues keep their
+                        names.'
                     priorityClasses:
                       items:
                         maxLength: 63
@@ -1963,7 +1986,7 @@ spec:
                 maxItems: 16
                 minItems: 1
                 type: array
-                description: The experiments, run in order.
+                description: The scenarios, which run in order.
               thresholds:
                 items:
                   description: A bound on a result figure. It must hold in every result that it selects.
@@ -2374,14 +2397,19 @@ spec:
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                     type: string
                   maxKueueMemory:
-                    description: The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of that limit
-                      fails already.
+                    description: 'The most memory that Kueue may use; by default its pod''s limit, else 2Gi. Using over 80%
+                      of the pod''s limit
+
+                      always fails.'
                     maxLength: 32
                     minimum: 0
                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                     x-kubernetes-int-or-string: true
                   maxKueueRestarts:
-                    description: 0 by default. A restart that is allowed here still makes the run Inconclusive.
+                    description: 'How many times Kueue may restart; 0 by default. A restart that is allowed here still makes
+                      the run
+
+                      Inconclusive.'
                     minimum: 0
                     type: integer
                   maxOomKills:
@@ -2394,17 +2422,19 @@ spec:
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                     type: string
                   apiserverFloor:
-                    description: An apiserver p95 under this always passes; 1s by default, the line of Kubernetes' own latency
+                    description: An apiserver p95 under this always passes; 1s by default, which is Kubernetes' own latency
                       objective.
                     maxLength: 32
                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                     type: string
                   requireTelemetry:
-                    description: Set false to pass without the checks that need Kueue's or the apiserver's metrics, where
-                      those are missing.
+                    description: 'Set false to let a run pass when Kueue''s or the apiserver''s metrics are missing, without
+                      the checks that need
+
+                      them.'
                     type: boolean
                   stallTimeout:
-                    description: A step ends the run when none of its Jobs has run or changed for this long; 5m by default.
+                    description: The run ends when none of a step's Jobs has run or changed for this long; 5m by default.
                     maxLength: 32
                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                     type: string
@@ -2461,7 +2491,8 @@ spec:
             - message: a capacity scenario needs a threshold to keep; add one that names it under thresholds
               rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''capacity'' || (has(self.thresholds) && self.thresholds.exists(t,
                 has(t.scenario) && t.scenario == s.name)))'
-            - message: observe takes no turn, so it cannot share a run with scenarios that send Jobs; make two runs
+            - message: observe does not wait for its turn, so it cannot share a run with scenarios that send Jobs; make two
+                runs
               rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''observe'' || (self.scenarios.all(other, other.type
                 == s.type)))'
             - message: pprof does not apply to type observe; remove it
@@ -2512,7 +2543,7 @@ spec:
                   description: One aspect of the object's state.
                   properties:
                     type:
-                      description: The aspect.
+                      description: The condition's name.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -2522,10 +2553,10 @@ spec:
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in CamelCase.
+                      description: The reason, in CamelCase.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, as a human-readable message.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -2572,7 +2603,7 @@ spec:
                     description: The step that is running.
                 type: object
               environment:
-                description: What was measured on.
+                description: The cluster that was measured.
                 properties:
                   kubernetesVersion:
                     type: string
@@ -2601,7 +2632,8 @@ spec:
                       real nodes.'
                   admissionCheckStandInMilliseconds:
                     type: integer
-                    description: 'Set if a stand-in answered the queues'' admission checks: its delay, or the longest of them.'
+                    description: Set if a simulated controller answered the queues' admission checks. It is the longest delay
+                      of any answer.
                 type: object
               admissionP95Milliseconds:
                 type: integer
@@ -3607,7 +3639,7 @@ spec:
                 description: One for each scenario, variant and count.
               capacity:
                 items:
-                  description: The bracket that a capacity search found.
+                  description: The highest rate that passed in a capacity search, and the lowest that failed.
                   properties:
                     scenario:
                       description: The scenario's name.
@@ -3622,7 +3654,7 @@ spec:
                   - scenario
                   type: object
                 type: array
-                description: The bracket of each capacity scenario.
+                description: For each capacity scenario, the highest rate that passed and the lowest that failed.
               checks:
                 items:
                   description: One question about a scenario, and its answer.
@@ -3786,7 +3818,8 @@ spec:
             description: When to run, and what. The fields are CronJob's.
             properties:
               schedule:
-                description: Five cron fields, like "0 3 * * *", or @hourly, @daily, @weekly, @monthly or @yearly.
+                description: Five cron fields, like "0 3 * * *", or @hourly, @daily, @midnight, @weekly, @monthly, @yearly
+                  or @annually.
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -3796,7 +3829,7 @@ spec:
                 minLength: 1
                 type: string
               suspend:
-                description: Set true to start no more runs by the clock. Active runs go on.
+                description: Set true to stop starting scheduled runs. Active runs continue.
                 type: boolean
               concurrencyPolicy:
                 description: While a run is active, the next waits (Forbid, the default), is created (Allow) or cancels it
@@ -3810,7 +3843,7 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: How late a run may start. By default the latest missed one starts however late.
+                description: How late a run may start. By default the most recent missed run starts, however late it is.
               successfulRunsHistoryLimit:
                 description: How many runs that passed are kept; 3 by default. Their results stay in the history.
                 maximum: 1000
@@ -3831,14 +3864,14 @@ spec:
                         maxLength: 63
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                         type: string
-                        description: A LocalQueue of this namespace. With it alone, the local-safe profile runs.
+                        description: A LocalQueue of this namespace. If it is the only field set, the local-safe profile runs.
                       profile:
                         enum:
                         - local-safe
                         - cluster-scale
                         type: string
-                        description: 'local-safe (the default) or cluster-scale: defaults for job, and the scenarios when
-                          none are listed.'
+                        description: local-safe (the default) or cluster-scale. It sets the defaults of job, and the scenarios
+                          if none are listed.
                       job:
                         description: The size and load of each Job.
                         properties:
@@ -3878,7 +3911,7 @@ spec:
                             maximum: 10000
                             minimum: 1
                             type: integer
-                            description: Pods per Job, all at once.
+                            description: Pods per Job. They run in parallel.
                           load:
                             enum:
                             - sleep
@@ -3944,30 +3977,33 @@ spec:
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
-                            description: How long it takes to stop when it is evicted.
+                            description: How long a Job takes to stop when it is evicted.
                           topology:
-                            description: Asks a topology-aware queue for a rack, a block or the like.
+                            description: Asks a topology-aware queue to place the pods together, such as in one rack.
                             properties:
                               required:
                                 maxLength: 317
                                 minLength: 1
                                 type: string
-                                description: All pods in one domain of this level, or the Job waits.
+                                description: A topology level's node label. The Job waits until all its pods fit in one domain
+                                  of that level.
                               preferred:
                                 maxLength: 317
                                 minLength: 1
                                 type: string
-                                description: In one domain of this level if there is room, else in wider ones.
+                                description: A topology level's node label. The pods go in one domain of that level if there
+                                  is room, else in a wider one.
                               sliceRequired:
                                 maxLength: 317
                                 minLength: 1
                                 type: string
-                                description: Each group of sliceSize pods in one domain of this level.
+                                description: A topology level's node label. Each group of sliceSize pods must fit in one domain
+                                  of that level.
                               sliceSize:
                                 maximum: 10000
                                 minimum: 1
                                 type: integer
-                                description: The pods in such a group.
+                                description: The number of pods in each group of sliceRequired.
                             type: object
                             x-kubernetes-validations:
                             - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -3979,11 +4015,9 @@ spec:
                             maxLength: 63
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                             type: string
-                            description: A suspended Job of the namespace. Its pod template takes the place of the sizes,
-                              load and image.
+                            description: A suspended Job of the namespace. Its pod template replaces the sizes, load and image.
                           vary:
-                            description: Seeded distributions, which take the place of the duration, sizes and pods that they
-                              name.
+                            description: Draws each Job's duration, size or pod count at random, in place of the fixed value.
                             properties:
                               seed:
                                 type: integer
@@ -4006,27 +4040,27 @@ spec:
                                       type: integer
                                     maxItems: 32
                                     type: array
-                                    description: How often each is chosen; equally by default.
+                                    description: One weight for each value; equal by default.
                                   min:
                                     maxLength: 32
                                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                     type: string
-                                    description: The least.
+                                    description: The minimum.
                                   median:
                                     maxLength: 32
                                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                     type: string
-                                    description: Half are less.
+                                    description: The median.
                                   p95:
                                     maxLength: 32
                                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                     type: string
-                                    description: One in twenty is more.
+                                    description: The 95th percentile.
                                   max:
                                     maxLength: 32
                                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                     type: string
-                                    description: The most.
+                                    description: The maximum.
                                 type: object
                               cpu:
                                 description: CPU per pod.
@@ -4047,31 +4081,31 @@ spec:
                                       type: integer
                                     maxItems: 32
                                     type: array
-                                    description: How often each is chosen; equally by default.
+                                    description: One weight for each value; equal by default.
                                   min:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The least.
+                                    description: The minimum.
                                   median:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: Half are less.
+                                    description: The median.
                                   p95:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
+                                    description: The 95th percentile.
                                   max:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The most.
+                                    description: The maximum.
                                 type: object
                               memory:
                                 description: Memory per pod.
@@ -4092,35 +4126,35 @@ spec:
                                       type: integer
                                     maxItems: 32
                                     type: array
-                                    description: How often each is chosen; equally by default.
+                                    description: One weight for each value; equal by default.
                                   min:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The least.
+                                    description: The minimum.
                                   median:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: Half are less.
+                                    description: The median.
                                   p95:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: One in twenty is more.
+                                    description: The 95th percentile.
                                   max:
                                     maxLength: 32
                                     minimum: 0
                                     pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                     x-kubernetes-int-or-string: true
-                                    description: The most.
+                                    description: The maximum.
                                 type: object
                               extendedResources:
                                 additionalProperties:
-                                  description: Quantities, in one of the same three forms as durations.
+                                  description: 'Quantities: values; min and max (uniform); or median, p95 and max (log-normal).'
                                   properties:
                                     values:
                                       items:
@@ -4138,31 +4172,31 @@ spec:
                                         type: integer
                                       maxItems: 32
                                       type: array
-                                      description: How often each is chosen; equally by default.
+                                      description: One weight for each value; equal by default.
                                     min:
                                       maxLength: 32
                                       minimum: 0
                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                       x-kubernetes-int-or-string: true
-                                      description: The least.
+                                      description: The minimum.
                                     median:
                                       maxLength: 32
                                       minimum: 0
                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                       x-kubernetes-int-or-string: true
-                                      description: Half are less.
+                                      description: The median.
                                     p95:
                                       maxLength: 32
                                       minimum: 0
                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                       x-kubernetes-int-or-string: true
-                                      description: One in twenty is more.
+                                      description: The 95th percentile.
                                     max:
                                       maxLength: 32
                                       minimum: 0
                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                       x-kubernetes-int-or-string: true
-                                      description: The most.
+                                      description: The maximum.
                                   type: object
                                 maxProperties: 8
                                 type: object
@@ -4185,27 +4219,27 @@ spec:
                                       type: integer
                                     maxItems: 32
                                     type: array
-                                    description: How often each is chosen; equally by default.
+                                    description: One weight for each value; equal by default.
                                   min:
                                     maximum: 10000
                                     minimum: 1
                                     type: integer
-                                    description: The least.
+                                    description: The minimum.
                                   median:
                                     maximum: 10000
                                     minimum: 1
                                     type: integer
-                                    description: Half are less.
+                                    description: The median.
                                   p95:
                                     maximum: 10000
                                     minimum: 1
                                     type: integer
-                                    description: One in twenty is more.
+                                    description: The 95th percentile.
                                   max:
                                     maximum: 10000
                                     minimum: 1
                                     type: integer
-                                    description: The most.
+                                    description: The maximum.
                                 type: object
                             type: object
                         type: object
@@ -4225,7 +4259,8 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                               type: string
                             type:
-                              description: What it does.
+                              description: The scenario type, such as control or backlog. It decides which Jobs are sent,
+                                and when.
                               enum:
                               - affinity
                               - backlog
@@ -4277,7 +4312,7 @@ spec:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
-                                  description: Pods per Job, all at once.
+                                  description: Pods per Job. They run in parallel.
                                 load:
                                   enum:
                                   - sleep
@@ -4343,30 +4378,33 @@ spec:
                                   maxLength: 32
                                   pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                   type: string
-                                  description: How long it takes to stop when it is evicted.
+                                  description: How long a Job takes to stop when it is evicted.
                                 topology:
-                                  description: Asks a topology-aware queue for a rack, a block or the like.
+                                  description: Asks a topology-aware queue to place the pods together, such as in one rack.
                                   properties:
                                     required:
                                       maxLength: 317
                                       minLength: 1
                                       type: string
-                                      description: All pods in one domain of this level, or the Job waits.
+                                      description: A topology level's node label. The Job waits until all its pods fit in
+                                        one domain of that level.
                                     preferred:
                                       maxLength: 317
                                       minLength: 1
                                       type: string
-                                      description: In one domain of this level if there is room, else in wider ones.
+                                      description: A topology level's node label. The pods go in one domain of that level
+                                        if there is room, else in a wider one.
                                     sliceRequired:
                                       maxLength: 317
                                       minLength: 1
                                       type: string
-                                      description: Each group of sliceSize pods in one domain of this level.
+                                      description: A topology level's node label. Each group of sliceSize pods must fit in
+                                        one domain of that level.
                                     sliceSize:
                                       maximum: 10000
                                       minimum: 1
                                       type: integer
-                                      description: The pods in such a group.
+                                      description: The number of pods in each group of sliceRequired.
                                   type: object
                                   x-kubernetes-validations:
                                   - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -4378,11 +4416,11 @@ spec:
                                   maxLength: 63
                                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                   type: string
-                                  description: A suspended Job of the namespace. Its pod template takes the place of the sizes,
-                                    load and image.
+                                  description: A suspended Job of the namespace. Its pod template replaces the sizes, load
+                                    and image.
                                 vary:
-                                  description: Seeded distributions, which take the place of the duration, sizes and pods
-                                    that they name.
+                                  description: Draws each Job's duration, size or pod count at random, in place of the fixed
+                                    value.
                                   properties:
                                     seed:
                                       type: integer
@@ -4405,27 +4443,27 @@ spec:
                                             type: integer
                                           maxItems: 32
                                           type: array
-                                          description: How often each is chosen; equally by default.
+                                          description: One weight for each value; equal by default.
                                         min:
                                           maxLength: 32
                                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                           type: string
-                                          description: The least.
+                                          description: The minimum.
                                         median:
                                           maxLength: 32
                                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                           type: string
-                                          description: Half are less.
+                                          description: The median.
                                         p95:
                                           maxLength: 32
                                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                           type: string
-                                          description: One in twenty is more.
+                                          description: The 95th percentile.
                                         max:
                                           maxLength: 32
                                           pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                           type: string
-                                          description: The most.
+                                          description: The maximum.
                                       type: object
                                     cpu:
                                       description: CPU per pod.
@@ -4446,31 +4484,31 @@ spec:
                                             type: integer
                                           maxItems: 32
                                           type: array
-                                          description: How often each is chosen; equally by default.
+                                          description: One weight for each value; equal by default.
                                         min:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The least.
+                                          description: The minimum.
                                         median:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: Half are less.
+                                          description: The median.
                                         p95:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
+                                          description: The 95th percentile.
                                         max:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The most.
+                                          description: The maximum.
                                       type: object
                                     memory:
                                       description: Memory per pod.
@@ -4491,35 +4529,35 @@ spec:
                                             type: integer
                                           maxItems: 32
                                           type: array
-                                          description: How often each is chosen; equally by default.
+                                          description: One weight for each value; equal by default.
                                         min:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The least.
+                                          description: The minimum.
                                         median:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: Half are less.
+                                          description: The median.
                                         p95:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: One in twenty is more.
+                                          description: The 95th percentile.
                                         max:
                                           maxLength: 32
                                           minimum: 0
                                           pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                           x-kubernetes-int-or-string: true
-                                          description: The most.
+                                          description: The maximum.
                                       type: object
                                     extendedResources:
                                       additionalProperties:
-                                        description: Quantities, in one of the same three forms as durations.
+                                        description: 'Quantities: values; min and max (uniform); or median, p95 and max (log-normal).'
                                         properties:
                                           values:
                                             items:
@@ -4537,31 +4575,31 @@ spec:
                                               type: integer
                                             maxItems: 32
                                             type: array
-                                            description: How often each is chosen; equally by default.
+                                            description: One weight for each value; equal by default.
                                           min:
                                             maxLength: 32
                                             minimum: 0
                                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                             x-kubernetes-int-or-string: true
-                                            description: The least.
+                                            description: The minimum.
                                           median:
                                             maxLength: 32
                                             minimum: 0
                                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                             x-kubernetes-int-or-string: true
-                                            description: Half are less.
+                                            description: The median.
                                           p95:
                                             maxLength: 32
                                             minimum: 0
                                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                             x-kubernetes-int-or-string: true
-                                            description: One in twenty is more.
+                                            description: The 95th percentile.
                                           max:
                                             maxLength: 32
                                             minimum: 0
                                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                             x-kubernetes-int-or-string: true
-                                            description: The most.
+                                            description: The maximum.
                                         type: object
                                       maxProperties: 8
                                       type: object
@@ -4584,27 +4622,27 @@ spec:
                                             type: integer
                                           maxItems: 32
                                           type: array
-                                          description: How often each is chosen; equally by default.
+                                          description: One weight for each value; equal by default.
                                         min:
                                           maximum: 10000
                                           minimum: 1
                                           type: integer
-                                          description: The least.
+                                          description: The minimum.
                                         median:
                                           maximum: 10000
                                           minimum: 1
                                           type: integer
-                                          description: Half are less.
+                                          description: The median.
                                         p95:
                                           maximum: 10000
                                           minimum: 1
                                           type: integer
-                                          description: One in twenty is more.
+                                          description: The 95th percentile.
                                         max:
                                           maximum: 10000
                                           minimum: 1
                                           type: integer
-                                          description: The most.
+                                          description: The maximum.
                                       type: object
                                   type: object
                               type: object
@@ -4619,8 +4657,8 @@ spec:
                               maximum: 50
                               minimum: 1
                               type: integer
-                              description: How often each step is run; 1 by default. Comparing runs needs at least 2, and
-                                works well from 3.
+                              description: How many times each step is run; 1 by default. Comparing runs needs at least 2,
+                                and works well from 3.
                             arrivals:
                               description: Without it, Jobs are sent as fast as the API and the namespace's limit allow.
                               properties:
@@ -4636,8 +4674,10 @@ spec:
                                   - Poisson
                                   - ClosedLoop
                                   type: string
-                                  description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply
-                                    to the last, then 1/perSecond.'
+                                  description: 'Constant (the default), Poisson or ClosedLoop. ClosedLoop sends each Job 1/perSecond
+                                    seconds after the apiserver
+
+                                    has answered for the previous one.'
                                 seed:
                                   maximum: 2147483647
                                   minimum: 0
@@ -4652,7 +4692,7 @@ spec:
                                 description: A ClusterQueue and LocalQueue that exist only while the scenario runs.
                                 properties:
                                   name:
-                                    description: What classes call this queue.
+                                    description: The name by which classes refer to this queue.
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
@@ -4698,7 +4738,7 @@ spec:
                                                       description: The resource.
                                                       type: string
                                                     nominalQuota:
-                                                      description: How much is its own.
+                                                      description: The quota that it has without borrowing.
                                                       maxLength: 32
                                                       minimum: 0
                                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -4736,7 +4776,7 @@ spec:
                                     maxItems: 4
                                     minItems: 1
                                     type: array
-                                    description: In place of quota and its limits, as in a ClusterQueue.
+                                    description: As in a ClusterQueue. Use it in place of quota, borrowingLimit and lendingLimit.
                                   cohort:
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
@@ -4746,7 +4786,7 @@ spec:
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
-                                    description: Kueue's name for cohort.
+                                    description: The same as cohort, under Kueue's field name.
                                   borrowingLimit:
                                     additionalProperties:
                                       maxLength: 32
@@ -4776,7 +4816,7 @@ spec:
                                     - BestEffortFIFO
                                     - StrictFIFO
                                     type: string
-                                    description: Kueue's name for strategy.
+                                    description: The same as strategy, under Kueue's field name.
                                   preemption:
                                     description: Its preemption policy.
                                     properties:
@@ -4805,7 +4845,8 @@ spec:
                                     description: Its weight.
                                     properties:
                                       weight:
-                                        description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                        description: Its share of what can be borrowed, relative to its siblings' weights;
+                                          1 by default.
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -4849,7 +4890,7 @@ spec:
                                 description: A ResourceFlavor.
                                 properties:
                                   name:
-                                    description: What resourceGroups call it.
+                                    description: The name by which resourceGroups refer to it.
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
@@ -4936,7 +4977,7 @@ spec:
                                 description: A Cohort. One with no parent, weight or quota need not be listed.
                                 properties:
                                   name:
-                                    description: What queues and other cohorts call it.
+                                    description: The name by which queues and other cohorts refer to it.
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
@@ -4976,7 +5017,7 @@ spec:
                                                       description: The resource.
                                                       type: string
                                                     nominalQuota:
-                                                      description: How much is its own.
+                                                      description: The quota that it has without borrowing.
                                                       maxLength: 32
                                                       minimum: 0
                                                       pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -5014,12 +5055,14 @@ spec:
                                     maxItems: 4
                                     minItems: 1
                                     type: array
-                                    description: Quota of its own, and limits towards its parent.
+                                    description: The cohort's own quota, and its limits on borrowing from and lending to its
+                                      parent.
                                   fairSharing:
                                     description: Its weight.
                                     properties:
                                       weight:
-                                        description: Its claim on what can be borrowed, beside its siblings'; 1 by default.
+                                        description: Its share of what can be borrowed, relative to its siblings' weights;
+                                          1 by default.
                                         maxLength: 32
                                         minimum: 0
                                         pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
@@ -5039,7 +5082,7 @@ spec:
                                 description: A Topology.
                                 properties:
                                   name:
-                                    description: What flavors call it.
+                                    description: The name by which flavors refer to it.
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
@@ -5049,7 +5092,7 @@ spec:
                                       description: One level of a topology.
                                       properties:
                                         nodeLabel:
-                                          description: The label by which nodes are in one domain of it.
+                                          description: Nodes with the same value of this label form one domain of the level.
                                           maxLength: 317
                                           minLength: 1
                                           type: string
@@ -5143,14 +5186,15 @@ spec:
                                   maximum: 8
                                   minimum: 0
                                   type: integer
-                                  description: How often the bracket is then halved; 2 by default.
+                                  description: How many times the range between the passing and the failing rate is then halved;
+                                    2 by default.
                               type: object
                               x-kubernetes-validations:
                               - message: minPerSecond must be less than maxPerSecond
                                 rule: '!has(self.minPerSecond) || !has(self.maxPerSecond) || self.minPerSecond < self.maxPerSecond'
                             compareDirect:
                               type: boolean
-                              description: Also run each step without Kueue, the arms interleaved.
+                              description: Also run each step without Kueue. The two kinds of step are interleaved.
                             window:
                               maxLength: 32
                               pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
@@ -5158,11 +5202,13 @@ spec:
                               x-kubernetes-validations:
                               - message: must be longer than 0s
                                 rule: self.matches('[1-9]')
-                              description: 'fairShare: how long shares are measured once all are backlogged; 1m by default.
-                                observe: how long; 10m.'
+                              description: 'fairShare: how long shares are measured once every class has a backlog; 1m by
+                                default. observe: how long to
+
+                                record; 10m by default.'
                             classes:
                               items:
-                                description: One stream of Jobs.
+                                description: A named group of Jobs that share their settings.
                                 properties:
                                   name:
                                     description: The class's name in results.
@@ -5173,7 +5219,7 @@ spec:
                                     maximum: 1000000
                                     minimum: 1
                                     type: integer
-                                    description: Jobs to send, to each of its queues. A mix needs it; the other types reckon
+                                    description: Jobs to send, to each of its queues. A mix needs it; the other types calculate
                                       it from the quota.
                                   job:
                                     description: Overrides the scenario's job.
@@ -5214,7 +5260,7 @@ spec:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
-                                        description: Pods per Job, all at once.
+                                        description: Pods per Job. They run in parallel.
                                       load:
                                         enum:
                                         - sleep
@@ -5280,30 +5326,34 @@ spec:
                                         maxLength: 32
                                         pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                         type: string
-                                        description: How long it takes to stop when it is evicted.
+                                        description: How long a Job takes to stop when it is evicted.
                                       topology:
-                                        description: Asks a topology-aware queue for a rack, a block or the like.
+                                        description: Asks a topology-aware queue to place the pods together, such as in one
+                                          rack.
                                         properties:
                                           required:
                                             maxLength: 317
                                             minLength: 1
                                             type: string
-                                            description: All pods in one domain of this level, or the Job waits.
+                                            description: A topology level's node label. The Job waits until all its pods fit
+                                              in one domain of that level.
                                           preferred:
                                             maxLength: 317
                                             minLength: 1
                                             type: string
-                                            description: In one domain of this level if there is room, else in wider ones.
+                                            description: A topology level's node label. The pods go in one domain of that
+                                              level if there is room, else in a wider one.
                                           sliceRequired:
                                             maxLength: 317
                                             minLength: 1
                                             type: string
-                                            description: Each group of sliceSize pods in one domain of this level.
+                                            description: A topology level's node label. Each group of sliceSize pods must
+                                              fit in one domain of that level.
                                           sliceSize:
                                             maximum: 10000
                                             minimum: 1
                                             type: integer
-                                            description: The pods in such a group.
+                                            description: The number of pods in each group of sliceRequired.
                                         type: object
                                         x-kubernetes-validations:
                                         - message: set required or preferred, and not both, to a node label such as example.com/rack
@@ -5315,11 +5365,11 @@ spec:
                                         maxLength: 63
                                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                         type: string
-                                        description: A suspended Job of the namespace. Its pod template takes the place of
-                                          the sizes, load and image.
+                                        description: A suspended Job of the namespace. Its pod template replaces the sizes,
+                                          load and image.
                                       vary:
-                                        description: Seeded distributions, which take the place of the duration, sizes and
-                                          pods that they name.
+                                        description: Draws each Job's duration, size or pod count at random, in place of the
+                                          fixed value.
                                         properties:
                                           seed:
                                             type: integer
@@ -5342,27 +5392,27 @@ spec:
                                                   type: integer
                                                 maxItems: 32
                                                 type: array
-                                                description: How often each is chosen; equally by default.
+                                                description: One weight for each value; equal by default.
                                               min:
                                                 maxLength: 32
                                                 pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                                 type: string
-                                                description: The least.
+                                                description: The minimum.
                                               median:
                                                 maxLength: 32
                                                 pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                                 type: string
-                                                description: Half are less.
+                                                description: The median.
                                               p95:
                                                 maxLength: 32
                                                 pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                                 type: string
-                                                description: One in twenty is more.
+                                                description: The 95th percentile.
                                               max:
                                                 maxLength: 32
                                                 pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                                 type: string
-                                                description: The most.
+                                                description: The maximum.
                                             type: object
                                           cpu:
                                             description: CPU per pod.
@@ -5383,31 +5433,31 @@ spec:
                                                   type: integer
                                                 maxItems: 32
                                                 type: array
-                                                description: How often each is chosen; equally by default.
+                                                description: One weight for each value; equal by default.
                                               min:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: The least.
+                                                description: The minimum.
                                               median:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: Half are less.
+                                                description: The median.
                                               p95:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: One in twenty is more.
+                                                description: The 95th percentile.
                                               max:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: The most.
+                                                description: The maximum.
                                             type: object
                                           memory:
                                             description: Memory per pod.
@@ -5428,35 +5478,36 @@ spec:
                                                   type: integer
                                                 maxItems: 32
                                                 type: array
-                                                description: How often each is chosen; equally by default.
+                                                description: One weight for each value; equal by default.
                                               min:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: The least.
+                                                description: The minimum.
                                               median:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: Half are less.
+                                                description: The median.
                                               p95:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: One in twenty is more.
+                                                description: The 95th percentile.
                                               max:
                                                 maxLength: 32
                                                 minimum: 0
                                                 pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                 x-kubernetes-int-or-string: true
-                                                description: The most.
+                                                description: The maximum.
                                             type: object
                                           extendedResources:
                                             additionalProperties:
-                                              description: Quantities, in one of the same three forms as durations.
+                                              description: 'Quantities: values; min and max (uniform); or median, p95 and
+                                                max (log-normal).'
                                               properties:
                                                 values:
                                                   items:
@@ -5474,31 +5525,31 @@ spec:
                                                     type: integer
                                                   maxItems: 32
                                                   type: array
-                                                  description: How often each is chosen; equally by default.
+                                                  description: One weight for each value; equal by default.
                                                 min:
                                                   maxLength: 32
                                                   minimum: 0
                                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                   x-kubernetes-int-or-string: true
-                                                  description: The least.
+                                                  description: The minimum.
                                                 median:
                                                   maxLength: 32
                                                   minimum: 0
                                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                   x-kubernetes-int-or-string: true
-                                                  description: Half are less.
+                                                  description: The median.
                                                 p95:
                                                   maxLength: 32
                                                   minimum: 0
                                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                   x-kubernetes-int-or-string: true
-                                                  description: One in twenty is more.
+                                                  description: The 95th percentile.
                                                 max:
                                                   maxLength: 32
                                                   minimum: 0
                                                   pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                                                   x-kubernetes-int-or-string: true
-                                                  description: The most.
+                                                  description: The maximum.
                                               type: object
                                             maxProperties: 8
                                             type: object
@@ -5521,27 +5572,27 @@ spec:
                                                   type: integer
                                                 maxItems: 32
                                                 type: array
-                                                description: How often each is chosen; equally by default.
+                                                description: One weight for each value; equal by default.
                                               min:
                                                 maximum: 10000
                                                 minimum: 1
                                                 type: integer
-                                                description: The least.
+                                                description: The minimum.
                                               median:
                                                 maximum: 10000
                                                 minimum: 1
                                                 type: integer
-                                                description: Half are less.
+                                                description: The median.
                                               p95:
                                                 maximum: 10000
                                                 minimum: 1
                                                 type: integer
-                                                description: One in twenty is more.
+                                                description: The 95th percentile.
                                               max:
                                                 maximum: 10000
                                                 minimum: 1
                                                 type: integer
-                                                description: The most.
+                                                description: The maximum.
                                             type: object
                                         type: object
                                     type: object
@@ -5553,7 +5604,8 @@ spec:
                                         write Mi, as in 100Mi
                                       rule: '!has(self.ephemeralStorage) || type(self.ephemeralStorage) != string || !self.ephemeralStorage.endsWith(''m'')'
                                   arrivals:
-                                    description: Its pace, to each of its queues. The scenario's by default.
+                                    description: The rate at which it sends Jobs to each of its queues. By default the scenario's
+                                      arrivals.
                                     properties:
                                       perSecond:
                                         description: Jobs per second.
@@ -5567,8 +5619,10 @@ spec:
                                         - Poisson
                                         - ClosedLoop
                                         type: string
-                                        description: 'Constant (the default), Poisson, or ClosedLoop: each Job waits for the
-                                          reply to the last, then 1/perSecond.'
+                                        description: 'Constant (the default), Poisson or ClosedLoop. ClosedLoop sends each
+                                          Job 1/perSecond seconds after the apiserver
+
+                                          has answered for the previous one.'
                                       seed:
                                         maximum: 2147483647
                                         minimum: 0
@@ -5582,8 +5636,10 @@ spec:
                                     maxLength: 63
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                                     type: string
-                                    description: One of the scenario's queues, or a LocalQueue of the namespace. By default
-                                      its first, else queueName.
+                                    description: 'One of the scenario''s queues, or a LocalQueue of the namespace. By default
+                                      the scenario''s first queue, else
+
+                                      queueName.'
                                   queues:
                                     items:
                                       maxLength: 63
@@ -5592,7 +5648,7 @@ spec:
                                     maxItems: 1000
                                     minItems: 1
                                     type: array
-                                    description: Several such queues.
+                                    description: Several queues, in place of queue.
                                   priority:
                                     maximum: 2147483647
                                     minimum: -2147483648
@@ -5602,22 +5658,28 @@ spec:
                                     maxLength: 63
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
-                                    description: Sends there, as that namespace's runner, whose annotation kueuebench.io/allow-from
-                                      must list the run's.
+                                    description: 'Sends the Jobs in this namespace, as its runner. That runner''s annotation
+                                      kueuebench.io/allow-from must list the
+
+                                      run''s namespace.'
                                   startAfter:
                                     maxLength: 32
                                     pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                                     type: string
-                                    description: A delay before its first Job, which begins when waitFor is met.
+                                    description: A delay before its first Job. With waitFor, the delay begins when that wait
+                                      ends.
                                   waitFor:
                                     maxLength: 40
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                     type: string
-                                    description: A class that must first hold all the quota that it can get.
+                                    description: The name of another class. This class starts when that one holds all the
+                                      quota that it can get.
                                   background:
                                     type: boolean
-                                    description: Load for the other classes to meet. It need not fit or finish, and is removed
-                                      when they have ended.
+                                    description: 'Marks the class as background load for the others. It need not fit or finish,
+                                      and is removed when they have
+
+                                      ended.'
                                 required:
                                 - name
                                 type: object
@@ -5630,7 +5692,8 @@ spec:
                               x-kubernetes-list-map-keys:
                               - name
                               x-kubernetes-list-type: map
-                              description: 'mix, reclaim, fairShare: the streams.'
+                              description: 'mix, reclaim, fairShare: the groups of Jobs to send, each with its own settings
+                                and figures.'
                             namespaces:
                               items:
                                 maxLength: 63
@@ -5640,12 +5703,14 @@ spec:
                               minItems: 1
                               type: array
                               x-kubernetes-list-type: set
-                              description: 'observe: only these. By default the run''s own, and each whose runner''s kueuebench.io/allow-from
-                                lists that.'
+                              description: 'observe: the namespaces to record. By default the run''s own, and every namespace
+                                whose runner lists the run''s in
+
+                                its annotation kueuebench.io/allow-from.'
                             hashNames:
                               type: boolean
-                              description: 'observe: store a digest in the place of each Workload''s name. Namespaces and
-                                queues keep theirs.'
+                              description: 'observe: store a hash in place of each Workload''s name. Namespaces and queues
+                                keep their names.'
                             priorityClasses:
                               items:
                                 maxLength: 63
@@ -5721,7 +5786,7 @@ spec:
                         maxItems: 16
                         minItems: 1
                         type: array
-                        description: The experiments, run in order.
+                        description: The scenarios, which run in order.
                       thresholds:
                         items:
                           description: A bound on a result figure. It must hold in every result that it selects.
@@ -6141,14 +6206,19 @@ spec:
                             pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                             type: string
                           maxKueueMemory:
-                            description: The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of
-                              that limit fails already.
+                            description: 'The most memory that Kueue may use; by default its pod''s limit, else 2Gi. Using
+                              over 80% of the pod''s limit
+
+                              always fails.'
                             maxLength: 32
                             minimum: 0
                             pattern: ^(\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?)$
                             x-kubernetes-int-or-string: true
                           maxKueueRestarts:
-                            description: 0 by default. A restart that is allowed here still makes the run Inconclusive.
+                            description: 'How many times Kueue may restart; 0 by default. A restart that is allowed here still
+                              makes the run
+
+                              Inconclusive.'
                             minimum: 0
                             type: integer
                           maxOomKills:
@@ -6161,18 +6231,19 @@ spec:
                             pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)%)$
                             type: string
                           apiserverFloor:
-                            description: An apiserver p95 under this always passes; 1s by default, the line of Kubernetes'
-                              own latency objective.
+                            description: An apiserver p95 under this always passes; 1s by default, which is Kubernetes' own
+                              latency objective.
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
                           requireTelemetry:
-                            description: Set false to pass without the checks that need Kueue's or the apiserver's metrics,
-                              where those are missing.
+                            description: 'Set false to let a run pass when Kueue''s or the apiserver''s metrics are missing,
+                              without the checks that need
+
+                              them.'
                             type: boolean
                           stallTimeout:
-                            description: A step ends the run when none of its Jobs has run or changed for this long; 5m by
-                              default.
+                            description: The run ends when none of a step's Jobs has run or changed for this long; 5m by default.
                             maxLength: 32
                             pattern: ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ms|s|m|h))+)$
                             type: string
@@ -6230,7 +6301,8 @@ spec:
                     - message: a capacity scenario needs a threshold to keep; add one that names it under thresholds
                       rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''capacity'' || (has(self.thresholds)
                         && self.thresholds.exists(t, has(t.scenario) && t.scenario == s.name)))'
-                    - message: observe takes no turn, so it cannot share a run with scenarios that send Jobs; make two runs
+                    - message: observe does not wait for its turn, so it cannot share a run with scenarios that send Jobs;
+                        make two runs
                       rule: '!has(self.scenarios) || self.scenarios.all(s, s.type != ''observe'' || (self.scenarios.all(other,
                         other.type == s.type)))'
                     - message: pprof does not apply to type observe; remove it
@@ -6257,7 +6329,7 @@ spec:
                   description: One aspect of the object's state.
                   properties:
                     type:
-                      description: The aspect.
+                      description: The condition's name.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -6267,10 +6339,10 @@ spec:
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in CamelCase.
+                      description: The reason, in CamelCase.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, as a human-readable message.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -6306,13 +6378,13 @@ spec:
                 description: Its oldest 50 runs that have not ended.
               lastScheduleTime:
                 type: string
-                description: The last slot for which a run was created.
+                description: The last scheduled time for which a run was created.
               lastMissedTime:
                 type: string
-                description: The last slot that was given up because of startingDeadlineSeconds.
+                description: The last scheduled time that was skipped because of startingDeadlineSeconds.
               nextScheduleTime:
                 type: string
-                description: The next slot; absent while suspended.
+                description: The next scheduled time; absent while suspended.
               lastSuccessfulTime:
                 type: string
                 description: When a run last passed.
@@ -6340,10 +6412,10 @@ spec:
                     description: Passed, Failed or Inconclusive.
                   reason:
                     type: string
-                    description: Why, in CamelCase.
+                    description: The reason, in CamelCase.
                   message:
                     type: string
-                    description: Why, for people.
+                    description: The reason, as a human-readable message.
                   finishedAt:
                     description: When it ended.
                     type: string
@@ -6363,11 +6435,11 @@ spec:
                 - finishedAt
                 type: object
               runNow:
-                description: The requests made by annotation.
+                description: The runs requested with the annotation kueuebench.io/run-now.
                 properties:
                   value:
                     type: string
-                    description: The value that has been served, or its digest if it is long.
+                    description: The annotation's last value that started a run, or its hash if it is long.
                   served:
                     description: How many runs were started this way.
                     type: integer

@@ -18,6 +18,6 @@ roleRef:
   kind: ClusterRole
   name: kueuebench-runner
 subjects:
-# With no namespace, it is the account of the binding's own.
+# A subject with no namespace is the ServiceAccount in the RoleBinding's namespace.
 - kind: ServiceAccount
   name: benchmark-runner

@@ -55,7 +55,7 @@ spec:
           httpGet: {path: /healthz, port: http}
           periodSeconds: 2
           failureThreshold: 60
-        {{- /* Patient: a restart repeats the step that was being measured. */}}
+        {{- /* The probe is tolerant, because a restart repeats the step that was being measured. */}}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
           periodSeconds: 20

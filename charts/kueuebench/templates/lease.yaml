@@ -1,4 +1,4 @@
-{{- /* The operator writes the spec. It is here so that it goes with the release. */}}
+{{- /* The operator writes the spec. The Lease is in the chart so that uninstalling removes it. */}}
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:

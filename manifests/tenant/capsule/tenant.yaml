@@ -1,4 +1,4 @@
-# A Capsule tenant in whose every namespace benchmarks can run. It needs ../common.yaml.
+# A Capsule tenant that can run benchmarks in all its namespaces. It needs ../common.yaml.
 ---
 apiVersion: capsule.clastix.io/v1beta2
 kind: Tenant
@@ -12,7 +12,7 @@ spec:
   additionalRoleBindings:
   - clusterRoleName: kueuebench-runner
     subjects:
-    # With no namespace, it is the account of each binding's own.
+    # A subject with no namespace is the ServiceAccount in each RoleBinding's namespace.
     - {kind: ServiceAccount, name: benchmark-runner}
 ---
 apiVersion: capsule.clastix.io/v1beta2

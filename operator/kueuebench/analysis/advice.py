@@ -103,12 +103,12 @@ def head_of_line(scenario: ScenarioData, delay: Delay) -> Advice:
     doing = f"behind a Job of class {head} that did not fit, at the head of {_queue(name)}"
     if is_own:
         return Advice(
-            "Set that queue's queueingStrategy to BestEffortFIFO; such heads will then wait longer", (), doing
+            "Set that queue's queueingStrategy to BestEffortFIFO; Jobs that do not fit will then wait longer", (), doing
         )
     if scenario.record.queues.cluster_queues[name].reclaim_within_cohort == "Any":
-        return Advice("That sibling keeps the cohort's free quota for its head; make it BestEffortFIFO", (), doing)
+        return Advice("That queue keeps the cohort's free quota for its first Job; make it BestEffortFIFO", (), doing)
     return Advice(
-        "That sibling keeps the cohort's free quota for its head; set its queueingStrategy to BestEffortFIFO, "
+        "That queue keeps the cohort's free quota for its first Job; set its queueingStrategy to BestEffortFIFO, "
         "or its preemption.reclaimWithinCohort to Any",
         doing=doing,
     )
@@ -128,7 +128,7 @@ def throughput(scenario: ScenarioData, delay: Delay) -> Advice:
             "It stayed under its rate limit, so look at its CPU, its groupKindConcurrency and the apiserver's latency"
         )
     else:
-        change = f"It made up to {pace.peak:.0f} writes a second; the record shows no rate limit to hold that against"
+        change = f"It made up to {pace.peak:.0f} writes a second; the record shows no rate limit to compare that with"
     return Advice(change, tuple(evidence))
 
 
@@ -256,7 +256,10 @@ _ON_NODES = {
         "waiting for the nodes to report that their containers had exited",
         "A kubelet takes seconds for that, and longer under load; longer Jobs lose a smaller share to it",
     ),
-    "on_node": ("on their nodes beyond their own duration", "Check the nodes' clocks, to learn on what"),
+    "on_node": (
+        "on their nodes beyond their own duration",
+        "Check the nodes' clocks, so that this time can be broken down",
+    ),
 }
 
 

@@ -56,7 +56,7 @@ def event_writes(data: StepData) -> int | None:
 
 
 def _add_writes(result: ControlPlane, steps: list[StepData]) -> list[Omission]:
-    """The apiserver counts for everyone, so the writes are held against the run's admissions only if those are all."""
+    """The apiserver counts for everyone, so the writes are compared with the run's admissions only if those are all."""
     if steps[0].step.direct or steps[0].step.watched:
         return []
     if result.apiserver_sampled:

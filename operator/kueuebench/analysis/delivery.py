@@ -11,7 +11,7 @@ from kueuebench.api.log import SECOND, Event
 
 # A watch that delivers a write this long after the apiserver made it was stuck, although it never broke.
 MAX_DELAY_SECONDS = 5
-# The delay is reckoned from whole-second timestamps on another clock, so it reads up to this much too low.
+# The delay is calculated from whole-second timestamps on another clock, so it reads up to this much too low.
 DELAY_PRECISION_SECONDS = 2
 NEGLIGIBLE_SHARE = 0.1
 

@@ -201,7 +201,7 @@ class Replay(Reducer):
         self._learn_flavors(stream, message)
         if refusal is Refusal.QUOTA and not stream.is_size_known:
             stream.lacking = frozenset(_WORDS.findall(message))
-            # Where Kueue finds no room and the ledger has some, it may reckon with another size.
+            # Where Kueue finds no room and the ledger has some, it may use another size.
             stream.is_size_in_doubt |= not stream.full and stream.is_refused_everywhere()
         for other in stream.line.streams:
             other.look(event.observed_at)

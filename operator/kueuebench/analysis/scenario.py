@@ -17,7 +17,7 @@ _BY_SHORT_NAME = {name: f for name, f in RESULT_FIGURES.items() if not (f.unit a
 
 @dataclass(frozen=True)
 class Group:
-    """The steps that are repeats of each other, those that they are held against, and their result."""
+    """The steps that are repeats of each other, those that they are compared with, and their result."""
 
     steps: list[StepData]
     direct: list[StepData]

@@ -116,7 +116,7 @@ class ClassTime:
 
 
 class TimeSpent(Reducer):
-    """Where the time of a step's Jobs went, but for the background's."""
+    """Where the time of a step's Jobs went, except for the background's."""
 
     observed_rows = "explained"
 

@@ -48,7 +48,7 @@ _FOR_RESULTS = (
 
 
 class Tables(Protocol):
-    """A run's rows, in recorded order. Each call reads them anew, so memory never holds a log."""
+    """A run's rows, in recorded order. Each call reads them again, so memory never holds a log."""
 
     def events(self, step: Step, attempt: Attempt) -> Iterable[Event]: ...
 
@@ -138,7 +138,7 @@ class StepData:
 
     @property
     def unsound(self) -> str | None:
-        """Why the log cannot be held against the queues' policy: a doubt of its order, or a change of that policy."""
+        """Why the log cannot be compared with the queues' policy: a doubt of its order, or a change of that policy."""
         if self.doubt(Need.ORDER):
             return self.doubt(Need.ORDER)
         return QUEUES_CHANGED if self.attempt.queues_changed else None

@@ -45,7 +45,7 @@ class Stream:
     room: Room
     charge: dict[str, int]
     is_size_known: bool = False
-    """Whether Kueue has reserved for one of them. Until then `charge` is our own reckoning."""
+    """Whether Kueue has reserved for one of them. Until then `charge` is our own estimate."""
     is_size_in_doubt: bool = False
     lacking: frozenset[str] = frozenset()
     """The words of Kueue's last refusal for quota, among which are the flavors that it found no room in."""

@@ -263,7 +263,11 @@ def reduce(samples: Iterable[Sample], start: int, end: int, kueue_before: str | 
     for source, share in MIN_COVERAGE.items():
         scrapes = by_source[source]
         if (source != "scheduler" or has_scheduler) and not _covers(scrapes.inside.spans(), start, end, share):
-            why = "no one process was reached at both ends" if scrapes.last_failure is None else scrapes.last_failure
+            why = (
+                "no single process answered at both its start and its end"
+                if scrapes.last_failure is None
+                else scrapes.last_failure
+            )
             result.missing[source] = f"its scrapes do not span the step ({why})"
     _kueue(result, by_source["kueue"], kueue_before)
     if "apiserver" not in result.missing:

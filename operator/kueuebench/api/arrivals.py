@@ -20,11 +20,12 @@ Rate = Annotated[float, Field(gt=0, le=MAX_RATE), ranges.on_user_input(_check_le
 
 
 class Arrivals(Input):
-    """The pace at which Jobs are sent. But for ClosedLoop, a slow apiserver does not lower it."""
+    """The pace at which Jobs are sent. A slow apiserver does not lower it, except with ClosedLoop."""
 
     per_second: Rate
     """Jobs per second."""
     pattern: Literal["Constant", "Poisson", "ClosedLoop"] | None = None
-    """Constant (the default), Poisson, or ClosedLoop: each Job waits for the reply to the last, then 1/perSecond."""
+    """Constant (the default), Poisson or ClosedLoop. ClosedLoop sends each Job 1/perSecond seconds after the apiserver
+    has answered for the previous one."""
     seed: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
     """Seeds Poisson arrivals; 0 by default. The same seed gives the same times in every run."""

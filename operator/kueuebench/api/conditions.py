@@ -13,13 +13,13 @@ class Condition(Model):
     """One aspect of the object's state."""
 
     type: str
-    """The aspect."""
+    """The condition's name."""
     status: State
     """True, False or Unknown."""
     reason: str
-    """Why, in CamelCase."""
+    """The reason, in CamelCase."""
     message: str = ""
-    """Why, for people."""
+    """The reason, as a human-readable message."""
     last_transition_time: str
     """When status last changed."""
     observed_generation: int | None = None

@@ -47,13 +47,13 @@ class TopologyRequest(Input):
     )
 
     required: NodeLabel | None = None
-    """All pods in one domain of this level, or the Job waits."""
+    """A topology level's node label. The Job waits until all its pods fit in one domain of that level."""
     preferred: NodeLabel | None = None
-    """In one domain of this level if there is room, else in wider ones."""
+    """A topology level's node label. The pods go in one domain of that level if there is room, else in a wider one."""
     slice_required: NodeLabel | None = None
-    """Each group of sliceSize pods in one domain of this level."""
+    """A topology level's node label. Each group of sliceSize pods must fit in one domain of that level."""
     slice_size: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """The pods in such a group."""
+    """The number of pods in each group of sliceRequired."""
 
     @property
     def levels(self) -> list[str]:
@@ -84,7 +84,7 @@ class JobSpec(Input):
     duration: Duration | None = None
     """How long each pod runs."""
     pods: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """Pods per Job, all at once."""
+    """Pods per Job. They run in parallel."""
     load: Literal["sleep", "stress"] | None = None
     """sleep, or stress to use the requested CPU and memory with stress-ng."""
     priority_class_name: LabelName | None = None
@@ -98,13 +98,13 @@ class JobSpec(Input):
     scheduler_name: LabelName | None = None
     """The scheduler that places the pods."""
     stop_delay: Duration | None = None
-    """How long it takes to stop when it is evicted."""
+    """How long a Job takes to stop when it is evicted."""
     topology: TopologyRequest | None = None
-    """Asks a topology-aware queue for a rack, a block or the like."""
+    """Asks a topology-aware queue to place the pods together, such as in one rack."""
     from_: LabelName | None = Field(None, alias="from")
-    """A suspended Job of the namespace. Its pod template takes the place of the sizes, load and image."""
+    """A suspended Job of the namespace. Its pod template replaces the sizes, load and image."""
     vary: Variation | None = None
-    """Seeded distributions, which take the place of the duration, sizes and pods that they name."""
+    """Draws each Job's duration, size or pod count at random, in place of the fixed value."""
 
     @property
     def has_duration(self) -> bool:

@@ -1,4 +1,4 @@
-"""A manifest's metadata, spelt as the apiserver demands."""
+"""A manifest's metadata, in the form that the apiserver demands."""
 
 import re
 from typing import Annotated, Any

@@ -135,19 +135,22 @@ class Policy(Input):
     min_completion: _PartOfAll = "100%"
     """The share of Jobs that must complete; 100% by default."""
     max_kueue_memory: Quantity = "2Gi"
-    """The most memory that Kueue may use; by default its pod's limit, else 2Gi. 80% of that limit fails already."""
+    """The most memory that Kueue may use; by default its pod's limit, else 2Gi. Using over 80% of the pod's limit
+    always fails."""
     max_kueue_restarts: Annotated[int, Field(ge=0)] = 0
-    """0 by default. A restart that is allowed here still makes the run Inconclusive."""
+    """How many times Kueue may restart; 0 by default. A restart that is allowed here still makes the run
+    Inconclusive."""
     max_oom_kills: Annotated[int, Field(ge=0)] = 0
     """Jobs that may be killed for lack of memory; 0 by default."""
     max_apiserver_rise: Percent = "20%"
     """How far the apiserver's p95 may rise above its reference; 20% by default."""
     apiserver_floor: Duration = "1s"
-    """An apiserver p95 under this always passes; 1s by default, the line of Kubernetes' own latency objective."""
+    """An apiserver p95 under this always passes; 1s by default, which is Kubernetes' own latency objective."""
     require_telemetry: bool = True
-    """Set false to pass without the checks that need Kueue's or the apiserver's metrics, where those are missing."""
+    """Set false to let a run pass when Kueue's or the apiserver's metrics are missing, without the checks that need
+    them."""
     stall_timeout: PositiveDuration = "5m"
-    """A step ends the run when none of its Jobs has run or changed for this long; 5m by default."""
+    """The run ends when none of a step's Jobs has run or changed for this long; 5m by default."""
 
 
 class Baseline(Input):

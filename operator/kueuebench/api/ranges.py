@@ -19,7 +19,7 @@ FROM_USER = object()
 
 @dataclass(frozen=True)
 class Range:
-    """The sizes that a value other than 0 may have. The ends are spelled as a user would, for messages and docs."""
+    """The sizes that a value other than 0 may have. The ends are written as a user would, for messages and docs."""
 
     least: str
     most: str

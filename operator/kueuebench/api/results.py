@@ -373,7 +373,7 @@ class Result(Model):
 
 
 class Capacity(Model):
-    """The bracket that a capacity search found."""
+    """The highest rate that passed in a capacity search, and the lowest that failed."""
 
     scenario: str
     """The scenario's name."""

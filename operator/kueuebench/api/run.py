@@ -66,13 +66,13 @@ class RunSpec(Input):
     )
 
     queue_name: LabelName | None = None
-    """A LocalQueue of this namespace. With it alone, the local-safe profile runs."""
+    """A LocalQueue of this namespace. If it is the only field set, the local-safe profile runs."""
     profile: Profile | None = None
-    """local-safe (the default) or cluster-scale: defaults for job, and the scenarios when none are listed."""
+    """local-safe (the default) or cluster-scale. It sets the defaults of job, and the scenarios if none are listed."""
     job: JobSpec | None = None
     """The size and load of each Job."""
     scenarios: Annotated[list[Scenario], Field(min_length=1, max_length=16)] | None = None
-    """The experiments, run in order."""
+    """The scenarios, which run in order."""
     thresholds: Annotated[list[Threshold], Field(max_length=64)] | None = None
     """Bounds on result figures."""
     policy: Policy | None = None
@@ -92,7 +92,7 @@ class RunSpec(Input):
         return any(scenario.scenario_type.observes for scenario in self.scenarios or [])
 
     def abroad(self, own: str) -> list[str]:
-        """The namespaces that its classes name, but for the run's own."""
+        """The namespaces that its classes name, except for the run's own."""
         named = {entry.namespace for each in self.scenarios or [] for entry in Classes.of(each).classes or []}
         return sorted(name for name in named if name and name != own)
 
@@ -118,7 +118,7 @@ class Progress(Model):
 
 
 class Environment(Model):
-    """What was measured on."""
+    """The cluster that was measured."""
 
     kubernetes_version: str | None = None
     """The apiserver's version."""
@@ -137,7 +137,7 @@ class Environment(Model):
     simulated_nodes: bool | None = None
     """True if the nodes are simulated: no container ran, so pod start times say nothing about real nodes."""
     admission_check_stand_in_milliseconds: int | None = None
-    """Set if a stand-in answered the queues' admission checks: its delay, or the longest of them."""
+    """Set if a simulated controller answered the queues' admission checks. It is the longest delay of any answer."""
 
 
 class Artifact(Model):
@@ -171,13 +171,13 @@ class RunStatus(Model):
     progress: Progress | None = None
     """Jobs so far."""
     environment: Environment | None = None
-    """What was measured on."""
+    """The cluster that was measured."""
     admission_p95_milliseconds: int | None = None
     """The highest admission latency p95 of any result, or of its observed.atLeast."""
     results: list[Result] | None = None
     """One for each scenario, variant and count."""
     capacity: list[Capacity] | None = None
-    """The bracket of each capacity scenario."""
+    """For each capacity scenario, the highest rate that passed and the lowest that failed."""
     checks: list[Check] | None = None
     """What the verdict rests on."""
     findings: list[Finding] | None = None

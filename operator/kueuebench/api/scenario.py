@@ -36,11 +36,11 @@ class _CommonFields(Input):
     name: ShortName
     """Its name in results, thresholds and labels."""
     type: TypeName
-    """What it does."""
+    """The scenario type, such as control or backlog. It decides which Jobs are sent, and when."""
     job: JobSpec | None = None
     """Overrides the run's job."""
     repeats: Annotated[int, Field(ge=1, le=50)] | None = None
-    """How often each step is run; 1 by default. Comparing runs needs at least 2, and works well from 3."""
+    """How many times each step is run; 1 by default. Comparing runs needs at least 2, and works well from 3."""
     arrivals: Arrivals | None = None
     """Without it, Jobs are sent as fast as the API and the namespace's limit allow."""
     queues: (

@@ -64,14 +64,15 @@ class CompareDirect(Fields):
     false_is_absent = ("compare_direct",)
 
     compare_direct: bool | None = None
-    """Also run each step without Kueue, the arms interleaved."""
+    """Also run each step without Kueue. The two kinds of step are interleaved."""
 
 
 class Window(Fields):
     """For types that measure for a set time."""
 
     window: PositiveDuration | None = None
-    """fairShare: how long shares are measured once all are backlogged; 1m by default. observe: how long; 10m."""
+    """fairShare: how long shares are measured once every class has a backlog; 1m by default. observe: how long to
+    record; 10m by default."""
 
 
 class Watching(Fields):
@@ -80,13 +81,14 @@ class Watching(Fields):
     namespaces: Annotated[list[NamespaceName], Field(min_length=1, max_length=MAX_WATCHED_NAMESPACES), SET] | None = (
         None
     )
-    """observe: only these. By default the run's own, and each whose runner's kueuebench.io/allow-from lists that."""
+    """observe: the namespaces to record. By default the run's own, and every namespace whose runner lists the run's in
+    its annotation kueuebench.io/allow-from."""
     hash_names: bool | None = None
-    """observe: store a digest in the place of each Workload's name. Namespaces and queues keep theirs."""
+    """observe: store a hash in place of each Workload's name. Namespaces and queues keep their names."""
 
 
 class JobClass(Input):
-    """One stream of Jobs."""
+    """A named group of Jobs that share their settings."""
 
     rules = (
         Rule(
@@ -99,25 +101,28 @@ class JobClass(Input):
     name: ShortName
     """The class's name in results."""
     count: Count | None = None
-    """Jobs to send, to each of its queues. A mix needs it; the other types reckon it from the quota."""
+    """Jobs to send, to each of its queues. A mix needs it; the other types calculate it from the quota."""
     job: JobSpec | None = None
     """Overrides the scenario's job."""
     arrivals: Arrivals | None = None
-    """Its pace, to each of its queues. The scenario's by default."""
+    """The rate at which it sends Jobs to each of its queues. By default the scenario's arrivals."""
     queue: LabelName | None = None
-    """One of the scenario's queues, or a LocalQueue of the namespace. By default its first, else queueName."""
+    """One of the scenario's queues, or a LocalQueue of the namespace. By default the scenario's first queue, else
+    queueName."""
     queues: Annotated[list[LabelName], Field(min_length=1, max_length=MAX_QUEUES)] | None = None
-    """Several such queues."""
+    """Several queues, in place of queue."""
     priority: Priority | None = None
     """A numeric priority, for bare Workloads only."""
     namespace: NamespaceName | None = None
-    """Sends there, as that namespace's runner, whose annotation kueuebench.io/allow-from must list the run's."""
+    """Sends the Jobs in this namespace, as its runner. That runner's annotation kueuebench.io/allow-from must list the
+    run's namespace."""
     start_after: Duration | None = None
-    """A delay before its first Job, which begins when waitFor is met."""
+    """A delay before its first Job. With waitFor, the delay begins when that wait ends."""
     wait_for: ShortName | None = None
-    """A class that must first hold all the quota that it can get."""
+    """The name of another class. This class starts when that one holds all the quota that it can get."""
     background: bool | None = None
-    """Load for the other classes to meet. It need not fit or finish, and is removed when they have ended."""
+    """Marks the class as background load for the others. It need not fit or finish, and is removed when they have
+    ended."""
 
 
 class Classes(Fields):
@@ -134,4 +139,4 @@ class Classes(Fields):
     classes: (
         Annotated[list[JobClass], Field(min_length=1, max_length=32, json_schema_extra=keyed_by("name"))] | None
     ) = None
-    """mix, reclaim, fairShare: the streams."""
+    """mix, reclaim, fairShare: the groups of Jobs to send, each with its own settings and figures."""

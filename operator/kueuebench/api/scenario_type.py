@@ -74,7 +74,7 @@ class ScenarioType(ABC):
     needs_pods: ClassVar[bool] = False
     """Whether it means nothing for a workload kind without pods."""
     needs_one_size: ClassVar[bool] = False
-    """Whether it reckons exactly how many Jobs fill a quota or the nodes, so job.vary may not change their size."""
+    """Whether it calculates exactly how many Jobs fill a quota or the nodes, so job.vary may not change their size."""
     scrapes_scheduler: ClassVar[bool] = False
     preempts: ClassVar[bool] = False
     """Whether its Jobs are meant to be preempted."""
@@ -83,7 +83,7 @@ class ScenarioType(ABC):
     reports_classes: ClassVar[bool] = False
     """Whether its results have `classes` even when there is only one."""
     reference_variant: ClassVar[str | None] = None
-    """The variant that the others' pod figures are held against."""
+    """The variant that the others' pod figures are compared with."""
     judges_thresholds: ClassVar[bool] = False
     """Whether it breaks its thresholds on purpose, so that the Threshold check leaves it alone."""
     comparable: ClassVar[bool] = True

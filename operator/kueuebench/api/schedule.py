@@ -56,15 +56,15 @@ class ScheduleSpec(Input):
     """When to run, and what. The fields are CronJob's."""
 
     schedule: Annotated[str, Field(min_length=1, max_length=256)]
-    """Five cron fields, like "0 3 * * *", or @hourly, @daily, @weekly, @monthly or @yearly."""
+    """Five cron fields, like "0 3 * * *", or @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually."""
     time_zone: Annotated[str, Field(min_length=1, max_length=64)] = "UTC"
     """The zone that schedule is read in, like Europe/Berlin; UTC by default."""
     suspend: bool = False
-    """Set true to start no more runs by the clock. Active runs go on."""
+    """Set true to stop starting scheduled runs. Active runs continue."""
     concurrency_policy: Literal["Forbid", "Allow", "Replace"] = "Forbid"
     """While a run is active, the next waits (Forbid, the default), is created (Allow) or cancels it (Replace)."""
     starting_deadline_seconds: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    """How late a run may start. By default the latest missed one starts however late."""
+    """How late a run may start. By default the most recent missed run starts, however late it is."""
     successful_runs_history_limit: HistoryLimit = 3
     """How many runs that passed are kept; 3 by default. Their results stay in the history."""
     failed_runs_history_limit: HistoryLimit = 1
@@ -92,9 +92,9 @@ class LastRun(Model):
     verdict: Verdict | None = None
     """Passed, Failed or Inconclusive."""
     reason: str | None = None
-    """Why, in CamelCase."""
+    """The reason, in CamelCase."""
     message: str | None = None
-    """Why, for people."""
+    """The reason, as a human-readable message."""
     finished_at: str
     """When it ended."""
     admission_p95_milliseconds: int | None = None
@@ -107,7 +107,7 @@ class RunNow(Model):
     """The requests made by the annotation kueuebench.io/run-now."""
 
     value: str | None = None
-    """The value that has been served, or its digest if it is long."""
+    """The annotation's last value that started a run, or its hash if it is long."""
     served: int = 0
     """How many runs were started this way."""
 
@@ -122,17 +122,17 @@ class ScheduleStatus(Model):
     active: list[ActiveRun] | None = None
     """Its oldest 50 runs that have not ended."""
     last_schedule_time: str | None = None
-    """The last slot for which a run was created."""
+    """The last scheduled time for which a run was created."""
     last_missed_time: str | None = None
-    """The last slot that was given up because of startingDeadlineSeconds."""
+    """The last scheduled time that was skipped because of startingDeadlineSeconds."""
     next_schedule_time: str | None = None
-    """The next slot; absent while suspended."""
+    """The next scheduled time; absent while suspended."""
     last_successful_time: str | None = None
     """When a run last passed."""
     last_run: LastRun | None = None
     """The run that ended last."""
     run_now: RunNow | None = None
-    """The requests made by annotation."""
+    """The runs requested with the annotation kueuebench.io/run-now."""
     history_runs: int | None = None
     """Runs in the history."""
     artifacts: list[Artifact] | None = None

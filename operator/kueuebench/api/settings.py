@@ -20,16 +20,17 @@ _LeaseDuration = Annotated[PositiveDuration, ranges.on_user_input(replace(ranges
 
 
 class Brake(Input):
-    """Ends a run, with its partial results, when the apiserver suffers or Kueue runs short of memory."""
+    """Ends a run, with its partial results, when the apiserver is overloaded or Kueue runs short of memory."""
 
     enabled: bool = True
     """Whether the brake is on."""
     apiserver_p95: PositiveDuration = "3s"
-    """The apiserver p95 that counts as suffering. So does a 429 answer to the run's own requests."""
+    """The apiserver counts as overloaded above this p95 latency, or when it answers the run's requests with 429."""
     sustained_for: PositiveDuration = "30s"
-    """How long the suffering must last."""
+    """How long the overload must last before the run is stopped."""
     kueue_memory: Percent = "80%"
-    """The share of its memory limit at which Kueue counts as short. Preflight refuses a step that would pass it."""
+    """The share of its memory limit that Kueue may use before the run is stopped. Preflight refuses a step that would
+    exceed it."""
 
 
 class Limits(Input):
@@ -56,7 +57,7 @@ class Limits(Input):
     unfinished_runs: Positive = 100
     """Runs of the namespace that wait or measure. Further ones are refused."""
     schedules: Positive = 20
-    """Schedules of the namespace that are served. The oldest are; further ones stall until there is room."""
+    """How many schedules of the namespace start runs. The oldest come first, and the rest stall until there is room."""
     jobs_per_second: _SendingRate = 50
     """The highest rate of sending. 0 is no limit."""
     allowed_images: list[str] = Field(default_factory=list)
@@ -64,7 +65,8 @@ class Limits(Input):
     allowed_priority_classes: list[str] = Field(default_factory=lambda: ["*"])
     """Shell patterns for the WorkloadPriorityClasses that a run may name."""
     shared_quota_share: Percent = "25%"
-    """How much a run may hold of a queue or cohort that other namespaces use, and with direct Jobs, of the nodes."""
+    """The share that a run may hold of a queue or cohort that other namespaces use. For Jobs sent without Kueue, it is
+    a share of the nodes."""
     preempt_others: bool = False
     """Whether a run may use priorities that could evict other people's Workloads."""
     artifact_bytes: Quantity = "1Gi"
@@ -74,20 +76,20 @@ class Limits(Input):
     kueue_logs: bool = False
     """Whether a failed run keeps the lines of Kueue's log that name its namespace."""
     kueue_configuration: bool = True
-    """Whether a run keeps Kueue's Configuration, less its selectors and addresses."""
+    """Whether a run keeps Kueue's Configuration, without its selectors and addresses."""
     profiles: bool = False
     """Whether a run may keep Kueue's pprof profiles."""
     brake: Brake = Field(default_factory=Brake)
-    """The brake."""
+    """The brake, which stops a run that overloads the apiserver or Kueue's memory."""
 
 
 class Images(Input):
     """The image of each load."""
 
     sleep: str = "docker.io/library/busybox:1.37.0"
-    """Holds `sleep`, which must take fractions of a second."""
+    """An image with a `sleep` that accepts fractions of a second."""
     stress: str = "ghcr.io/colinianking/stress-ng:409201de7458c639c68088d28ec8270ef599fe47"
-    """Holds `stress-ng`."""
+    """An image with `stress-ng`."""
 
 
 class PodSettings(Input):
@@ -141,7 +143,8 @@ class KueueSettings(Input):
     memory_limit: Quantity | None = None
     """Its memory limit, where that cannot be read from its pods."""
     wait_for_pods_ready: bool | None = None
-    """Whether bare Workloads must be marked ready. By default, if its ConfigMap has waitForPodsReady, or from 0.19."""
+    """Whether bare Workloads must be marked ready. By default true if Kueue's ConfigMap has waitForPodsReady, or Kueue
+    is 0.19 or later."""
     pprof_url: str | None = None
     """The address of its pprofBindAddress."""
     log_file: str | None = None
@@ -165,10 +168,10 @@ class HostSettings(Input):
 
 
 class Settings(Input):
-    """The operator's configuration. Changes apply without a restart, but for artifactsDir, listen and the Lease."""
+    """The operator's configuration. Changes apply without a restart, except to artifactsDir, listen and the Lease."""
 
     artifacts_dir: str = "artifacts"
-    """The volume."""
+    """The folder of the volume that holds the runs' files."""
     listen: Listen = Field(default_factory=Listen)
     """The operator's server."""
     lease_namespace: str = SYSTEM_NAMESPACE
@@ -194,9 +197,9 @@ class Settings(Input):
     pods: PodSettings = Field(default_factory=PodSettings)
     """The Jobs' pods."""
     kueue: KueueSettings = Field(default_factory=KueueSettings)
-    """Kueue."""
+    """How to find Kueue and read its metrics."""
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
-    """kube-scheduler."""
+    """How to read kube-scheduler's metrics."""
     host: HostSettings = Field(default_factory=HostSettings)
     """A sandbox's machine."""
     limits: Limits = Field(default_factory=Limits)

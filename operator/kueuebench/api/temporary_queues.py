@@ -29,7 +29,7 @@ class ResourceQuota(Input):
     name: ResourceName
     """The resource."""
     nominal_quota: Quantity
-    """How much is its own."""
+    """The quota that it has without borrowing."""
     borrowing_limit: Quantity | None = None
     """The most that it borrows."""
     lending_limit: Quantity | None = None
@@ -61,7 +61,7 @@ class FairSharing(Input):
     """It has an effect where Kueue's Configuration has fairSharing."""
 
     weight: Quantity
-    """Its claim on what can be borrowed, beside its siblings'; 1 by default."""
+    """Its share of what can be borrowed, relative to its siblings' weights; 1 by default."""
 
 
 class FlavorFungibility(Input):
@@ -90,15 +90,15 @@ class TemporaryQueue(Input):
     )
 
     name: ShortName
-    """What classes call this queue."""
+    """The name by which classes refer to this queue."""
     quota: Annotated[dict[ResourceName, Quantity], Field(min_length=1, max_length=16)] | None = None
     """Nominal quota by resource, such as cpu: 20, in the first of the scenario's flavors."""
     resource_groups: ResourceGroups | None = None
-    """In place of quota and its limits, as in a ClusterQueue."""
+    """As in a ClusterQueue. Use it in place of quota, borrowingLimit and lendingLimit."""
     cohort: ShortName | None = None
     """Queues of the scenario with the same cohort lend to each other."""
     cohort_name: ShortName | None = None
-    """Kueue's name for cohort."""
+    """The same as cohort, under Kueue's field name."""
     borrowing_limit: Resources | None = None
     """The most that it borrows, by resource."""
     lending_limit: Resources | None = None
@@ -106,7 +106,7 @@ class TemporaryQueue(Input):
     strategy: Literal["BestEffortFIFO", "StrictFIFO"] | None = None
     """BestEffortFIFO (the default) or StrictFIFO."""
     queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] | None = None
-    """Kueue's name for strategy."""
+    """The same as strategy, under Kueue's field name."""
     preemption: QueuePreemption | None = None
     """Its preemption policy."""
     fair_sharing: FairSharing | None = None
@@ -123,11 +123,11 @@ class TemporaryCohort(Input):
     """A Cohort. One with no parent, weight or quota need not be listed."""
 
     name: ShortName
-    """What queues and other cohorts call it."""
+    """The name by which queues and other cohorts refer to it."""
     parent_name: ShortName | None = None
     """The cohort above it."""
     resource_groups: ResourceGroups | None = None
-    """Quota of its own, and limits towards its parent."""
+    """The cohort's own quota, and its limits on borrowing from and lending to its parent."""
     fair_sharing: FairSharing | None = None
     """Its weight."""
 
@@ -147,7 +147,7 @@ class TemporaryFlavor(Input):
     """A ResourceFlavor."""
 
     name: ShortName
-    """What resourceGroups call it."""
+    """The name by which resourceGroups refer to it."""
     node_labels: Annotated[dict[str, Text], Field(max_length=8)] | None = None
     """The labels of its nodes."""
     node_taints: Annotated[list[Taint], Field(max_length=8)] | None = None
@@ -162,13 +162,13 @@ class Level(Input):
     """One level of a topology."""
 
     node_label: NodeLabel
-    """The label by which nodes are in one domain of it."""
+    """Nodes with the same value of this label form one domain of the level."""
 
 
 class TemporaryTopology(Input):
     """A Topology."""
 
     name: ShortName
-    """What flavors call it."""
+    """The name by which flavors refer to it."""
     levels: Annotated[list[Level], Field(min_length=1, max_length=8)]
     """The widest first."""

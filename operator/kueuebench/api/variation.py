@@ -30,15 +30,15 @@ class Distribution(Input, Generic[Value]):
     values: Annotated[list[Value], Field(min_length=1, max_length=32)] | None = None
     """The values to choose from."""
     weights: Annotated[list[Annotated[int, Field(ge=1)]], Field(max_length=32)] | None = None
-    """How often each is chosen; equally by default."""
+    """One weight for each value; equal by default."""
     min: Value | None = None
-    """The least."""
+    """The minimum."""
     median: Value | None = None
-    """Half are less."""
+    """The median."""
     p95: Value | None = None
-    """One in twenty is more."""
+    """The 95th percentile."""
     max: Value | None = None
-    """The most."""
+    """The maximum."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -85,11 +85,11 @@ class Durations(Distribution[Duration]):
 
 
 class Quantities(Distribution[Quantity]):
-    """Quantities, in one of the same three forms as durations."""
+    """Quantities: values; min and max (uniform); or median, p95 and max (log-normal)."""
 
 
 class PodCounts(Distribution[PodCount]):
-    """Pod counts, in one of the same three forms as durations."""
+    """Pod counts: values; min and max (uniform); or median, p95 and max (log-normal)."""
 
 
 def _reader(resource: str) -> Read:

@@ -182,7 +182,7 @@ def _joined(escape: re.Match[str]) -> str:
 
 
 def _as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs as indentation and for an emoji escaped as two surrogates."""
+    """JSON is YAML, except for tabs as indentation and for an emoji escaped as two surrogates."""
     if not text.lstrip().startswith(("{", "[")):
         return text
     return _SURROGATE_PAIR.sub(_joined, text.replace("\t", " "))

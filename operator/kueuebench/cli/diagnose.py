@@ -26,15 +26,25 @@ def diagnose(
     into: Annotated[Path, typer.Option(metavar="DIR", help="Where downloads and archives go.")] = Path("build-logs"),
     storage_url: Annotated[
         str | None,
-        typer.Option(envvar="KUEUEBENCH_STORAGE_URL", help="In place of Cloud Storage.", rich_help_panel=_MIRRORS),
+        typer.Option(
+            envvar="KUEUEBENCH_STORAGE_URL",
+            help="A URL to use in place of Google Cloud Storage.",
+            rich_help_panel=_MIRRORS,
+        ),
     ] = None,
     github_api_url: Annotated[
         str | None,
-        typer.Option(envvar="KUEUEBENCH_GITHUB_API_URL", help="In place of GitHub's API.", rich_help_panel=_MIRRORS),
+        typer.Option(
+            envvar="KUEUEBENCH_GITHUB_API_URL", help="A URL to use in place of GitHub's API.", rich_help_panel=_MIRRORS
+        ),
     ] = None,
     source_url: Annotated[
         str | None,
-        typer.Option(envvar="KUEUEBENCH_SOURCE_URL", help="In place of GitHub's raw files.", rich_help_panel=_MIRRORS),
+        typer.Option(
+            envvar="KUEUEBENCH_SOURCE_URL",
+            help="A URL to use in place of GitHub's raw files.",
+            rich_help_panel=_MIRRORS,
+        ),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:

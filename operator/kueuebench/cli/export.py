@@ -18,7 +18,8 @@ def export(
     context: options.Context = None,
     namespace: options.Namespace = None,
 ) -> None:
-    """Write a live cluster's queues, Kueue Configuration and nodes as a set-up. It only reads, and no Secrets."""
+    """Write a live cluster's queues, Kueue Configuration and nodes as a set-up. It changes nothing and reads no
+    Secrets."""
     from kueuebench.cli import cluster, terminal
     from kueuebench.cli.remote import checked_name
     from kueuebench.report.output import require_empty, store

@@ -66,7 +66,7 @@ def kueue_perf(
         Path, typer.Argument(metavar="GENERATOR.yaml", help="A generator file of Kueue's performance tests.")
     ],
     rangespec: Annotated[
-        Path | None, typer.Argument(metavar="[RANGESPEC.yaml]", help="Its limits, which become thresholds.")
+        Path | None, typer.Argument(metavar="[RANGESPEC.yaml]", help="The test's limits, which become thresholds.")
     ] = None,
     name: Annotated[str, typer.Option(help="The run's name.")] = "kueue-perf",
     ignore_topology: Annotated[

@@ -17,7 +17,7 @@ def operator(
     identity: Annotated[
         str | None,
         typer.Option(
-            help="Its name in the Lease. A restart under the same name need not wait, "
+            help="The operator's name in the Lease. A restart under the same name need not wait, "
             "so no two live operators may share one."
         ),
     ] = None,

@@ -31,7 +31,8 @@ Setup = Annotated[
     list[Path] | None,
     typer.Option(
         metavar="PATH",
-        help="A file or folder with your queues, Kueue Configuration or nodes; may be repeated, and the later wins.",
+        help="A file or folder with your queues, Kueue Configuration or nodes; may be repeated, and later objects "
+        "replace earlier ones.",
         rich_help_panel=_SANDBOX,
     ),
 ]
@@ -49,7 +50,7 @@ CheckDelay = Annotated[
     str | None,
     typer.Option(
         metavar="DURATION",
-        help="How long the stand-in takes to answer the set-up's admission checks; 0s at first.",
+        help="How long the sandbox takes to answer the set-up's admission checks; 0s in a new sandbox.",
         rich_help_panel=_SANDBOX,
     ),
 ]
@@ -61,7 +62,7 @@ File = Annotated[
 Name = Annotated[
     str | None, typer.Option(help="The run's name; by default the file's, or a generated one.", rich_help_panel=_RUN)
 ]
-Queue = Annotated[str | None, typer.Option(help="The LocalQueue.", rich_help_panel=_RUN)]
+Queue = Annotated[str | None, typer.Option(help="The LocalQueue to send the Jobs to.", rich_help_panel=_RUN)]
 Profile = Annotated[str | None, typer.Option(help="local-safe or cluster-scale.", rich_help_panel=_RUN)]
 Scenario = Annotated[
     list[str] | None,
@@ -70,4 +71,4 @@ Scenario = Annotated[
     ),
 ]
 Counts = Annotated[str | None, typer.Option(help="Jobs per step, such as 2,4,8.", rich_help_panel=_RUN)]
-Repeats = Annotated[int | None, typer.Option(help="How often each step is run.", rich_help_panel=_RUN)]
+Repeats = Annotated[int | None, typer.Option(help="How many times each step is run.", rich_help_panel=_RUN)]

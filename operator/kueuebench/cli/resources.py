@@ -83,7 +83,7 @@ def resources(
         bool, typer.Option("--schedulable", help="Leave out nodes that are cordoned or not Ready.")
     ] = False,
     field: Annotated[
-        StatusField, typer.Option(help="What pods can have, or that and the system's reserve.")
+        StatusField, typer.Option(help="allocatable is what pods can use; capacity includes the system's reserve.")
     ] = StatusField.ALLOCATABLE,
     scale: Annotated[str, typer.Option(help="The share to print, like 0.8 or 80%.")] = "1",
     kubeconfig: options.Kubeconfig = None,

@@ -50,10 +50,10 @@ def _with_setup(last: "Options", paths: list[Path]) -> "Options":
 def up(
     folder: Dir = DEFAULT_DIR,
     setup: options.Setup = None,
-    no_setup: Annotated[bool, typer.Option("--no-setup", help="Go back to the stock queues and nodes.")] = False,
-    nodes: Annotated[int | None, typer.Option(help="How many simulated nodes; 20 at first.")] = None,
+    no_setup: Annotated[bool, typer.Option("--no-setup", help="Go back to the default queues and nodes.")] = False,
+    nodes: Annotated[int | None, typer.Option(help="How many simulated nodes; 20 in a new sandbox.")] = None,
     kueue_qps: Annotated[
-        int | None, typer.Option(help="Kueue's client QPS; 1000 at first. Its burst is twice that.")
+        int | None, typer.Option(help="Kueue's client QPS; 1000 in a new sandbox. Its burst is twice that.")
     ] = None,
     kueue_version: options.KueueVersion = None,
     kueue_binary: options.KueueBinary = None,
@@ -62,7 +62,9 @@ def up(
     stock_kueue: Annotated[
         bool, typer.Option("--stock-kueue", help="Go back to the sandbox's own build of Kueue.")
     ] = False,
-    operator: Annotated[bool, typer.Option(help="Whether to start the operator too, this time.")] = True,
+    operator: Annotated[
+        bool, typer.Option(help="Whether to start the operator too. The next `up` does not remember this.")
+    ] = True,
     slow_nodes: Annotated[
         bool | None,
         typer.Option(help="Nodes take seconds to start a pod, report its exit and stop it, as real ones do."),
@@ -134,10 +136,12 @@ def restart(
         ),
     ],
     folder: Dir = DEFAULT_DIR,
-    kueue_qps: Annotated[int | None, typer.Option(help="With kueue: its new client QPS.")] = None,
-    slow_nodes: Annotated[bool | None, typer.Option(help="With nodes: whether they are slow from now on.")] = None,
+    kueue_qps: Annotated[int | None, typer.Option(help="With `restart kueue`: its new client QPS.")] = None,
+    slow_nodes: Annotated[
+        bool | None, typer.Option(help="With `restart nodes`: whether they are slow from now on.")
+    ] = None,
 ) -> None:
-    """Start one component again, dead or alive, and return when it is ready."""
+    """Restart one component, or start it if it has stopped, and return when it is ready."""
     clean_up_when_ended()
     _sandbox(folder).restart(component, kueue_qps=kueue_qps, slow_nodes=slow_nodes, say=_say)
     _say(f"{component} is ready.")

@@ -12,7 +12,7 @@ Format = Annotated[
     str | None,
     typer.Option(
         "--format",
-        help="observed, workloads, sacct, swf or csv; by default it is told from the content.",
+        help="observed, workloads, sacct, swf or csv; by default it is detected from the content.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -37,7 +37,7 @@ Queue = Annotated[
     typer.Option(
         "--queue",
         metavar="NAMESPACE/NAME",
-        help="The LocalQueue of the jobs that no mapping names. A Workload keeps its own, if the set-up has that.",
+        help="The LocalQueue of the jobs that no mapping names. A Workload keeps its queue if the set-up has it.",
         rich_help_panel=_PANEL,
     ),
 ]

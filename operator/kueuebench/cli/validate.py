@@ -15,7 +15,12 @@ def validate(
         typer.Argument(metavar="FILE", help="A file of BenchmarkRuns or BenchmarkSchedules, or - for standard input."),
     ],
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail on a spelling that `run -f` takes but kubectl does not.")
+        bool,
+        typer.Option(
+            "--strict",
+            help="Fail on warnings too: an unquoted number that kubectl would refuse, such as `cpu: 0.1`, "
+            "or a schedule's bad cron line or time zone.",
+        ),
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -40,7 +40,7 @@ class PauseSwitch:
         self._tell()
 
     def changed(self, obj: Json, gone: bool, at: int) -> None:
-        """Any value but false pauses: a misspelt emergency stop must still stop."""
+        """Any value but false pauses: a mistyped emergency stop must still stop."""
         value = obj["metadata"].get("annotations", {}).get(PAUSED_ANNOTATION, "false")
         self._is_annotated = not gone and value.lower() != "false"
         self._tell()

@@ -32,7 +32,7 @@ NETWORK_ERRORS = (OSError,)
 IDLE_SECONDS = 65.0
 READYZ_SECONDS = 3.0
 _USER_AGENT = f"kueuebench/{__version__}"
-# As the apiserver makes names: no vowels, so that they spell no words, and 63 characters in all.
+# As the apiserver makes names: no vowels, so that they form no words, and 63 characters in all.
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _NAME_PREFIX = 58
 _NAME_SUFFIX = 5

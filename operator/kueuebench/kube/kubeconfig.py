@@ -69,7 +69,7 @@ class Selection:
     def warnings(self) -> list[str]:
         """What kubectl passes over without a word."""
         found = [
-            f"{entry.where(field)}: this field is unknown, and has no effect; check its spelling and indentation"
+            f"{entry.where(field)}: this field is unknown, and has no effect; check it for a typo or wrong indentation"
             for entry in (self.context, self.cluster, self.user)
             for field in entry.stanza.unknown_fields()
         ]

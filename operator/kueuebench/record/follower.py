@@ -198,7 +198,7 @@ class Follower:
         return self._memory.followed[uid]
 
     def _find(self, workload: Json, at: int) -> Followed | None:
-        """One that got another queue or size while it waited is another request, and so is recorded anew."""
+        """One that got another queue or size while it waited is another request, and so is recorded again."""
         metadata = workload["metadata"]
         followed = self._memory.followed.get(metadata["uid"])
         if followed is None:

@@ -15,7 +15,7 @@ _QUEUE_LABELS = (_QUEUE, "preempting_cluster_queue")
 
 
 def _is_short_request(labels: dict[str, str]) -> bool:
-    """WATCH and CONNECT record how long a connection lasted. No resource means /metrics, /healthz and their kin."""
+    """WATCH and CONNECT record how long a connection lasted. No resource means /metrics, /healthz and similar paths."""
     return bool(labels.get("resource")) and labels.get("verb") not in ("WATCH", "WATCHLIST", "CONNECT")
 
 

@@ -16,7 +16,7 @@ from kueuebench.report.text import counted
 from kueuebench.traces.trace import Trace
 
 MOST_REASONS = 5
-MAY_VARY = "Another pass could give other starts; --passes 3 measures by how much."
+MAY_VARY = "Another pass could give different start times; --passes 3 measures by how much."
 
 
 @dataclass

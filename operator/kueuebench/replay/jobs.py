@@ -20,7 +20,7 @@ Outcome = Literal["Finished", "NeverStarted", "NeverResumed", "Running", "Waitin
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """All that Kueue judges a job by, but for its age. Jobs that ask for the same share one of these."""
+    """All that Kueue judges a job by, except its age. Jobs that ask for the same share one of these."""
 
     queue: str
     cluster_queue: str

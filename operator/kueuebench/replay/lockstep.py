@@ -48,7 +48,7 @@ class LockStep:
         self._trials: dict[str, str | None] = {}
 
     async def review(self, workload: Json) -> Json:
-        """Only admissions and preemptions are stored. So a Workload stays new, and each refusal is written anew."""
+        """Only admissions and preemptions are stored. So a Workload stays new, and each refusal is written again."""
         name = workload["metadata"]["name"]
         found = conditions(workload)
         reservation = found.get("QuotaReserved", {})

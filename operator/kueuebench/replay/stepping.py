@@ -127,7 +127,7 @@ class Stepper:
                 self.tally.finished += 1
         while self._arrivals and self._arrivals[0].source.submitted_at <= self.now:
             self._enqueue(self._arrivals.popleft())
-        # A timer alone changes nothing, and a loop would begin anew with each.
+        # A timer alone changes nothing, and a loop would begin again with each.
         if before != (self.tally.finished, len(self._arrivals)):
             while self._looping:
                 self._enqueue(self._looping.pop())

@@ -331,7 +331,7 @@ def _tell_options(before: Options, now: Options, say: Say) -> None:
         elif old == new and new not in ("", default):
             say(f"Keeping {new}")
     if now.operator and not before.operator:
-        say("The last `up` left the operator out, and this one does not; --no-operator holds for one `up`")
+        say("The last `up` left the operator out, and this one does not; --no-operator applies to one `up` only")
 
 
 def _new_name(name: str, state: State) -> str:

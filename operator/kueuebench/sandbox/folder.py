@@ -79,7 +79,7 @@ class Options:
         return "" if self.setup else "--stock-kueue"
 
     def flags(self) -> list[str]:
-        """As the command line spells them, or empty where the set-up decides. `operator` holds for one `up` only."""
+        """As written on the command line, or empty where the set-up decides. `operator` holds for one `up` only."""
         return [
             f"--nodes {self.nodes}" if self.nodes else "",
             f"--kueue-qps {self.kueue_qps}" if self.kueue_qps else "",

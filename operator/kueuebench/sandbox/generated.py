@@ -1,4 +1,4 @@
-"""Files that the sandbox writes anew as ports and options change, and that its user may edit in between.
+"""Files that the sandbox rewrites as ports and options change, and that its user may edit in between.
 
 As `kubectl apply` does, it remembers what it wrote last, and takes any difference from that as the user's.
 """
@@ -62,7 +62,7 @@ def _text(documents: Sequence[Json]) -> str:
 
 
 def read(path: Path) -> list[Json]:
-    fix = "Correct it, or delete it to have it written anew."
+    fix = "Correct it, or delete it to have it generated again."
     try:
         documents = loading.read_documents(path)
     except UserError as error:

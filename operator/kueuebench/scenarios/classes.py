@@ -92,7 +92,7 @@ def check_order(context: Context, stages: dict[str, Stage]) -> None:
 
 
 def refuse_fields(context: Context, entry: JobClass, *fields: str) -> None:
-    """For a type that decides these itself. They are spelt as in the spec."""
+    """For a type that decides these itself. They are named as in the spec."""
     for field in entry.wire().keys() & set(fields):
         kind = context.scenario.type
         raise context.refuse("InvalidSpec", f"class {entry.name}: {field} does not apply to type {kind}; remove it")

@@ -32,7 +32,7 @@ class Size:
 
 
 class Outline:
-    """A scenario with its defaults. A type reckons its size from this, so that a huge run costs nothing to refuse."""
+    """A scenario with its defaults. A type calculates its size from this, so a huge run costs nothing to refuse."""
 
     def __init__(self, spec: "RunSpec", scenario: "Scenario", limits: Limits) -> None:
         self.scenario = scenario

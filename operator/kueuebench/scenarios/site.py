@@ -59,7 +59,7 @@ class ClusterSnapshot:
     resource_quotas: list[Json] = field(default_factory=list)
     limit_ranges: list[Json] = field(default_factory=list)
     specs: Specs = field(default_factory=Specs)
-    """Of the whole cluster, but for LocalQueues, which are the namespace's."""
+    """Of the whole cluster, except for LocalQueues, which are the namespace's."""
     stand_in_delays: dict[str, int] = field(default_factory=dict)
     """In milliseconds, of the AdmissionChecks that a sandbox's stand-in answers."""
     pod_priority_classes: dict[str, int] = field(default_factory=dict)

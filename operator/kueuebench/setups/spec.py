@@ -24,7 +24,7 @@ class KueueChoice(Input):
     version: Version | None = None
     """A release, built as a Go module."""
     binary: str | None = None
-    """A build of your own. The path starts at this file's folder."""
+    """A build of your own. A relative path starts at this file's folder."""
     manifests: str | None = None
     """With binary: its manifests.yaml, or the output of helm template."""
 
@@ -68,9 +68,10 @@ class NodePool(Input):
     name: ShortName
     """What its nodes' names start with."""
     count: Annotated[int, Field(ge=0, le=MAX_NODES)]
-    """Its nodes."""
+    """The number of nodes."""
     allocatable: dict[ResourceName, Quantity] = Field(default_factory=dict)
-    """What each node offers. cpu, memory, ephemeral-storage and pods default to those of a stock node."""
+    """What each node offers. cpu, memory, ephemeral-storage and pods default to those of the sandbox's default
+    nodes."""
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     """Each node's labels."""
     taints: list[Taint] = Field(default_factory=list)
@@ -90,18 +91,18 @@ class StandIn(Input):
     """What answers the set-up's AdmissionChecks."""
 
     delay: Duration = "0s"
-    """From a Workload's quota reservation to the answer Ready."""
+    """The time from a Workload's quota reservation to the answer Ready."""
 
 
 class SandboxSpec(Input):
     """A later Sandbox document replaces only those of these fields that it has."""
 
     kueue: KueueChoice | None = None
-    """Which Kueue runs; the stock one by default."""
+    """Which Kueue runs; the sandbox's own build by default."""
     node_pools: list[NodePool] | None = None
-    """Nodes, beside any Node objects."""
+    """Pools of simulated nodes, in addition to any Node objects."""
     admission_checks: StandIn | None = None
-    """The stand-in for admission checks."""
+    """The simulated controller that answers admission checks."""
 
     @model_validator(mode="after")
     def _pools_differ(self) -> Self:

@@ -1,4 +1,4 @@
-"""One date and time, in the spellings of programs and spreadsheets."""
+"""One date and time, in the formats of programs and spreadsheets."""
 
 import re
 from datetime import datetime, timedelta, timezone
@@ -26,7 +26,7 @@ def is_compact(text: str) -> bool:
 
 
 def possible_orders(text: str) -> set[str] | None:
-    """The orders of day and month that the date allows. None if its spelling leaves no doubt."""
+    """The orders of day and month that the date allows. None if its format leaves no doubt."""
     match = _IN_FIGURES.match(_WEEKDAY.sub("", text.lower()))
     if not match or len(match[1]) > 2:
         return None

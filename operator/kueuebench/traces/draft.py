@@ -12,7 +12,7 @@ NO_RUN_TIME = "the run time is unknown"
 NEGATIVE_RUN_TIME = "it ends before it starts"
 NO_SIZE = "it asks for no CPU, memory or GPU"
 IS_A_STEP = "it is a step, whose resources are those of its job"
-STILL_RUNNING = "it was still running, so its run time is only what it had had by then"
+STILL_RUNNING = "it was still running, so its run time is only the time that it had run so far"
 EARLY_START = "it starts before it is submitted, so its real wait is left out"
 
 

@@ -135,7 +135,7 @@ def _priority(text: str) -> Priority | None:
     if not -limits.PRIORITY - 1 <= value <= limits.PRIORITY:
         raise ValueError(f"is past the limit of {limits.PRIORITY:,} for a priority; correct it")
     if value % 1 or _IN_DOUBT.fullmatch(text):
-        raise ValueError("is not plainly a whole number, as a priority is; correct it")
+        raise ValueError("is not plainly a whole number, which a priority must be; correct it")
     return int(value), None
 
 

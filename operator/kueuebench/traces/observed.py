@@ -201,7 +201,9 @@ def _notes(step: Step, attempt: Attempt, coverage: Coverage, windows: int) -> li
     if attempt.is_view_partial or coverage.lost_a_namespace:
         notes.append("LocalQueues that were not observed lead to the same quota, and their load is missing.")
     if attempt.queues_changed:
-        notes.append("A ClusterQueue or cohort was changed in the window, so the real waits are of no one set-up.")
+        notes.append(
+            "A ClusterQueue or cohort was changed in the window, so the real waits do not belong to a single set-up."
+        )
     return notes
 
 

@@ -20,7 +20,7 @@ _EXTENDED_RESOURCE = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-\
 
 
 def _checked(flags: Flags) -> Flags:
-    """`--column queue=` and `--column priority=` are other spellings of `--queue-by` and `--priority-by`."""
+    """`--column queue=` and `--column priority=` are aliases of `--queue-by` and `--priority-by`."""
     choices = {
         "--format": (flags.format, FORMATS),
         "--date-order": (flags.date_order, DATE_ORDERS),

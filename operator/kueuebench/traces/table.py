@@ -107,5 +107,5 @@ class Table:
         return named
 
     def names_among(self, wanted: Iterable[str]) -> list[str]:
-        """Those of the plain names that the table has, as it spells them, in the order given."""
+        """Those of the plain names that the table has, as it writes them, in the order given."""
         return [self.header.names[self._plain_names.index(name)] for name in wanted if name in self._plain_names]

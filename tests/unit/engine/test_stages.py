@@ -211,7 +211,7 @@ async def test_wait_for_goes_on_while_smaller_jobs_still_fit(operator, seed):
     ("job", "late", "said"),
     [
         ({}, "1m", "every class stayed backlogged"),
-        ({"duration": "5m"}, "0s", "those of the race to arrive"),
+        ({"duration": "5m"}, "0s", "which class arrived first"),
     ],
 )
 async def test_fair_share_sends_nothing_in_its_window_and_needs_more_than_the_opening_race(operator, job, late, said):

@@ -1,4 +1,4 @@
--- The health of the schedule itself. A failed run shows in the message, and does not block a sync that might mend it.
+-- The health of the schedule itself. A failed run shows in the message, and does not block a sync that might fix it.
 if obj.status == nil or obj.status.conditions == nil or obj.status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for the operator" }
 end

@@ -42,7 +42,7 @@ def _judge(group: Group, policy: Policy) -> Answer:
     if p95 < units.seconds(policy.apiserver_floor):
         return passed(f"{seen}, under the floor of {policy.apiserver_floor}")
     if group.result.observed:
-        return not_checkable(f"{seen}, and an observation has no quiet time to hold that against; set a threshold")
+        return not_checkable(f"{seen}, and an observation has no quiet time to compare that with; set a threshold")
     if any(data.attempt.overlapped for data in group.steps + group.direct):
         return not_checkable(f"{seen}, but another run was measuring at the same time", required=True)
     reference = control_plane.reference(group.steps, group.direct)

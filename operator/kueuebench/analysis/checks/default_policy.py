@@ -1,4 +1,4 @@
-"""The bounds of spec.policy, but for the apiserver's."""
+"""The bounds of spec.policy, except the apiserver's."""
 
 from collections.abc import Iterator
 

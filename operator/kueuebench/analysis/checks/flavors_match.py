@@ -72,7 +72,7 @@ def check(data: StepData) -> Answer | None:
     if flavors.fault:
         return flavors.fault
     if data.coverage:
-        return not_checkable("every flavor was one that its queue offers; selectors and nodes are not held against it")
+        return not_checkable("every flavor was one that its queue offers; selectors and nodes were not checked")
     if flavors.altered:
         return not_checkable("a webhook changed the Jobs' tolerations or node selector")
     return (

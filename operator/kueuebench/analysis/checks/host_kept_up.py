@@ -22,4 +22,6 @@ def check(scenario: ScenarioData) -> Iterator[Answer]:
             )
             return
     saturated = sum(load.saturated_seconds for load in loads)
-    yield passed(f"the host was out of CPU for {saturated:.0f} of {seconds:.0f} s, and other programs set no pace")
+    yield passed(
+        f"the host was out of CPU for {saturated:.0f} of {seconds:.0f} s, and other programs did not limit the run"
+    )

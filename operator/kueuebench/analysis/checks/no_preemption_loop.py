@@ -12,7 +12,7 @@ LOOP = 4
 
 
 class Rounds(FaultFinder):
-    """Counts each pair of preemptor and victim since the last thing that gave Kueue cause to decide anew."""
+    """Counts each pair of preemptor and victim since the last thing that gave Kueue cause to decide again."""
 
     kinds: tuple[EventKind, ...] = ("preempted", "workload_created", "quota_released")
 
@@ -68,4 +68,4 @@ def check(data: StepData) -> Answer | None:
     doubt = data.unsound or ("other people's Workloads came and went unrecorded" if data.others else data.unseen_use)
     if doubt:
         return not_checkable(doubt)
-    return data.reduced(Rounds).fault or passed("no Job preempted the same other again and again")
+    return data.reduced(Rounds).fault or passed("no Job preempted the same victim again and again")

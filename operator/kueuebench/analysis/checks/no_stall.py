@@ -39,7 +39,7 @@ def no_starvation(data: StepData) -> Answer | None:
         return not_checkable(data.unsound)
     starved = data.replay.stalls.starvation
     if starved is None:
-        return passed("no class that had room was passed by for long")
+        return passed("no class that had room was skipped for long")
     seen = (
         f"class {starved.job_class} had room in ClusterQueue {without_run(starved.queue)} for "
         f"{units.show_ms(starved.length / 1000)} and got none of it, while Kueue admitted others"

@@ -13,6 +13,6 @@ def check(data: StepData) -> Answer | None:
     if data.fell_behind:
         allowed = units.show_ms(data.pacing.allowance() / 1000)
         return failed(
-            f"the generator fell behind: Jobs left {late} late at p95, where {allowed} is allowed; lower the rate"
+            f"the generator fell behind: Jobs were sent {late} late at p95, where {allowed} is allowed; lower the rate"
         )
-    return passed(f"Jobs left {late} late at p95")
+    return passed(f"Jobs were sent {late} late at p95")

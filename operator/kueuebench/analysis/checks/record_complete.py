@@ -24,7 +24,7 @@ def _of_window(coverage: Coverage) -> Answer:
     seen = f"gaps ({reasons}) took {units.show_ms(coverage.missed / 1000)}, or {share:.1%} of the window"
     if share > MAX_GAP_SHARE:
         return failed(f"{seen}, which is more than {MAX_GAP_SHARE:.0%}", *coverage.causes)
-    return Answer("NotCheckable", f"{seen}; the figures are of the rest", tuple(coverage.causes))
+    return Answer("NotCheckable", f"{seen}; the figures cover the rest of the window", tuple(coverage.causes))
 
 
 @step_check("RecordComplete", "Validity")

@@ -46,7 +46,7 @@ def _capacity(data: StepData, resource: str) -> int:
 def _excuse(data: StepData, off_by_jobs: float, idle_jobs: float, since: int) -> str | None:
     queues = data.own_queues.values()
     if any(queue.topology_aware or queue.admission_checks for queue in queues):
-        return "topology or admission checks decide too"
+        return "topology or admission checks also affect the shares"
     if data.stall_excuse:
         return data.stall_excuse
     together = _ending_together(data, since)
@@ -57,7 +57,7 @@ def _excuse(data: StepData, off_by_jobs: float, idle_jobs: float, since: int) ->
     is_final = all(queue.reclaim_within_cohort == "Any" for queue in queues)
     lead_in = data.step.lead_in_milliseconds
     if not is_final and any(not 0 < shape.duration_milliseconds <= lead_in for shape in data.step.shapes.values()):
-        return "Jobs that won the race to arrive may still have been running"
+        return "Jobs that got quota only by arriving first may still have been running"
     return None
 
 

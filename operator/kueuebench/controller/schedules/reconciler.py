@@ -213,7 +213,7 @@ class ScheduleReconciler:
         if wait:
             conditions.mark_ready(status.conditions, wait.reason, wait.message)
         elif spec.suspend:
-            conditions.mark_ready(status.conditions, "Suspended", "spec.suspend is set, so the clock starts no run")
+            conditions.mark_ready(status.conditions, "Suspended", "spec.suspend is set, so no scheduled run starts")
         else:
             conditions.mark_ready(status.conditions, "Scheduled", f"Runs at {spec.schedule} in {spec.time_zone}")
 
@@ -288,7 +288,8 @@ class ScheduleReconciler:
                 raise
             if error.reason == "AlreadyExists":
                 message = (
-                    f"BenchmarkRun {name} exists, and this schedule did not make it; delete it, or await the next slot"
+                    f"BenchmarkRun {name} exists, and this schedule did not make it; "
+                    "delete it, or wait for the next scheduled time"
                 )
                 raise _StalledError("NameTaken", message, retry=True) from None
             message = f"The apiserver refused BenchmarkRun {name}: {error}"

@@ -113,6 +113,6 @@ def namespaces(text: str) -> set[str]:
 
 
 def field(text: str, key: str) -> str | None:
-    """A plain value, or the name in a reference, in klog's or zap's spelling."""
+    """A plain value, or the name in a reference, in klog's or zap's format."""
     found = re.search(rf'\b{key}"?[=:] ?(?:\{{"name": ?)?"?([^"\s,}}]+)', text)
     return found[1] if found else None

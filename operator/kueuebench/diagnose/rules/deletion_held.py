@@ -35,4 +35,6 @@ def held(case: Case) -> Iterator[Hit]:
         yield Hit(79, message, [entry.cite() for entry in lines])
     if not failure.dumps:
         for turn in in_use.values():
-            yield Hit(62, f"{turn.thing} could not go, as it was {turn.what}.", cite([turn.entry], stories.TOLD))
+            yield Hit(
+                62, f"{turn.thing} could not be deleted, as it was {turn.what}.", cite([turn.entry], stories.TOLD)
+            )

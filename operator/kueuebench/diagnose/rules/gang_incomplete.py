@@ -23,7 +23,9 @@ CAUSE.when_said(INCOMPLETE, 81, "A gang's pods could not all be placed at once."
 @CAUSE.in_logs
 def incomplete(case: Case) -> Iterator[Hit]:
     for entry in case.stuck(INCOMPLETE, BOUND, ADDED, ABANDONED):
-        yield Hit(73, f"The gang of {entry.subject or 'a pod'} could not be placed whole.", cite([entry], INCOMPLETE))
+        yield Hit(
+            73, f"The gang of {entry.subject or 'a pod'} could not be placed all at once.", cite([entry], INCOMPLETE)
+        )
 
 
 @CAUSE.in_run

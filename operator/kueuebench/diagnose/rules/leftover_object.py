@@ -12,7 +12,7 @@ from kueuebench.diagnose.rules.waiting_for_quota_or_topology import FULL
 
 CAUSE = Cause(
     "LeftoverObject",
-    "Make the earlier test wait until the object is gone, and mend that test first if it failed. Or generate its name.",
+    "Make the earlier test wait until the object is gone, and fix that test first if it failed. Or generate its name.",
 )
 EXISTS = signature(r'[\w.]+ \\?"[^"\\]+\\?" already exists')
 _NAMED = re.compile(r'(\w+)[\w.-]* "([^"]+)" already exists')

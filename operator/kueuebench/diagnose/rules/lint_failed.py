@@ -7,7 +7,7 @@ from kueuebench.diagnose.rules.download_or_build import BROKEN
 from kueuebench.diagnose.rules.registry import Cause, Hit, cite
 from kueuebench.diagnose.suite.job import Job
 
-CAUSE = Cause("LintFailed", "Run that target of make on the branch, and mend or generate anew what it names.")
+CAUSE = Cause("LintFailed", "Run that make target on the branch, and fix or regenerate what it names.")
 TARGET = signature(r"\*\*\* \[(?:[^\]]*: )?([-\w]*(?:verify|lint|fmt|vet)[-\w]*)\] Error", "build")
 PLACE = signature(
     r"^In (?:\./)?(\S+) line (\d+):|^(?:\./)?(\S+\.(?:go|md|yaml|sh)):(\d+)(?::\d+)?:? \S|^diff --git a/(\S+) b/",

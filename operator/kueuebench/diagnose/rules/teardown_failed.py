@@ -10,7 +10,7 @@ from kueuebench.diagnose.suite.values import shortened
 
 CAUSE = Cause(
     "TeardownFailed",
-    "The code under test is not at fault. Run the job again, and have its clean-up retry that step or put up with it.",
+    "The code under test is not at fault. Run the job again, and have its clean-up retry or tolerate that step.",
 )
 UNDELETED = signature(r"failed to delete (cluster|nodes)|cannot remove container|could not kill container", "build")
 SUITE_FAILED = signature(r"FAIL!|Test Suite Failed|--- FAIL", "build")

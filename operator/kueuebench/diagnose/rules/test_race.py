@@ -9,7 +9,7 @@ from kueuebench.diagnose.rules.registry import Cause, Hit, cite
 
 CAUSE = Cause(
     "TestRace",
-    "Read, or get afresh and change, the object inside Eventually, and wait for what it refers to before creating it.",
+    "Get and update the object inside Eventually. Before creating an object, wait for those that it refers to.",
 )
 CONFLICT = signature(r"the object has been modified|denied the request.*not found")
 UNSEEN = signature(r'[\w.]+ \\?"[^"\\]+\\?" not found')

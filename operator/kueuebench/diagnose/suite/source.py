@@ -140,7 +140,7 @@ class _Excerpts:
         self.add(title, path, text, *(fitting[-1] if fitting else (max(0, line - _AROUND), line + _AROUND)))
 
     def add_case(self, path: Path, text: list[str], name: str) -> None:
-        """A subtest's row of its table. Go spells its spaces as underscores."""
+        """A subtest's row of its table. Go writes its spaces as underscores."""
         wanted = f'"{name.partition("/")[2]}"'
         rows = (index for index, each in enumerate(text) if wanted in each.strip().replace(" ", "_"))
         row = next(rows, None)

@@ -1,4 +1,4 @@
-"""Reads a value as Gomega prints it, in Go's notation or as YAML. It may be cut short anywhere, or have holes."""
+"""Reads a value as Gomega prints it, in Go's notation or as YAML. It may be cut short anywhere, or have gaps."""
 
 import re
 from typing import NamedTuple

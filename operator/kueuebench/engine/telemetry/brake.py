@@ -1,4 +1,4 @@
-"""Ends a run when the apiserver has suffered for too long, or before Kueue is killed for lack of memory."""
+"""Ends a run when the apiserver has been overloaded for too long, or before Kueue is killed for lack of memory."""
 
 from dataclasses import dataclass
 

@@ -67,7 +67,7 @@ class Pages:
             headers["Authorization"] = f"Bearer {await self._scraper_token()}"
         async with asyncio.timeout(SCRAPE_SECONDS), connection as transport:
             response = await transport.send("GET", "", None, list(headers.items()), None, idle_timeout=SCRAPE_SECONDS)
-            if response.status == 401:  # its account was made anew
+            if response.status == 401:  # its account was made again
                 self._token_good_until = 0
             return await self._read(source, response, target)
 

@@ -119,7 +119,7 @@ class MetricsSources:
         return scrape
 
     def _steadied(self, scrape: Scrape) -> Scrape:
-        """A process's start time is reckoned from the kernel's boot time, which can move by exactly a second."""
+        """A process's start time is calculated from the kernel's boot time, which can move by exactly a second."""
         target, _, started = scrape.instance.rpartition("@")
         for shift in (0, -1, 1):
             instance = f"{target}@{float(started) + shift:.2f}"

@@ -90,7 +90,7 @@ class PlacementProof(StepProof):
             return failed("no pod was placed")
         spread = self.step.spread
         if spread and spread.rule == "topologySpread":
-            # Bindings are not written in the order decided, so a peak is held against all that the emptiest ever got.
+            # Bindings are not written in the order decided, so a peak is compared with all that the emptiest ever got.
             fewest = min(self._ever[domain] for domain in set(spread.domains.values()))
             most = max(self._peak.values())
             if most > fewest + 1:

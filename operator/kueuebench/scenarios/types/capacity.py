@@ -48,7 +48,7 @@ class Search(Input):
     window: PositiveDuration | None = None
     """How long each rate is offered; 30s by default."""
     refinements: Annotated[int, Field(ge=0, le=8)] | None = None
-    """How often the bracket is then halved; 2 by default."""
+    """How many times the range between the passing and the failing rate is then halved; 2 by default."""
 
 
 class CapacityFields(Fields):

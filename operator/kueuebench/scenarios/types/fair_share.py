@@ -31,7 +31,7 @@ SPREAD = 0.5
 """Jobs that all end at once free the whole quota, which Kueue then hands out by turns, whatever the weights."""
 CLOSE_BASIS_POINTS = 500
 SHORTEST_MS = 100
-"""What a Job of no duration is reckoned to hold its quota for."""
+"""What a Job of no duration is calculated to hold its quota for."""
 
 
 class FairShareFields(Classes, Window):
@@ -88,8 +88,8 @@ class BackloggedProof(StepProof):
         outlast = max(shape.duration_milliseconds for shape in self.step.shapes.values()) * 1000 > window
         if outlast and not (data.counts.preemptions or is_as_due):
             return failed(
-                "the first Jobs outlasted the wait for the window and none was preempted, so the shares are those of "
-                "the race to arrive; make job.duration shorter than window"
+                "the first Jobs outlasted the wait for the window and none was preempted, so the shares show only "
+                "which class arrived first; make job.duration shorter than window"
             )
         parts = [
             f"{name} held {share / 100:.0f}%" + (f" of a due {due[name] / 100:.0f}%" if due else "")
@@ -119,7 +119,7 @@ def _batches(context: Context, each: Resolved, window_ms: int, before_ms: int) -
     if lasts is None and each.entry.count is None:
         raise context.refuse(
             "InvalidSpec",
-            f"class {each.entry.name} has no known duration, so its Jobs cannot be reckoned; set its count",
+            f"class {each.entry.name} has no known duration, so its number of Jobs cannot be calculated; set its count",
         )
     turns = math.ceil((before_ms + window_ms) / max(lasts or 0, SHORTEST_MS)) + 2
     return each.batches(context, each.entry.count or slots * turns)

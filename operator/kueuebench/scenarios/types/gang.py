@@ -36,13 +36,13 @@ class TogetherProof(ArmsProof):
         apart = [job.name for job in data.jobs.values() if job.ran_together is False]
         if apart:
             return failed(
-                f"the pods of {len(apart)} gangs never all ran together, {apart[0]} for one; "
+                f"the pods of {len(apart)} gangs never all ran together (such as {apart[0]}); "
                 "lengthen job.duration, or check the nodes' room"
             )
         unclear = [job.name for job in data.jobs.values() if job.ran_together is None]
         if unclear:
             return failed(
-                f"the pods of {len(unclear)} gangs are not proven to have run together, {unclear[0]} for one: "
+                f"the pods of {len(unclear)} gangs are not proven to have run together (such as {unclear[0]}): "
                 "nodes give containers' times in whole seconds; lengthen job.duration"
             )
         return passed("all pods of every gang ran together")

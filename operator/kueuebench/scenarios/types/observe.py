@@ -57,7 +57,7 @@ class Observe(ScenarioType):
         RunRule(
             "self.scenarios.all(other, other.type == s.type)",
             lambda run, scenario: all(other.type == scenario.type for other in run.scenarios),
-            "observe takes no turn, so it cannot share a run with scenarios that send Jobs; make two runs",
+            "observe does not wait for its turn, so it cannot share a run with scenarios that send Jobs; make two runs",
         ),
         RunRule(
             "!has(self.pprof) || !self.pprof",

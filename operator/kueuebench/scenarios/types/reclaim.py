@@ -150,6 +150,8 @@ class Reclaim(ScenarioType):
         classes.check_order(context, stages)
         batches = borrower.batches(context, first.count or borrowed) + owner.batches(context, count)
         lasts = units.format_duration(owner.shape.duration_milliseconds)
-        context.note(f"{first.name} sends {batches[0].count} Jobs, and then {second.name} sends {count} of {lasts}")
+        context.note(
+            f"{first.name} sends {batches[0].count} Jobs, and then {second.name} sends {count} that run for {lasts}"
+        )
         shapes = {first.name: borrower.shape, second.name: owner.shape}
         return [context.step(sum(batch.count for batch in batches), shapes, batches, stages=stages)]
