@@ -60,6 +60,13 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
     schema:
       openAPIV3Schema:
         type: object
@@ -2537,6 +2544,10 @@ spec:
                 - Inconclusive
                 type: string
                 description: Passed, Failed or Inconclusive, once the run has ended.
+              reason:
+                type: string
+                description: 'For kubectl get: the reason of the Ready condition, with the first check that kept the run from
+                  passing.'
               conditions:
                 description: Ready (only when Passed), Reconciling, Stalled, PreflightPassed, CleanedUp and ArtifactsStored.
                 items:
@@ -2601,6 +2612,10 @@ spec:
                   step:
                     type: string
                     description: The step that is running.
+                  estimatedFinishAt:
+                    type: string
+                    description: When the run should end, from its plan and its pace so far. A capacity search adds steps,
+                      and so ends later.
                 type: object
               environment:
                 description: The cluster that was measured.
@@ -3687,6 +3702,9 @@ spec:
                         type: string
                       type: array
                       description: The events that prove a failure.
+                    metric:
+                      type: string
+                      description: For a Threshold, the figure that it bounds.
                   required:
                   - name
                   - scenario

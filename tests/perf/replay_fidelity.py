@@ -12,6 +12,7 @@ from statistics import fmean
 
 from kueuebench.api.log import SECOND
 from kueuebench.artifacts.reader import StoredRun
+from kueuebench.cli.progress import Display
 from kueuebench.replay import figures
 from kueuebench.replay.arm import Arm
 from kueuebench.replay.session import Session
@@ -136,7 +137,7 @@ def errors(jobs, real, shortest):
 def replay(trace, real, arm, passes, requeue_delay):
     """The errors without false starts, and the spread between the passes."""
     session = Session("watch", trace, [], [arm], has_arms=False, requeue_delay=requeue_delay)
-    session.run(passes, lambda message: None)
+    session.run(passes, Display())
     (replayed,) = session.begun
     preemptions = sum(job.preemptions for job in replayed.jobs)
     assert preemptions and len(replayed.jobs) == len(COHORTS) * sum(each[2] for each in CLASSES)

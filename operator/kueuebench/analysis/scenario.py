@@ -7,7 +7,7 @@ from kueuebench.analysis.results import pool
 from kueuebench.analysis.step import StepData
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.names import without_run
-from kueuebench.api.plan import DIRECT, sized
+from kueuebench.api.plan import DIRECT
 from kueuebench.api.policy import Policy
 from kueuebench.api.record import Repeat, RunRecord
 from kueuebench.api.results import Result
@@ -28,7 +28,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        return sized(self.result.variant, self.result.count)
+        return self.result.caption
 
 
 def _repeat(data: StepData, result: Result) -> Repeat:

@@ -1,19 +1,36 @@
 """A threshold against a result."""
 
+import math
+
 from kueuebench.api.figures import FIGURES
-from kueuebench.api.plan import sized
 from kueuebench.api.policy import Threshold
 from kueuebench.api.results import ClassResult, Outcome, Result
 
 MOST_NAMED = 8
 
 
+def _subject(threshold: Threshold, result: Result) -> Result | ClassResult | None:
+    if threshold.class_name:
+        return next((entry for entry in result.classes or [] if entry.name == threshold.class_name), None)
+    return result
+
+
+def margin(threshold: Threshold, result: Result) -> float:
+    """How far the figure is within its nearer bound. It is negative beyond one, and infinite if not measured."""
+    figure = FIGURES[threshold.metric]
+    subject = _subject(threshold, result)
+    value = figure.read(subject) if subject else None
+    if value is None:
+        return math.inf
+    below_max = math.inf if threshold.max is None else figure.bound(threshold.max) - value
+    above_min = math.inf if threshold.min is None else value - figure.bound(threshold.min)
+    return float(min(below_max, above_min))
+
+
 def judge(threshold: Threshold, result: Result) -> tuple[Outcome, str]:
     figure = FIGURES[threshold.metric]
-    subject: Result | ClassResult | None = result
-    if threshold.class_name:
-        subject = next((entry for entry in result.classes or [] if entry.name == threshold.class_name), None)
-    where = sized(result.variant, result.count) + (f", class {threshold.class_name}" if threshold.class_name else "")
+    subject = _subject(threshold, result)
+    where = result.caption + (f", class {threshold.class_name}" if threshold.class_name else "")
     value = figure.read(subject) if subject else None
     lower_bound = FIGURES.get(f"observed.atLeast.{threshold.metric}")
     at_least = lower_bound.read(subject) if lower_bound and subject and not result.partial else None

@@ -19,6 +19,8 @@ class Answer:
     """Whether NotCheckable keeps the run from passing."""
     needs_validity: bool = False
     """Whether it means nothing in a scenario that is not valid."""
+    metric: str | None = None
+    """The figure that a threshold bounds."""
 
 
 def passed(message: str) -> Answer:

@@ -19,6 +19,8 @@ class Kind:
     status: type[Model]
     columns: tuple[tuple[str, str, str], ...]
     """Name, type and JSON path of each printer column."""
+    after_age: tuple[Json, ...] = ()
+    """Further columns. Scripts may count on the places of those up to Age."""
     mutable: tuple[str, ...] | None = None
     """The only fields of spec that may change; None if all may."""
     max_name: int | None = None
@@ -37,6 +39,15 @@ KINDS = [
             ("Verdict", "string", ".status.verdict"),
             ("Progress", "string", ".status.progress.summary"),
             ("P95-ms", "integer", ".status.admissionP95Milliseconds"),
+        ),
+        after_age=(
+            {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+            {
+                "name": "Message",
+                "type": "string",
+                "jsonPath": '.status.conditions[?(@.type=="Ready")].message',
+                "priority": 1,
+            },
         ),
         mutable=("cancel",),
     ),
@@ -122,6 +133,7 @@ def _definition(kind: Kind) -> Json:
         },
     }
     columns = [*kind.columns, ("Age", "date", ".metadata.creationTimestamp")]
+    printed = [{"name": name, "type": type_name, "jsonPath": path} for name, type_name, path in columns]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -142,7 +154,7 @@ def _definition(kind: Kind) -> Json:
                     "served": True,
                     "storage": True,
                     "subresources": {"status": {}},
-                    "additionalPrinterColumns": [{"name": n, "type": t, "jsonPath": p} for n, t, p in columns],
+                    "additionalPrinterColumns": [*printed, *kind.after_age],
                     "schema": {"openAPIV3Schema": schema},
                 }
             ],

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kueuebench.api import units
 from kueuebench.api.base import Model
-from kueuebench.api.results import ClassResult, Result
+from kueuebench.api.results import ClassResult, Percentiles, Result
 
 Unit = Literal["Milliseconds", "Microseconds", "Millicores", "Bytes", "BasisPoints", "Thousandths", ""]
 TIMES = ("Milliseconds", "Microseconds")
@@ -21,6 +21,8 @@ class Figure:
     """As the user wrote it."""
     attributes: tuple[str, ...]
     unit: Unit
+    description: str = ""
+    """Of its field. A percentile has that of the time that it is taken from."""
 
     def read(self, result: Result | ClassResult) -> int | None:
         value: typing.Any = result
@@ -67,18 +69,21 @@ class Figure:
         return f"{value:,.0f}" + ("m" if self.unit == "Millicores" else "")
 
 
-def _collect(model: type[Model], prefix: str = "", attributes: tuple[str, ...] = ()) -> dict[str, Figure]:
+def _collect(
+    model: type[Model], prefix: str = "", attributes: tuple[str, ...] = (), about: str | None = None
+) -> dict[str, Figure]:
     found: dict[str, Figure] = {}
     for attribute, field in model.model_fields.items():
         if typing.get_origin(kind := (typing.get_args(field.annotation) or (field.annotation,))[0]) or kind is None:
             continue
         path = f"{prefix}{field.alias}"
         if issubclass(kind, Model):
-            found |= _collect(kind, f"{path}.", (*attributes, attribute))
+            shared = field.description if kind is Percentiles else None
+            found |= _collect(kind, f"{path}.", (*attributes, attribute), shared)
         elif kind is int and path not in ("count", "repeats"):
             unit = next(unit for unit in typing.get_args(Unit) if path.endswith(unit))
             for name in (path.removesuffix(unit), path):
-                found[name] = Figure(name, (*attributes, attribute), unit)
+                found[name] = Figure(name, (*attributes, attribute), unit, about or field.description or "")
     return found
 
 

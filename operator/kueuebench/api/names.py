@@ -20,6 +20,7 @@ RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
 # A schedule ends its own run with this, since the operator never writes to a spec.
 REPLACED_ANNOTATION = f"{GROUP}/replaced"
 # On the operator's Lease. No webhook of Kueue's covers a Lease, so it works while Kueue is down.
+SUMMARY_ANNOTATION = f"{GROUP}/summary"
 PAUSED_ANNOTATION = f"{GROUP}/paused"
 DURATION_ANNOTATION = f"{GROUP}/duration"
 STOP_DELAY_ANNOTATION = f"{GROUP}/stop-delay"

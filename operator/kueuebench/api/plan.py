@@ -10,6 +10,10 @@ from pydantic import Field, field_validator
 from kueuebench.api import names, units
 from kueuebench.api.arrivals import Arrivals
 from kueuebench.api.base import Model
+from kueuebench.api.captions import DIRECT as DIRECT
+from kueuebench.api.captions import KUEUE as KUEUE
+from kueuebench.api.captions import OBSERVED as OBSERVED
+from kueuebench.api.captions import caption
 from kueuebench.api.charging import Charging
 from kueuebench.api.job import Toleration, TopologyRequest
 from kueuebench.api.scenario_type import ScenarioType, scenario_types
@@ -17,9 +21,6 @@ from kueuebench.api.settings import PodSettings
 from kueuebench.api.variation import Variation
 from kueuebench.api.workload_kind import DEFAULT, WorkloadKind, kinds
 
-KUEUE = "kueue"
-DIRECT = "direct"
-OBSERVED = "observed"
 _KIND_OF_BARE = "Workload"
 
 Placement = Literal[
@@ -182,11 +183,6 @@ class Shares(Model):
     """By class. Empty where nothing promises them a share."""
 
 
-def sized(variant: str, count: int) -> str:
-    """How messages name a result. One that was observed has no count."""
-    return f"{variant}, count {count}" if count else variant
-
-
 def node_digest(salt: str, node: str) -> str:
     return hashlib.sha256(f"{salt}/{node}".encode()).hexdigest()[:12]
 
@@ -339,5 +335,9 @@ class Step(Model):
         return self.scenario, self.variant, self.count
 
     @property
+    def caption(self) -> str:
+        return caption(self.variant, self.jobs) + (f", repeat {self.repeat}" if self.repeat > 1 else "")
+
+    @property
     def title(self) -> str:
-        return f"{self.scenario}/{sized(self.variant, self.count)}, repeat {self.repeat}"
+        return f"{self.scenario}: {self.caption}"

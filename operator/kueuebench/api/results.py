@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from kueuebench.api import captions
 from kueuebench.api.base import Model
 
 Verdict = Literal["Passed", "Failed", "Inconclusive"]
@@ -371,6 +372,13 @@ class Result(Model):
     def key(self) -> tuple[str, str, int]:
         return self.scenario, self.variant, self.count
 
+    @property
+    def caption(self) -> str:
+        """With several classes, `count` need not be the number of Jobs."""
+        if self.partial:
+            return captions.caption(self.variant, None if self.classes else self.count)
+        return captions.caption(self.variant, self.submitted // max(1, self.repeats))
+
 
 class Capacity(Model):
     """The highest rate that passed in a capacity search, and the lowest that failed."""
@@ -398,6 +406,8 @@ class Check(Model):
     """What was seen."""
     evidence: list[str] | None = None
     """The events that prove a failure."""
+    metric: str | None = None
+    """For a Threshold, the figure that it bounds."""
 
 
 class Finding(Model):

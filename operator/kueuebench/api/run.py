@@ -115,6 +115,8 @@ class Progress(Model):
     """finished/total, for kubectl get."""
     step: str | None = None
     """The step that is running."""
+    estimated_finish_at: str | None = None
+    """When the run should end, from its plan and its pace so far. A capacity search adds steps, and so ends later."""
 
 
 class Environment(Model):
@@ -162,6 +164,8 @@ class RunStatus(Model):
     """Pending, Running, Completed, Failed (could not measure) or Cancelled."""
     verdict: Verdict | None = None
     """Passed, Failed or Inconclusive, once the run has ended."""
+    reason: str | None = None
+    """For kubectl get: the reason of the Ready condition, with the first check that kept the run from passing."""
     conditions: list[Condition] = Field(default_factory=list)
     """Ready (only when Passed), Reconciling, Stalled, PreflightPassed, CleanedUp and ArtifactsStored."""
     started_at: str | None = None

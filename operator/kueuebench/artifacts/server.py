@@ -16,16 +16,17 @@ Locate = Callable[[web.Request, str, str, str], Awaitable[Path]]
 """From a request, a namespace, a kind's plural and a name to the object's folder. Raises an HTTP error to refuse."""
 
 
+def no_such_file(name: str) -> web.Response:
+    message = f"{name} has no such file: it has not ended, stored none, or is past the platform's artifactRetention"
+    return web.json_response({"reason": NO_SUCH_FILE, "message": message}, status=404)
+
+
 def route(locate: Locate) -> web.RouteDef:
     async def download(request: web.Request) -> web.StreamResponse:
         where = request.match_info
         folder = await locate(request, where["namespace"], where["plural"], where["name"])
         if not SERVED.fullmatch(where["file"]) or not (folder / where["file"]).is_file():
-            message = (
-                f"{where['name']} has no such file: it has not ended, stored none, "
-                "or is past the platform's artifactRetention"
-            )
-            return web.json_response({"reason": NO_SUCH_FILE, "message": message}, status=404)
+            return no_such_file(where["name"])
         headers = {"Content-Type": "application/octet-stream", "Cache-Control": "no-store"}
         return web.FileResponse(folder / where["file"], headers=headers)
 

@@ -13,6 +13,7 @@ from kueuebench.api.record import RunRecord
 from kueuebench.api.run import RunStatus
 from kueuebench.artifacts.reader import read_record
 from kueuebench.cli import cluster, downloading, following, one_off
+from kueuebench.cli.progress import Display
 from kueuebench.cli.remote import Remote
 from kueuebench.kube import kueue_versions
 from kueuebench.kube.client import Client
@@ -42,13 +43,13 @@ class Arm:
         configuration = kueue_versions.newest_configuration(kueue.as_given(blueprint.kueue))
         return blueprint.setup.comparable() | build | {"configuration": configuration}
 
-    def measure(self, folder: Path, progress: Say) -> RunRecord:
+    def measure(self, folder: Path, display: Display) -> RunRecord:
         """In a new sandbox, so that no round inherits a cache or a slow process from another."""
 
         async def work(client: Client) -> None:
             namespace = self.run.metadata["namespace"]
             applied = await following.apply(client, namespace, self.run)
-            ended = await following.follow(client, applied, progress, outlives=False)
+            ended = await following.follow(client, applied, display, outlives=False)
             status = RunStatus.model_validate(ended["status"])
             if not status.started_at:
                 stalled = conditions.find(status.conditions, "Stalled")

@@ -46,7 +46,7 @@ def show(comparison: "Comparison") -> None:
     terminal.show(terminal.plain(f"{comparison_text.summary(comparison)}\n", "bold"))
     for group, own in comparison.groups.items():
         repeats = f"repeats {own[0].base_repeats} and {own[0].new_repeats}"
-        terminal.show(terminal.plain(f"{comparison_text.title(group)}, {repeats}", "bold"))
+        terminal.show(terminal.plain(f"{comparison.title(group)}, {repeats}", "bold"))
         terminal.show(summary.table(["Figure", *sides, "Change", "Interval", ""], list(map(_row, own)), 1))
         terminal.show("")
     if comparison.groups:

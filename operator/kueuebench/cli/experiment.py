@@ -11,6 +11,7 @@ from kueuebench.cli import options
 
 if TYPE_CHECKING:
     from kueuebench.cli.arms import Arm
+    from kueuebench.cli.progress import Display
     from kueuebench.report.experiment import Experiment
 
 DEFAULT_BUDGET = "30m"
@@ -29,30 +30,28 @@ def _budget(budget: str | None, rounds: int | None) -> float | None:
         raise UserError(f"--budget: {error}") from None
 
 
-def _run_rounds(state: "Experiment", arms: list["Arm"], output: Path) -> None:
-    from kueuebench.cli import terminal
+def _run_rounds(state: "Experiment", arms: list["Arm"], output: Path, display: "Display") -> None:
     from kueuebench.report import comparison_text, content
+    from kueuebench.report.experiment import MIN_ROUNDS
 
     by_name = {arm.name: arm for arm in arms}
     began = time.monotonic()
     while state.stop is None:
         number = len(state.rounds) + 1
+        rounds_after = max(0, (state.fixed_rounds or MIN_ROUNDS) - number)
         records = {}
-        for name in state.next_order():
+        for position, name in enumerate(state.next_order(), start=1):
             place = f"Round {number}{f' of {state.fixed_rounds}' if state.fixed_rounds else ''}, {name}"
-
-            def progress(message: str, place: str = place) -> None:
-                terminal.say(f"[{time.monotonic() - began:4.0f} s] {place}: {message}")
-
-            progress("starting its sandbox")
-            records[name] = by_name[name].measure(output / name / f"round-{number}", progress)
-            progress(f"{content.verdict(records[name])}. {content.gist(records[name])}")
+            display.begin_part(place, (rounds_after + 1) * len(arms) - position, may_grow=not state.fixed_rounds)
+            display.update("starting its sandbox")
+            records[name] = by_name[name].measure(output / name / f"round-{number}", display)
+            display.say(f"{place}: {content.verdict(records[name])}. {content.gist(records[name])}")
         state.add(records, time.monotonic() - began)
         if state.stop is None:
             # So that even a kill leaves an answer.
             state.write(output)
             for comparison in state.comparisons() if number > 1 else []:
-                terminal.say(f"So far: {comparison_text.summary(comparison)}")
+                display.say(f"So far: {comparison_text.summary(comparison)}")
 
 
 def experiment(
@@ -82,6 +81,7 @@ def experiment(
 ) -> None:
     """Compare set-ups: one run under each, in sandboxes, in interleaved rounds. Exits 1 if an arm is worse."""
     from kueuebench.cli import arms, compare, inputs, terminal
+    from kueuebench.cli.progress import Display
     from kueuebench.report.experiment import Experiment
     from kueuebench.report.output import require_empty
 
@@ -96,7 +96,8 @@ def experiment(
     base, *others = prepared = arms.prepare(paths, setup or [], run, namespace, terminal.say)
     state.setup_changes = {other.name: other.changes_from(base) for other in others}
     try:
-        _run_rounds(state, prepared, output)
+        with Display() as display:
+            _run_rounds(state, prepared, output, display)
     except KeyboardInterrupt:
         state.stop = "Interrupted"
     except UserError:

@@ -1,19 +1,17 @@
 """Applies a run and follows it to its end."""
 
 import asyncio
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from datetime import UTC, datetime
 
 from kueuebench.api import conditions
 from kueuebench.api.documents import Document
 from kueuebench.api.errors import UserError
 from kueuebench.api.names import API_VERSION, RUNS, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus
+from kueuebench.api.scenario_type import scenario_types
 from kueuebench.cli import terminal
-from kueuebench.kube.client import Client, Identity, named, path
+from kueuebench.cli.progress import Display
+from kueuebench.kube.client import Client, named, path
 from kueuebench.kube.clock import Clock
 from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Reader, Watch
@@ -91,33 +89,24 @@ def _doing(status: RunStatus) -> str:
     return now.message
 
 
-@contextmanager
-def _making_way(bar: Progress, credentials: Identity) -> Iterator[None]:
-    """A login that expires during the run may prompt again, and the bar would be drawn over its prompt."""
-
-    @contextmanager
-    def paused() -> Iterator[None]:
-        bar.stop()
-        try:
-            yield
-        finally:
-            # Not if the run's end has removed the bar meanwhile.
-            if credentials.lend_terminal is paused:
-                bar.start()
-
-    before = credentials.lend_terminal
-    if not bar.disable:
-        credentials.lend_terminal = paused
-    try:
-        yield
-    finally:
-        credentials.lend_terminal = before
+def _may_grow(run: Json) -> bool:
+    types = [scenario_types().get(scenario["type"]) for scenario in run["spec"].get("scenarios", [])]
+    return any(each and each.has_next_steps for each in types)
 
 
-async def follow(
-    client: Client, run: Json, say: Callable[[str], None] = terminal.say, *, outlives: bool = True
-) -> Json:
-    """`say` is told the progress where there is no terminal. A run in a one-off sandbox does not outlive us."""
+def _show(display: Display, run: Json, status: RunStatus) -> None:
+    progress = status.progress
+    if progress is None:
+        display.update(_doing(status))
+        return
+    seconds = None
+    if progress.estimated_finish_at and status.reason != "Paused":
+        seconds = (datetime.fromisoformat(progress.estimated_finish_at) - datetime.now(UTC)).total_seconds()
+    display.update(_doing(status), (progress.finished, progress.total), seconds, may_grow=_may_grow(run))
+
+
+async def follow(client: Client, run: Json, display: Display, *, outlives: bool = True) -> Json:
+    """A run in a one-off sandbox does not outlive us."""
     name = run["metadata"]["name"]
     namespace = run["metadata"]["namespace"]
     latest = _Latest(run)
@@ -129,54 +118,35 @@ async def follow(
         latest,
         idle_timeout=WATCH_IDLE_SECONDS,
     )
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
-    live = sys.stderr.isatty()
-    told = ""
     has_told_notes = False
     give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
     await watch.start()
+    # A login that expires during the run may prompt again.
+    lend_terminal, client.credentials.lend_terminal = client.credentials.lend_terminal, display.paused
     try:
-        bar = Progress(*columns, console=terminal.console(stderr=True), transient=True, disable=not live)
-        with bar, _making_way(bar, client.credentials):
-            task = bar.add_task("", total=None)
-            while latest.run:
-                watch.check()
-                status = RunStatus.model_validate(latest.run.get("status", {}))
-                if status.phase in TERMINAL_PHASES:
-                    return latest.run
-                if status.started_at and not has_told_notes:
-                    has_told_notes = True
-                    for note in _notes(status):
-                        bar.console.print(terminal.plain(f"note: {note}"), soft_wrap=True)
-                if status.phase is None and asyncio.get_running_loop().time() > give_up:
-                    raise UserError(
-                        f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "
-                        "it stays applied. Check that kueuebench is running"
-                    )
-                doing = _doing(status)
-                progress = status.progress
-                bar.update(
-                    task,
-                    description=doing,
-                    total=progress.total if progress else None,
-                    completed=progress.finished if progress else 0,
+        while latest.run:
+            watch.check()
+            status = RunStatus.model_validate(latest.run.get("status", {}))
+            if status.phase in TERMINAL_PHASES:
+                return latest.run
+            if status.started_at and not has_told_notes:
+                has_told_notes = True
+                for note in _notes(status):
+                    display.say(f"note: {note}")
+            if status.phase is None and asyncio.get_running_loop().time() > give_up:
+                raise UserError(
+                    f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "
+                    "it stays applied. Check that kueuebench is running"
                 )
-                line = doing + (f": {progress.summary} Jobs finished" if progress else "")
-                if not live and line != told:
-                    say(line)
-                    told = line
-                await asyncio.sleep(0.2)
+            _show(display, run, status)
+            await asyncio.sleep(0.2)
     except asyncio.CancelledError:
         cancel = '{"spec":{"cancel":true}}'
         if outlives:
-            say(f"{name} goes on. To stop it: kubectl -n {namespace} patch brun {name} --type merge -p '{cancel}'")
+            stop = f"kubectl -n {namespace} patch brun {name} --type merge -p '{cancel}'"
+            display.say(f"{name} goes on. To stop it: {stop}")
         raise
     finally:
+        client.credentials.lend_terminal = lend_terminal
         await watch.stop()
     raise UserError(f"BenchmarkRun {name} was deleted before it ended")

@@ -86,9 +86,7 @@ def _show(report: "Report") -> None:
     from kueuebench.replay import text
 
     for table in text.tables(report):
-        terminal.show(terminal.plain(table.title, "bold"))
-        terminal.show(summary.table(table.headings, table.rows, table.text_columns))
-        terminal.show("")
+        summary.show_table(table)
     for caveat in text.caveats(report):
         terminal.show(f"Note: {caveat}")
     for headline in text.headlines(report):
@@ -107,12 +105,14 @@ def _write(session: "Session", output: Path) -> tuple["Report", list[Path]] | No
 
 def _run(session: "Session", passes: int | None, output: Path, *, as_json: bool) -> int:
     from kueuebench.cli import terminal
+    from kueuebench.cli.progress import Display
     from kueuebench.cli.sandbox import clean_up_when_ended
 
     clean_up_when_ended()
     with suppress(KeyboardInterrupt):
         try:
-            session.run(passes, terminal.say)
+            with Display() as display:
+                session.run(passes, display)
         except Exception:
             if _write(session, output):
                 terminal.say(f"What was replayed so far is in {output}")

@@ -27,6 +27,7 @@ async def _run_one(
     from kueuebench.api.names import API_VERSION, RUNS
     from kueuebench.api.run import RunStatus
     from kueuebench.cli import downloading, following, summary, terminal
+    from kueuebench.cli.progress import Display
     from kueuebench.cli.remote import Remote
     from kueuebench.kube.client import path
 
@@ -39,10 +40,11 @@ async def _run_one(
     applied = await following.apply(client, namespace, document)
     name = applied["metadata"]["name"]
     terminal.say(f"BenchmarkRun {namespace}/{name}")
-    ended = await following.follow(client, applied, outlives=not in_sandbox)
+    with Display() as display:
+        ended = await following.follow(client, applied, display, outlives=not in_sandbox)
     status = RunStatus.model_validate(ended["status"])
     if not as_json:
-        summary.show(name, status)
+        summary.show(ended)
     code = summary.exit_code(status)
     if folder and status.started_at:
         try:

@@ -1,19 +1,31 @@
-"""A run's status, for the terminal."""
-
-from collections import Counter
+"""A run's status, for the terminal: its thresholds and findings, then the main figures, and the verdict last."""
 
 from rich import box
 from rich.table import Table
 
-from kueuebench.api import conditions, units
-from kueuebench.api.results import Percentiles, Result
+from kueuebench.api.names import Json
+from kueuebench.api.policy import Threshold
+from kueuebench.api.results import ClassResult, Result
 from kueuebench.api.run import RunStatus
 from kueuebench.cli import options, terminal
-from kueuebench.report import content
+from kueuebench.report import content, overview, tables
 
-_COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow"}
-ABSENT = "-"
+_COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow", "NotCheckable": "yellow", "Searched": "blue"}
 MOST_QUEUES = 12
+_JOBS = {
+    "preemptions": "Pre-\nempted",
+    "admissionLatency.p50": "Admit\np50",
+    "admissionLatency.p95": "Admit\np95",
+    "startLatency.p95": "Start\np95",
+    "completedPerHour": "Jobs\n/hour",
+}
+_CONTROL_PLANE = {
+    "peakPending": "Peak\npending",
+    "controlPlane.kueueCpu": "Kueue\nCPU",
+    "controlPlane.kueuePeakMemory": "Kueue\nmemory",
+    "controlPlane.apiserverP95": "apiserver\np95",
+    "controlPlane.kueueWritesPerAdmission": "Writes per\nadmission",
+}
 
 
 def exit_code(status: RunStatus) -> int:
@@ -33,146 +45,100 @@ def table(headings: list[str], rows: list[list[str]], text_columns: int) -> Tabl
     return result
 
 
-def _number(value: int | None) -> str:
-    return ABSENT if value is None else f"{value:,}"
+def _flat(text: str) -> str:
+    return text.replace("-\n", "").replace("\n/", "/").replace("\n", " ")
 
 
-def _time(value: int | None) -> str:
-    return ABSENT if value is None else units.show_ms(value)
+def show_table(source: tables.Table) -> None:
+    terminal.show(terminal.plain(source.title, "bold"))
+    terminal.show(table(source.headings, source.rows, source.text_columns))
+    if source.common:
+        terminal.show(_flat(source.in_every_row))
+    for headings, meaning in source.legend:
+        terminal.show(terminal.plain(f"{_flat(headings)}: {meaning}", "dim"))
+    terminal.show("")
 
 
-def _p(figures: Percentiles | None, percent: int) -> str:
-    return _time(getattr(figures, f"p{percent}_milliseconds", None))
+def _jobs(results: list[Result]) -> tables.Table:
+    rows: list[tuple[list[str], Result | ClassResult]] = []
+    for result in results:
+        rows.append(([result.scenario, tables.load(result), f"{result.completed}/{result.submitted}"], result))
+        for entry in result.classes or []:
+            done = f"{entry.completed}/{entry.submitted}"
+            rows.append(([result.scenario, f"  {tables.class_title(entry)}", done], entry))
+    return tables.of_figures("Jobs", ["Scenario", "Load", "Done"], _JOBS, rows)
 
 
-def _job_rows(result: Result) -> list[list[str]]:
-    rows = [
-        [
-            result.scenario,
-            result.variant,
-            _number(result.count or None),
-            f"{result.completed}/{result.submitted}",
-            _number(result.preemptions),
-            _p(result.admission_latency, 50),
-            _p(result.admission_latency, 95),
-            _p(result.start_latency, 95),
-            _p(result.turnaround, 95),
-            _number(result.completed_per_hour),
-        ]
+def _control_plane(results: list[Result]) -> tables.Table:
+    rows: list[tuple[list[str], Result | ClassResult]] = [
+        ([result.scenario, tables.load(result, control_plane=True)], result) for result in results
     ]
-    for entry in result.classes or []:
-        rows.append(
-            [
-                "",
-                f"  {entry.name}" + ("*" if entry.background else ""),
-                "",
-                f"{entry.completed}/{entry.submitted}",
-                _number(entry.preemptions),
-                _p(entry.admission_latency, 50),
-                _p(entry.admission_latency, 95),
-                _p(entry.start_latency, 95),
-                _p(entry.turnaround, 95),
-                "",
-            ]
-        )
-    return rows
+    return tables.of_figures("Control plane", ["Scenario", "Load"], _CONTROL_PLANE, rows)
 
 
-def _plane_row(result: Result) -> list[str]:
-    plane = result.control_plane
-    cpu, memory = (plane.kueue_cpu_millicores, plane.kueue_peak_memory_bytes) if plane else (None, None)
-    writes = plane.kueue_writes_per_admission_thousandths if plane else None
-    return [
-        result.scenario,
-        result.variant,
-        _number(result.count or None),
-        _number(result.peak_pending),
-        ABSENT if cpu is None else f"{cpu}m",
-        ABSENT if memory is None else units.show_bytes(memory),
-        _time(plane.apiserver_p95_milliseconds if plane else None),
-        ABSENT if writes is None else f"{writes / 1000:.1f}",
-    ]
-
-
-def _queue_rows(result: Result) -> list[list[str]]:
+def _lending(results: list[Result]) -> tables.Table:
     """Of the scarcest resource, and only where queues lent to each other."""
-    uses = [(queue, use) for queue in result.queues or [] for use in queue.resources]
-    if len(result.queues or []) > MOST_QUEUES or all(use.peak_borrowed in (None, "0") for _, use in uses):
-        return []
-    return [
-        [
-            result.scenario,
-            queue.name,
-            f"{use.flavor} {use.resource}",
-            *(amount or ABSENT for amount in (use.nominal, use.used, use.borrowed, use.lent)),
-            _time(queue.time_to_reclaim.max_milliseconds if queue.time_to_reclaim else None),
-        ]
-        for queue, use in uses
-        if use.resource == result.scarcest_resource
+    rows = []
+    for result in results:
+        uses = [(queue, use) for queue in result.queues or [] for use in queue.resources]
+        if len(result.queues or []) > MOST_QUEUES or all(use.peak_borrowed in (None, "0") for _, use in uses):
+            continue
+        for queue, use in uses:
+            if use.resource == result.scarcest_resource:
+                amounts = [amount or tables.ABSENT for amount in (use.nominal, use.used, use.borrowed, use.lent)]
+                rows.append([result.scenario, queue.name, f"{use.flavor} {use.resource}", *amounts])
+    headings = ["Scenario", "Queue", "Quota", "Nominal", "Mean used", "Mean borrowed", "Mean lent"]
+    return tables.Table("By queue", headings, rows, 3, tables.OF_QUEUES)
+
+
+def _show_answer(found: overview.Overview) -> None:
+    if found.thresholds:
+        terminal.show(terminal.plain("Thresholds", "bold"))
+    for line in found.thresholds:
+        terminal.show(terminal.plain(f"  {line.label}  ", _COLOURS[line.outcome]) + terminal.plain(line.text))
+    if found.answers or found.findings:
+        terminal.show(terminal.plain("Findings", "bold"))
+    for answer in found.answers:
+        terminal.show(f"  {answer}")
+    for finding in found.findings:
+        terminal.show(f"  {overview.finding_title(finding)}: {finding.message}")
+    if found.thresholds or found.answers or found.findings:
+        terminal.show("")
+
+
+def _caveats(status: RunStatus) -> list[str]:
+    found = [
+        f"{result.scenario}: left out: {omission.figures}, because {omission.reason}."
+        for result in status.results or []
+        for omission in (result.omitted or [] if result.observed else [])
     ]
-
-
-def show(name: str, status: RunStatus) -> None:
-    key = ["Scenario", "Variant", "Count"]
-    if results := status.results:
-        headings = [
-            *key,
-            "Done",
-            "Pre-\nempted",
-            "Admit\np50",
-            "Admit\np95",
-            "Start\np95",
-            "Turn-\naround\np95",
-            "Jobs\n/hour",
-        ]
-        terminal.show(table(headings, [row for result in results for row in _job_rows(result)], 2))
-        if any(entry.background for result in results for entry in result.classes or []):
-            terminal.show("* Background, which need not finish.")
-        for result in (result for result in results if result.observed):
-            for omission in result.omitted or []:
-                terminal.show(f"{result.scenario}: left out: {omission.figures}, because {omission.reason}.")
-        terminal.show("")
-        headings = [*key, "Peak\npending", "Kueue\nCPU", "Kueue\nmemory", "apiserver\np95", "Writes per\nadmission"]
-        terminal.show(table(headings, [_plane_row(result) for result in results], 2))
-        terminal.show("")
-        if rows := [row for result in results for row in _queue_rows(result)]:
-            headings = [
-                "Scenario",
-                "Queue",
-                "Quota",
-                "Nominal",
-                "Mean\nused",
-                "Mean\nborrowed",
-                "Mean\nlent",
-                "Reclaim\nmax",
-            ]
-            terminal.show(table(headings, rows, 3))
-            terminal.show("")
-    stalled = conditions.find(status.conditions, "Stalled")
-    for finding in status.findings or []:
-        if not stalled or finding.message != stalled.message:
-            terminal.show(f"{finding.scenario + ': ' if finding.scenario else ''}{finding.cause}. {finding.message}")
-    answered = {found.scenario for found in status.capacity or []}
-    for result in results or []:
-        if result.time_to_reclaim or any(entry.share_basis_points for entry in result.classes or []):
-            answered.add(result.scenario)
-    for check in status.checks or []:
-        if check.name == "ScenarioHappened" and check.scenario in answered:
-            terminal.show(f"{check.scenario}: {check.message}")
-    if counts := Counter(check.outcome for check in status.checks or []):
-        terminal.show(
-            f"Checks: {counts['Passed']} passed, {counts['Failed']} failed, {counts['NotCheckable']} not checkable"
-        )
     if status.environment and status.environment.simulated_nodes:
-        terminal.show("The nodes are simulated: the control plane's figures are real, and no container ran.")
-    for caveat in content.stand_in(status.environment) if status.environment else []:
-        terminal.show(caveat)
+        found.append("The nodes are simulated: the control plane's figures are real, and no container ran.")
+    if status.environment:
+        found += content.stand_in(status.environment)
     for condition in status.conditions:
         if condition.type in ("CleanedUp", "ArtifactsStored") and condition.status == "False":
-            terminal.show(f"{condition.reason}: {condition.message}")
-    if status.truncated:
-        terminal.show(status.truncated)
-    ending = status.verdict if status.phase == "Completed" else f"{status.phase} ({stalled.reason if stalled else ''})"
-    terminal.show(terminal.plain(f"{name}: {ending}", f"bold {_COLOURS[status.verdict or 'Inconclusive']}"))
-    if stalled:
-        terminal.show("\n".join(f"  {line}" for line in stalled.message.splitlines()))
+            found.append(f"{condition.reason}: {condition.message}")
+    return [*found, status.truncated] if status.truncated else found
+
+
+def show(run: Json) -> None:
+    status = RunStatus.model_validate(run["status"])
+    thresholds = [Threshold.model_validate(each) for each in run["spec"].get("thresholds", [])]
+    found = overview.of_status(status, thresholds)
+    _show_answer(found)
+    results = status.results or []
+    for source in (_jobs(results), _control_plane(results), _lending(results)):
+        condensed = source.condensed()
+        if len(condensed.headings) > condensed.text_columns:
+            show_table(condensed)
+    if status.checks:
+        terminal.show(f"Checks: {content.tally(status.checks)}")
+    for caveat in _caveats(status):
+        terminal.show(caveat)
+    colour = _COLOURS[status.verdict or "Inconclusive"]
+    terminal.show(terminal.plain(f"{run['metadata']['name']}: {overview.ending(status)}", f"bold {colour}"))
+    # A long table may have pushed the thresholds off the screen, so those that decided the verdict are told again.
+    deciding = [line.sentence for line in found.thresholds if line.outcome in ("Failed", "NotCheckable")]
+    for reason in found.reasons + (deciding if status.phase == "Completed" else []):
+        terminal.show("\n".join(f"  {line}" for line in reason.splitlines()))

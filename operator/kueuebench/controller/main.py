@@ -161,7 +161,7 @@ async def _control(
     schedules.register(registry)
     framework.register_login(registry, client.credentials, watches)
     routes = [
-        *TenantRoutes(client, volume, engine.preflight.explain).routes(),
+        *TenantRoutes(client, volume, engine.preflight.explain, engine.workers).routes(),
         MetricsRoute(client, settings, volume, instruments, schedules).route(),
     ]
     lease = Lease(client, first.lease_namespace, identity, units.seconds(first.lease_duration))

@@ -73,11 +73,11 @@ class Engine:
     ) -> None:
         self._client = client
         self._dial = dial
-        self._clock = clock
+        self.clock = clock
         self._settings = settings
         self._volume = volume
         self._recorder = recorder
-        self._workers = workers
+        self.workers = workers
         self._monitor = monitor
         pages = Pages(client, dial, clock, settings, workers)
         self._sources = MetricsSources(client, pages, clock, settings, monitor.on_scrape)
@@ -87,13 +87,13 @@ class Engine:
         self.preflight = Preflight(client, settings, volume, workers, self._sources.kueue_memory)
 
     def _files(self, run: RunObject) -> RunFiles:
-        return RunFiles(self._volume, run, self._workers)
+        return RunFiles(self._volume, run, self.workers)
 
     def _limits(self, namespace: str) -> Limits:
         return self._settings().limits_for(namespace)
 
     def _starter(self, run: RunObject, say: Callable[[str, str], None]) -> Starter:
-        return Starter(run, self.line, self.preflight, self._clock, partial(self._limits, run.namespace), say)
+        return Starter(run, self.line, self.preflight, self.clock, partial(self._limits, run.namespace), say)
 
     async def line_up(self, run: RunObject) -> None:
         """For each unfinished run when the operator starts, before any is executed."""
@@ -104,7 +104,7 @@ class Engine:
 
     async def execute(self, run: RunObject, status: RunStatusBuilder, stop: StopSignal) -> None:
         if not self.line.is_recording:
-            self._clock.catch_up()
+            self.clock.catch_up()
         files = self._files(run)
         starter = self._starter(run, status.working)
         assemble = partial(self._assemble, files, status, stop, starter.held_turn)
@@ -120,12 +120,12 @@ class Engine:
         settings = self._settings()
         idle_timeout = units.seconds(settings.watch_idle_timeout)
         kueue = Kueue(record.environment.kueue_api_version or "")
-        state = RunState(record, self._clock, status.planned)
+        state = RunState(record, self.clock, status.planned)
         jobs, queues = self._cleaners(record)
         if record.spec.observes:
             operator = self._client.retrying_for(units.seconds(settings.retry_for))
             outlook = Outlook(
-                operator, self._clock, self._settings, self._recorder, self._sources, self._monitor.on_rows
+                operator, self.clock, self._settings, self._recorder, self._sources, self._monitor.on_rows
             )
             return PlannedRun(state, ObservedSteps(outlook, state, files, status, stop).run, jobs, queues)
         further = FurtherSteps(state, files, turn, partial(self._limits, record.namespace), self._sources.kueue_memory)
@@ -133,9 +133,9 @@ class Engine:
         async def run_steps() -> None:
             async with self._neighbours.watching(kueue, record.uid, record.queues, idle_timeout) as view:
                 instruments = self._instruments(record, kueue, view, files, status)
-                evidence = EvidenceCollector(self._client, instruments, self._settings, files, self._workers)
+                evidence = EvidenceCollector(self._client, instruments, self._settings, files, self.workers)
                 make_measurement = partial(self._measurement, instruments, status)
-                attempts = Attempts(state, files, status, self._clock, turn, make_measurement, evidence, jobs)
+                attempts = Attempts(state, files, status, self.clock, turn, make_measurement, evidence, jobs)
                 interruptions = Interruptions(stop, state, turn)
                 await Steps(state, files, status, interruptions, attempts, further, jobs, queues).run()
 
@@ -148,10 +148,10 @@ class Engine:
         idle_timeout = units.seconds(self._settings().watch_idle_timeout)
 
         def remover(namespace: str) -> Remover:
-            return Remover(self._runner(namespace), self._clock, idle_timeout)
+            return Remover(self._runner(namespace), self.clock, idle_timeout)
 
         jobs = JobCleaner(remover, record, self._cleanup_seconds)
-        return jobs, TemporaryQueues(self._runner, self._clock, record, idle_timeout, self._cleanup_seconds)
+        return jobs, TemporaryQueues(self._runner, self.clock, record, idle_timeout, self._cleanup_seconds)
 
     async def _clean_up(self, record: RunRecord) -> str | None:
         return await clean_up(record, *self._cleaners(record))
@@ -166,7 +166,7 @@ class Engine:
             return await read_policy(self._client, kueue)
 
         return Instruments(
-            clock=self._clock,
+            clock=self.clock,
             recorder=self._recorder,
             sources=self._sources,
             neighbours=view,

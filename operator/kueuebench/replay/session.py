@@ -3,46 +3,51 @@
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.log import SECOND
-from kueuebench.replay import conclusion, files, jobs, text
+from kueuebench.replay import conclusion, files, jobs
 from kueuebench.replay.arm import Arm
 from kueuebench.replay.conclusion import Replayed
 from kueuebench.replay.results import Report
 from kueuebench.replay.stepping import Stepper
-from kueuebench.report.text import counted
-from kueuebench.sandbox.cache import Say
 from kueuebench.traces.trace import Trace
 
-PROGRESS_SECONDS = 5
+PROGRESS_SECONDS = 0.2
+SETTLED_SECONDS = 2
+"""Before this, the pace says little about the time left."""
+
+
+class Display(Protocol):
+    """Where progress goes. Each pass of an arm is a part."""
+
+    def say(self, text: str) -> None: ...
+
+    def begin_part(self, title: str, parts_after: int, *, may_grow: bool = False) -> None: ...
+
+    def update(self, doing: str, jobs: tuple[int, int] | None = None, seconds: float | None = None) -> None: ...
 
 
 class Progress:
-    def __init__(self, title: str, stepper: Stepper, say: Say) -> None:
-        self._title = title
+    """It is called after every cycle."""
+
+    def __init__(self, stepper: Stepper, display: Display) -> None:
         self._stepper = stepper
-        self._say = say
+        self._display = display
         self._began: float | None = None
-        self._said = 0.0
+        self._shown = 0.0
 
     def __call__(self) -> None:
         now = time.monotonic()
         if self._began is None:
-            self._began = self._said = now
-            self._say(f"{self._title}: replaying {counted(len(self._stepper.jobs), 'job')}")
-        if now - self._said < PROGRESS_SECONDS:
+            self._began = now
+        elif now - self._shown < PROGRESS_SECONDS:
             return
-        self._said = now
-        stepper = self._stepper
-        finished, total = stepper.tally.finished, len(stepper.jobs)
-        line = (
-            f"{self._title}: {finished:,} of {total:,} jobs finished and {stepper.backlog.size:,} waiting, "
-            f"{text.duration((stepper.now - stepper.begins_at) / SECOND)} into the trace"
-        )
-        if finished:
-            line += f"; about {text.duration(round((now - self._began) * (total - finished) / finished))} to go"
-        self._say(line)
+        self._shown = now
+        finished, total, spent = self._stepper.tally.finished, len(self._stepper.jobs), now - self._began
+        seconds = spent * (total - finished) / finished if finished and spent >= SETTLED_SECONDS else None
+        self._display.update("replaying", (finished, total), seconds)
 
 
 @dataclass
@@ -72,26 +77,34 @@ class Session:
             except UserError as error:
                 raise self._of_arm(arm, error) from None
 
-    def _pass(self, arm: Arm, stepper: Stepper, title: str, say: Say) -> None:
-        say(f"{title}: starting its sandbox")
+    def _pass(self, arm: Arm, stepper: Stepper, display: Display) -> None:
+        display.update("starting its sandbox")
         try:
-            arm.replay(stepper, Progress(title, stepper, say))
+            arm.replay(stepper, Progress(stepper, display))
         except UserError as error:
             raise self._of_arm(arm, error) from None
 
-    def run(self, passes: int | None, say: Say) -> None:
+    def run(self, passes: int | None, display: Display) -> None:
         """Without a number of passes, an arm gets a second one if its starts could differ."""
-        for arm in self.arms:
+        for position, arm in enumerate(self.arms, start=1):
             stepper, notes = self._stepper(arm)
             self.begun.append(Replayed(arm.name, arm.policy, stepper, notes, arm.blueprint.kueue.version))
-            self._pass(arm, stepper, arm.name, say)
-        for arm, replayed in zip(self.arms, self.begun, strict=True):
-            if passes is None and replayed.stepper.tally.may_vary:
-                say(f"{arm.name}: Kueue may decide otherwise another time, so it gets a second pass; Ctrl-C skips that")
-            for number in range(2, 1 + (passes or 1 + replayed.stepper.tally.may_vary)):
-                stepper, _ = self._stepper(arm)
-                self._pass(arm, stepper, f"{arm.name}, pass {number}", say)
-                replayed.repeats.append(stepper.jobs)
+            may_grow = passes is None and any(each.stepper.tally.may_vary for each in self.begun)
+            display.begin_part(arm.name, (passes or 1) * len(self.arms) - position, may_grow=may_grow)
+            self._pass(arm, stepper, display)
+        repeats = [
+            (arm, replayed, number)
+            for arm, replayed in zip(self.arms, self.begun, strict=True)
+            for number in range(2, 1 + (passes or 1 + replayed.stepper.tally.may_vary))
+        ]
+        for position, (arm, replayed, number) in enumerate(repeats, start=1):
+            if passes is None:
+                why = "Kueue may decide otherwise another time, so it gets a second pass; Ctrl-C skips that"
+                display.say(f"{arm.name}: {why}")
+            stepper, _ = self._stepper(arm)
+            display.begin_part(f"{arm.name}, pass {number}", len(repeats) - position)
+            self._pass(arm, stepper, display)
+            replayed.repeats.append(stepper.jobs)
 
     def write(self, folder: Path) -> tuple[Report, list[Path]] | None:
         """None if Kueue has not been asked anything yet."""

@@ -13,6 +13,23 @@ METHOD = (
     "Arrivals are fixed, although real users react to their waits."
 )
 MOST_NAMED = 4
+_WAIT = "the time from a job's arrival to its first start"
+_SLOWDOWN = "a job's whole time over its run time; 1 is no delay"
+_MEANINGS = {
+    "Never started": "jobs that Kueue never admitted",
+    "Still waiting": "jobs that had not started when the replay was cut short",
+    "Never resumed": "jobs that were preempted and not admitted again",
+    "Preemptions": "times that a job was preempted",
+    **{f"Wait {figure}": _WAIT for figure in ("mean", "p50", "p95", "p99")},
+    **{f"Slowdown {figure}": _SLOWDOWN for figure in ("mean", "p95")},
+    **{f"Real {figure}": "the wait that the trace records" for figure in ("mean", "p50", "p95")},
+    **{f"Replay {figure}": "the same jobs' wait in the replay" for figure in ("mean", "p50", "p95")},
+    "Used": "the mean use, as a share of the nominal quota; above 100% is borrowed",
+    "Used, net of lost work": "the same, less what preempted jobs had done",
+    "Finish sooner": "jobs that end earlier than in the base",
+    "Finish later": "jobs that end later than in the base",
+    "Never finish": "the change in the number of jobs that never end",
+}
 _UNITS = (("days", 86400, 3), ("h", 3600, 1.5), ("min", 60, 1.5))
 """Each with its seconds, and from how many of it on it is used."""
 
@@ -63,7 +80,7 @@ def _size(change: Change) -> tuple[int, float]:
     return abs(change.unfinished), abs((change.delay_seconds or 0) - (change.base_delay_seconds or 0))
 
 
-def _winners_and_losers(comparison: Comparison) -> str:
+def _winners_and_losers(comparison: Comparison) -> list[str]:
     sentences = [f"{comparison.arm} against {comparison.base}: {_how(comparison.total)} over all jobs."]
     is_mixed = any(change.verdict == "Mixed" for change in comparison.groups)
     for verdict in ("Wins", "Loses", "Mixed"):
@@ -75,11 +92,16 @@ def _winners_and_losers(comparison: Comparison) -> str:
             sentences.append(f"{verdict}: {'; '.join(named)}.")
         elif not is_mixed and verdict != "Mixed":
             sentences.append(f"Nobody {verdict.lower()}.")
-    return " ".join(sentences)
+    return sentences
+
+
+def opening(report: Report) -> list[list[str]]:
+    """Each headline, with the sentences that go into its details."""
+    return [*([_gist(arm)] for arm in report.arms), *map(_winners_and_losers, report.comparisons)]
 
 
 def headlines(report: Report) -> list[str]:
-    return [*map(_gist, report.arms), *map(_winners_and_losers, report.comparisons)]
+    return [" ".join(sentences) for sentences in opening(report)]
 
 
 def _spread(spread: Spread) -> str:
@@ -136,13 +158,15 @@ def _rows(report: Report) -> Iterator[tuple[ArmResult, Group]]:
         yield from rows
 
 
-def _by_group(report: Report, title: str, columns: dict[str, Callable[[Group], str]]) -> Table:
+def _by_group(
+    report: Report, title: str, columns: dict[str, Callable[[Group], str]], meanings: dict[str, str] = _MEANINGS
+) -> Table:
     has_arms = len(report.arms) > 1
     rows = [
         [*_key(group), *[arm.name] * has_arms, *(show(group) for show in columns.values())]
         for arm, group in _rows(report)
     ]
-    return Table(title, ["Queue", "Priority", *["Arm"] * has_arms, *columns], rows, 2 + has_arms)
+    return Table(title, ["Queue", "Priority", *["Arm"] * has_arms, *columns], rows, 2 + has_arms, meanings)
 
 
 def _time(of: Callable[[Group], Waits | None], figure: str) -> Callable[[Group], str]:
@@ -164,15 +188,17 @@ def _waits(report: Report) -> Table:
 
 
 def _work(report: Report, resource: str) -> Table:
+    used, lost = f"Utilisation of {resource}", f"Lost work, {unit_of(resource)[1]}-hours"
     columns: dict[str, Callable[[Group], str]] = {
-        f"Utilisation of {resource}": lambda group: _percent(group.utilisation.get(resource, 0)),
+        used: lambda group: _percent(group.utilisation.get(resource, 0)),
         "Preemptions": lambda group: f"{group.preemptions:,}",
-        f"Lost work, {unit_of(resource)[1]}-hours": lambda group: f"{group.lost_work_hours.get(resource, 0):,.2f}",
+        lost: lambda group: f"{group.lost_work_hours.get(resource, 0):,.2f}",
     }
+    meanings = _MEANINGS | {used: "its mean share of all queues' quota", lost: "what preempted jobs had done"}
     if any(arm.total.never_resumed for arm in report.arms):
         columns["Never resumed"] = lambda group: f"{group.never_resumed:,}"
     return _by_group(
-        report, f"Use of all the quota over {duration(report.utilisation_seconds)}, and lost work", columns
+        report, f"Use of all the quota over {duration(report.utilisation_seconds)}, and lost work", columns, meanings
     )
 
 
@@ -199,7 +225,7 @@ def _quota(report: Report) -> Table:
         for use, arm in sorted(uses, key=lambda each: (each[0].cluster_queue, each[0].resource))
     ]
     headings = ["ClusterQueue", "Resource", *["Arm"] * has_arms, "Nominal quota", "Used", "Used, net of lost work"]
-    return Table("Use of each ClusterQueue's own quota", headings, rows, 2 + has_arms)
+    return Table("Use of each ClusterQueue's own quota", headings, rows, 2 + has_arms, _MEANINGS)
 
 
 def _changes(comparison: Comparison) -> Table:
@@ -218,7 +244,8 @@ def _changes(comparison: Comparison) -> Table:
     ]
     delays = [f"Mean delay, {comparison.base}", f"Mean delay, {comparison.arm}"]
     headings = ["Queue", "Priority", "Verdict", *delays, "Finish sooner", "Finish later", "Never finish"]
-    return Table(f"Who wins and who loses with {comparison.arm}", headings, rows, 3)
+    meanings = _MEANINGS | dict.fromkeys(delays, "the time that a job loses, waiting or preempted")
+    return Table(f"Who wins and who loses with {comparison.arm}", headings, rows, 3, meanings)
 
 
 def tables(report: Report) -> list[Table]:
@@ -227,7 +254,7 @@ def tables(report: Report) -> list[Table]:
         found.append(_against_real(report))
     if report.main_resource:
         found += [_work(report, report.main_resource), _quota(report)]
-    return found
+    return [table.condensed() for table in found]
 
 
 def method(report: Report) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 from kueuebench.analysis import compare
 from kueuebench.analysis.differences import FieldChange, between
 from kueuebench.analysis.estimates import Difference
+from kueuebench.api.captions import caption
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.names import Json, without_run
 from kueuebench.api.record import Repeat, RunRecord
@@ -55,6 +56,11 @@ class Comparison:
     """The ClusterQueues of each group, and of each class in it."""
     base_name: str = "base"
     new_name: str = "new"
+    captions: dict[Group, str] = field(default_factory=dict)
+
+    def title(self, group: Group) -> str:
+        scenario, variant, count = group
+        return f"{self.captions.get(group) or caption(variant, count)} in {scenario}"
 
     @property
     def every(self) -> list[Difference]:
@@ -164,8 +170,8 @@ def _notes(base: RunRecord, new: RunRecord, sides: tuple[str, str]) -> Iterator[
                 "another run was measuring at the same time."
             )
         theirs = {result.key for result in other.results}
-        if alone := [r.key for r in record.results if r.key not in theirs and r.scenario in _scenarios(record)]:
-            listed = "; ".join(f"{scenario}, {variant}, count {count}" for scenario, variant, count in alone)
+        if alone := [r for r in record.results if r.key not in theirs and r.scenario in _scenarios(record)]:
+            listed = "; ".join(map(content.title, alone))
             yield f"Only in the {side} run, so not compared: {listed}."
     for scenario in dict.fromkeys(entry.scenario for entry in base.capacity + new.capacity):
         yield f"Capacity of {scenario}, not judged: {_bracket(base, scenario)}, now {_bracket(new, scenario)}."
@@ -244,7 +250,8 @@ def _concluded(
     whole = [one for one in found if not one.part]
     parts = [one for one in found if one.part]
     queues = _queues(pairs[0][1]) if pairs else {}
-    return Comparison(outcome, message, whole, changes, notes, parts, broken, queues, *names)
+    captions = {result.key: result.caption for _, new in pairs for result in new.results if not result.partial}
+    return Comparison(outcome, message, whole, changes, notes, parts, broken, queues, *names, captions)
 
 
 def of(base: RunRecord, new: RunRecord) -> Comparison:

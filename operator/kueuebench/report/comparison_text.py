@@ -6,6 +6,7 @@ from kueuebench.analysis.differences import shown
 from kueuebench.analysis.estimates import Difference, Judgement
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.plan import DIRECT
+from kueuebench.report import meanings
 from kueuebench.report.comparison import Comparison
 from kueuebench.report.tables import ABSENT, Table
 from kueuebench.report.text import counted
@@ -31,6 +32,9 @@ WORDS: dict[Judgement, str] = {
 }
 
 
+_OF_COLUMNS = {"Interval": "the range in which the true change lies, given the noise between repeats"}
+
+
 def percent(change: float) -> str:
     """Past a tenfold rise, as a factor."""
     if change < 9:
@@ -40,11 +44,6 @@ def percent(change: float) -> str:
 
 def interval(found: Difference) -> str:
     return " to ".join(map(percent, found.interval)) if found.interval else ABSENT
-
-
-def title(group: tuple[str, str, int]) -> str:
-    scenario, variant, count = group
-    return f"{scenario}, {variant}, count {count:,}"
 
 
 def whom(found: Difference) -> str:
@@ -63,7 +62,7 @@ def _movers(comparison: Comparison, moved: list[Difference]) -> Iterator[str]:
         figure = (found.group, found.metric, found.base, found.new)
         if whom(found) not in named and not (found.queue and figure in told):
             show = FIGURES[found.metric].show
-            where = f" in {found.scenario} at count {found.count:,}" if has_several else ""
+            where = f", for {comparison.title(found.group)}" if has_several else ""
             yield f"{whom(found)} ({LABELS[found.metric]} from {show(found.base)} to {show(found.new)}{where})"
         named.add(whom(found))
         told.add(figure)
@@ -120,7 +119,8 @@ def figures(comparison: Comparison) -> list[Table]:
             show = FIGURES[found.metric].show
             who = [whom(found), _queues(comparison, found), LABELS[found.metric], WORDS[found.judgement]]
             rows.append([*who, show(found.base), show(found.new), percent(found.change), interval(found)])
-        tables.append(Table(title(group), headings, rows, 4))
+        known = {LABELS[found.metric]: meanings.of(found.metric) for found in own}
+        tables.append(Table(comparison.title(group), headings, rows, 4, _OF_COLUMNS, terms=known).condensed())
     return tables
 
 

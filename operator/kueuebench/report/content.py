@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kueuebench.api import units
+from kueuebench.api.captions import OBSERVED
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.record import WARM_UP, RunRecord
 from kueuebench.api.results import WORST_FIRST, Check, Result
 from kueuebench.api.run import Environment
+from kueuebench.report import meanings
 from kueuebench.report.text import counted
 
 SIMULATED = (
@@ -25,6 +27,7 @@ _HEADLINES = {
 class Headline:
     label: str
     value: str
+    meaning: str
     detail: str
 
 
@@ -33,25 +36,30 @@ def verdict(record: RunRecord) -> str:
 
 
 def title(result: Result) -> str:
-    return f"{result.scenario}, {result.variant}" + (f", count {result.count:,}" if result.count else "")
+    return f"{result.caption} in {result.scenario}"
 
 
 def tally(checks: list[Check]) -> str:
     counts = Counter(check.outcome for check in checks)
-    return f"{counts['Passed']} passed, {counts['Failed']} failed, {counts['NotCheckable']} not checkable"
+    parts = [f"{counts['Passed']} passed", f"{counts['Failed']} failed"]
+    if counts["NotCheckable"]:
+        parts.append(f"{counts['NotCheckable']} not checkable")
+    return ", ".join(parts)
 
 
 def worst_first(checks: list[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: WORST_FIRST.index(check.outcome))
 
 
+def completions(results: list[Result]) -> str:
+    completed, sent = (sum(getattr(result, name) for result in results) for name in ("completed", "submitted"))
+    scenarios = counted(len({result.scenario for result in results}), "scenario")
+    what = "observed Workload" if any(result.variant == OBSERVED for result in results) else "Job"
+    return f"{completed:,} of {counted(sent, what)} completed in {scenarios}."
+
+
 def gist(record: RunRecord) -> str:
-    if not record.results:
-        return "Nothing was measured."
-    completed, sent = (sum(getattr(result, name) for result in record.results) for name in ("completed", "submitted"))
-    scenarios = counted(len({result.scenario for result in record.results}), "scenario")
-    what = "observed Workload" if record.spec.observes else "Job"
-    return f"{completed:,} of {counted(sent, what)} completed in {scenarios}. Checks: {tally(record.checks)}."
+    return completions(record.results) if record.results else "Nothing was measured."
 
 
 def headlines(record: RunRecord) -> list[Headline]:
@@ -63,7 +71,8 @@ def headlines(record: RunRecord) -> list[Headline]:
         if known:
             value, result = max(known, key=lambda pair: pair[0])
             marks = flags(result, control_plane=name.startswith("controlPlane"))
-            found.append(Headline(f"Highest {label}", figure.show(value), ", ".join([title(result), *marks])))
+            where = ", ".join([title(result), *marks])
+            found.append(Headline(f"Highest {label}", figure.show(value), meanings.of(name), where))
     return found
 
 

@@ -65,7 +65,7 @@ def _contents(source: Source, jobs: pa.Table | None, notes: list[str]) -> dict[s
 
         charts = catalogue.draw(source, values)
         pictures = {chart.path: canvas.sheet(chart.panels) for chart in charts}
-    titles = {chart.path: chart.title for chart in charts or [] if chart.on_page}
+    titles = {chart.path: chart.title for chart in charts or [] if chart.page_panels}
     return {
         "report.html": page.of_run(record, charts, notes),
         "report.md": markdown.with_charts(record, titles, notes).encode(),

@@ -3,6 +3,9 @@
 import base64
 from dataclasses import dataclass, field
 
+LEAST_POINTS = 3
+"""With fewer, a chart says no more than the table that has them."""
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -12,6 +15,8 @@ class Panel:
     png: bytes
     width: int
     height: int
+    is_sparse: bool = False
+    """Whether it has too few points to show on a page. Its chart's file still has it."""
 
     @property
     def uri(self) -> str:
@@ -28,6 +33,10 @@ class Chart:
     panels: list[Panel] = field(default_factory=list)
     on_page: bool = True
     """False where the page already shows its panels under another chart."""
+
+    @property
+    def page_panels(self) -> list[Panel]:
+        return [panel for panel in self.panels if self.on_page and not panel.is_sparse]
 
     @property
     def path(self) -> str:

@@ -1,15 +1,30 @@
 """A run's results as tables of text. A column or row with nothing measured is left out."""
 
-from dataclasses import dataclass
-
 from kueuebench.api import units
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.record import RunRecord
 from kueuebench.api.results import ClassResult, Result
+from kueuebench.report import meanings
 from kueuebench.report.content import flags
+from kueuebench.report.table import ABSENT as ABSENT
+from kueuebench.report.table import Table as Table
 
-ABSENT = "\u2013"
-_KEY = ["Scenario", "Variant", "Count"]
+_KEY = ["Scenario", "Load"]
+_OF_COUNTS = {"Repeats": "the steps whose Jobs are pooled in the row", "Completed": meanings.of("completed")}
+OF_QUEUES = {
+    "Nominal": "the queue's own quota",
+    "Mean used": "what the run held of it",
+    "Peak used": "what the run held of it",
+    "Mean borrowed": "what it held beyond its own quota",
+    "Mean lent": "its idle quota that the run's other queues used",
+    "Longest reclaim": meanings.of("timeToReclaim.max"),
+    "Of the borrowing": "its part of all that the cohort's queues borrowed",
+    "Of the weights": "its part of those queues' fair sharing weights",
+}
+_OF_CAPACITY = {
+    "Highest rate that passed": "Jobs arrived this fast, and every threshold held",
+    "Lowest rate that failed": "Jobs arrived this fast, and a threshold broke",
+}
 
 _JOBS = {
     "failed": "Failed",
@@ -90,15 +105,6 @@ _CONTROL_PLANE = {
 }
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-    text_columns: int = 2
-    """The columns after these hold numbers."""
-
-
 def _show(name: str, subject: Result | ClassResult) -> str:
     value = FIGURES[name].read(subject)
     if value is None:
@@ -107,25 +113,30 @@ def _show(name: str, subject: Result | ClassResult) -> str:
     return sign + FIGURES[name].show(value)
 
 
-def _count(result: Result) -> str:
-    return f"{result.count:,}" if result.count else ABSENT
+def load(result: Result, *, control_plane: bool = False) -> str:
+    marks = flags(result, control_plane=control_plane)
+    return result.caption + (f" ({', '.join(marks)})" if marks else "")
 
 
 def _key(result: Result, *, control_plane: bool = False) -> list[str]:
-    marks = flags(result, control_plane=control_plane)
-    return [result.scenario, result.variant + (f" ({', '.join(marks)})" if marks else ""), _count(result)]
+    return [result.scenario, load(result, control_plane=control_plane)]
 
 
 def _done(subject: Result | ClassResult) -> str:
     return f"{subject.completed:,} of {subject.submitted:,}"
 
 
-def _table(
-    title: str, lead: list[str], columns: dict[str, str], rows: list[tuple[list[str], Result | ClassResult]]
+def of_figures(
+    title: str,
+    lead: list[str],
+    columns: dict[str, str],
+    rows: list[tuple[list[str], Result | ClassResult]],
+    text_columns: int = 2,
 ) -> Table:
-    measured = [name for name in columns if any(FIGURES[name].read(subject) is not None for _, subject in rows)]
-    cells = [[*start, *(_show(name, subject) for name in measured)] for start, subject in rows]
-    return Table(title, [*lead, *(columns[name] for name in measured)], cells)
+    """`lead` has the headings of the cells that each row brings, and `columns` those of the figures after them."""
+    cells = [[*start, *(_show(name, subject) for name in columns)] for start, subject in rows]
+    known = _OF_COUNTS | {heading: meanings.of(name) for name, heading in columns.items()}
+    return Table(title, [*lead, *columns.values()], cells, text_columns, known)
 
 
 def _capacity(record: RunRecord) -> Table:
@@ -137,11 +148,11 @@ def _capacity(record: RunRecord) -> Table:
         ]
         for found in record.capacity
     ]
-    return Table("Capacity", ["Scenario", "Highest rate that passed", "Lowest rate that failed"], rows, 1)
+    return Table("Capacity", ["Scenario", *_OF_CAPACITY], rows, 1, _OF_CAPACITY)
 
 
-def _class_title(result: Result, entry: ClassResult) -> str:
-    return entry.name + " (background)" * bool(entry.background) + " (partial)" * bool(result.partial)
+def class_title(entry: ClassResult) -> str:
+    return entry.name + (" (background)" if entry.background else "")
 
 
 def _percent(basis_points: int | None) -> str:
@@ -164,10 +175,8 @@ def _quota_use(results: list[Result]) -> Table:
                     reclaim,
                     *map(_percent, (queue.borrowed_share_basis_points, queue.weight_share_basis_points)),
                 ]
-            rows.append([result.scenario, queue.name, use.flavor, use.resource, _count(result), *amounts, *of_queue])
-    headings = ["Scenario", "ClusterQueue", "Flavor", "Resource", "Count", "Nominal", "Mean used", "Peak used"]
-    headings += ["Mean borrowed", "Mean lent", "Longest reclaim", "Of the borrowing", "Of the weights"]
-    return Table("By queue", headings, rows, 4)
+            rows.append([*_key(result), queue.name, use.flavor, use.resource, *amounts, *of_queue])
+    return Table("By queue", [*_KEY, "ClusterQueue", "Flavor", "Resource", *OF_QUEUES], rows, 5, OF_QUEUES)
 
 
 def _observed(results: list[Result]) -> Table:
@@ -175,30 +184,37 @@ def _observed(results: list[Result]) -> Table:
     for result in (result for result in results if result.observed and result.submitted):
         rows.append(([result.scenario, "all"], result))
         rows += [([result.scenario, entry.name], entry) for entry in result.classes or []]
-    return _table("At the window's edges", ["Scenario", "Class"], _OBSERVED, rows)
+    return of_figures("At the window's edges", ["Scenario", "Class"], _OBSERVED, rows)
 
 
 def results(record: RunRecord) -> list[Table]:
     every = record.results
     found = [
         _capacity(record),
-        _table(
+        of_figures(
             "Jobs", [*_KEY, "Repeats", "Completed"], _JOBS, [([*_key(r), str(r.repeats), _done(r)], r) for r in every]
         ),
-        _table("Kueue against direct", _KEY, _VERSUS, [(_key(r), r) for r in every if r.versus_direct]),
-        _table(
+        of_figures(
+            "Through Kueue, against the same Jobs without it",
+            _KEY,
+            _VERSUS,
+            [(_key(r), r) for r in every if r.versus_direct],
+        ),
+        of_figures(
             "By class",
-            ["Scenario", "Class", "Count", "Completed"],
+            [*_KEY, "Class", "Completed"],
             _CLASSES,
-            [([r.scenario, _class_title(r, c), _count(r), _done(c)], c) for r in every for c in r.classes or []],
+            [([*_key(r), class_title(c), _done(c)], c) for r in every for c in r.classes or []],
+            text_columns=3,
         ),
         _observed(every),
         _quota_use(every),
-        _table("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
-        _table("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),
-        _table("Control plane", _KEY, _CONTROL_PLANE, [(_key(r, control_plane=True), r) for r in every]),
+        of_figures("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
+        of_figures("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),
+        of_figures("Control plane", _KEY, _CONTROL_PLANE, [(_key(r, control_plane=True), r) for r in every]),
     ]
-    return [table for table in found if table.rows]
+    condensed = [table.condensed() for table in found if table.rows]
+    return [table for table in condensed if len(table.headings) > table.text_columns]
 
 
 def queues(record: RunRecord) -> Table:

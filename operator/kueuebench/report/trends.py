@@ -4,10 +4,11 @@ from collections import Counter
 from pathlib import Path
 
 from kueuebench import report
+from kueuebench.api.captions import how
 from kueuebench.api.errors import UserError
 from kueuebench.api.figures import FIGURES
 from kueuebench.artifacts import history
-from kueuebench.report import output, page, trends_data
+from kueuebench.report import meanings, output, page, trends_data
 from kueuebench.report.tables import ABSENT, Table
 from kueuebench.report.trends_data import Entry
 
@@ -30,12 +31,14 @@ def _shown(metric: str, figure: int | None) -> str:
 
 def _latest(run: Entry) -> Table:
     rows = [
-        [scenario, variant, f"{count:,}", "yes" if row["valid"] else "no"]
+        [scenario, how(variant), f"{count:,}", "yes" if row["valid"] else "no"]
         + [_shown(metric, trends_data.value(row, metric)) for metric in _LATEST]
         for (scenario, variant, count), row in run.results.items()
     ]
-    headings = ["Scenario", "Variant", "Count", "Valid", *_LATEST.values()]
-    return Table(title="The last run's results", headings=headings, rows=rows, text_columns=2)
+    headings = ["Scenario", "Jobs", "Count", "Valid", *_LATEST.values()]
+    known = {heading: meanings.of(metric) for metric, heading in _LATEST.items()}
+    known |= {"Count": "the size of one step", "Valid": "whether the scenario did what it is meant to prove"}
+    return Table("The last run's results", headings, rows, 2, known).condensed()
 
 
 def _listing(runs: list[Entry]) -> Table:

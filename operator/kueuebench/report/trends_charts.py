@@ -7,6 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from kueuebench.api.captions import how
 from kueuebench.api.figures import FIGURES
 from kueuebench.report.charts import canvas
 from kueuebench.report.pictures import Chart
@@ -40,7 +41,7 @@ def _line(axes: Axes, runs: list[Entry], key: Key, metric: str, colour: str) -> 
             point = (position, math.nan)
         sound.append(point)
     if doubtful or any(not math.isnan(y) for _, y in sound):
-        size, name = 4 if len(runs) <= 60 else 2, f"{canvas.label(key[1])}, {key[2]}"
+        size, name = 4 if len(runs) <= 60 else 2, f"{key[2]:,} {canvas.label(how(key[1]))}"
         axes.plot(*zip(*sound, strict=True), "o-", color=colour, markersize=size, label=name)
         if doubtful:
             axes.plot(*zip(*doubtful, strict=True), "o", color=colour, markerfacecolor="white", markersize=size + 1)
@@ -80,10 +81,10 @@ def draw(runs: list[Entry]) -> list[Chart]:
         shown = keys[:MAX_LINES]
         rows = [run.results[key] for run in runs for key in shown if key in run.results]
         panels = [
-            canvas.panel(title, subtitle, partial(_draw, runs, shown, metric))
+            canvas.panel(title, subtitle, partial(_draw, runs, shown, metric), points=len(runs))
             for metric, (title, subtitle) in _PANELS.items()
             if any(value(row, metric) is not None for row in rows)
         ]
         more = f" Only {len(shown)} of {len(keys)} are drawn; the history has all." if keys != shown else ""
-        charts.append(Chart(f"trend-{number}", scenario, f"A line for each variant and count.{more}", panels))
+        charts.append(Chart(f"trend-{number}", scenario, f"A line for each count and variant.{more}", panels))
     return [chart for chart in charts if chart.panels]

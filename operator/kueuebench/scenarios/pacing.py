@@ -45,7 +45,7 @@ def _delay_seconds(step: Step, job_class: str | None) -> float:
     return delay / 1000
 
 
-def _step_seconds(step: Step, rates: Mapping[str | None, float], *, drawn: bool) -> float:
+def step_seconds(step: Step, rates: Mapping[str | None, float], *, drawn: bool) -> float:
     """The background is cut off when the rest has ended, so its length does not count."""
     if step.window_milliseconds:
         return (
@@ -70,7 +70,7 @@ def check(steps: list[Step], timeout: str, rates: Mapping[str | None, float]) ->
     drawn = sum(batch.count for step in steps for batch in step.batches if _is_random(batch)) <= MAX_DRAWN
     sending: Counter[str] = Counter()
     for step in steps:
-        sending[step.scenario] += int(min(_step_seconds(step, rates, drawn=drawn) * 1000, units.MAX_STORED))
+        sending[step.scenario] += int(min(step_seconds(step, rates, drawn=drawn) * 1000, units.MAX_STORED))
     if sending.total() <= units.milliseconds(timeout):
         return
     slowest = max(sending, key=sending.__getitem__)

@@ -15,6 +15,7 @@ from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.server.app import MAX_BODY_BYTES, application
 from kueuebench.controller.server.instruments import Instruments
 from kueuebench.controller.server.tenant_routes import MAX_PREFLIGHTS, TenantRoutes
+from kueuebench.engine.workers import Workers
 
 PREFLIGHT = "/namespaces/team/preflight"
 SPEC = b'{"queueName": "bench"}'
@@ -47,7 +48,7 @@ async def http(tmp_path, alive):
     async def is_alive():
         return alive.is_set()
 
-    routes = TenantRoutes(Reviews(), Volume(tmp_path), preflight).routes()
+    routes = TenantRoutes(Reviews(), Volume(tmp_path), preflight, Workers()).routes()
     async with HttpClient(HttpServer(application(routes, asyncio.Event(), is_alive))) as client:
         yield client
 
@@ -65,7 +66,7 @@ async def test_a_namespace_may_have_only_so_many_preflights_under_way(tmp_path):
         await may_answer.wait()
         return {}
 
-    routes = TenantRoutes(Reviews(), Volume(tmp_path), preflight).routes()
+    routes = TenantRoutes(Reviews(), Volume(tmp_path), preflight, Workers()).routes()
     async with HttpClient(HttpServer(application(routes, asyncio.Event(), None))) as http:
 
         async def ask():

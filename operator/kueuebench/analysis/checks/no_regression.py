@@ -13,17 +13,17 @@ MIN_REPEATS = 4
 MAX_NAMED = 8
 
 
-def _left_out(base: list[Repeat], new: list[Repeat]) -> str:
+def _left_out(base: list[Repeat], scenario: ScenarioData) -> str:
     """So that "no regression" is not taken for a word on results that had nothing to be compared with."""
     covered = {(repeat.scenario, repeat.variant, repeat.count) for repeat in base}
-    missing = dict.fromkeys(
-        f"{repeat.variant}, count {repeat.count}"
-        for repeat in new
-        if repeat.variant != DIRECT and (repeat.scenario, repeat.variant, repeat.count) not in covered
-    )
+    missing = [
+        group.title
+        for group in scenario.groups
+        if group.repeats and group.result.variant != DIRECT and group.result.key not in covered
+    ]
     if not missing:
         return ""
-    named = list(missing)[:MAX_NAMED]
+    named = missing[:MAX_NAMED]
     if len(missing) > MAX_NAMED:
         named.append(f"and {len(missing) - MAX_NAMED} more")
     return f"; the baseline lacks these results, so they were not compared: {'; '.join(named)}"
@@ -36,7 +36,7 @@ def check(scenario: ScenarioData) -> Iterator[Answer]:
         return
     measured = scenario.repeats()
     differences = compare.compare(baseline.repeats, measured)
-    left_out = _left_out(baseline.repeats, measured)
+    left_out = _left_out(baseline.repeats, scenario)
     against = f"against {baseline.description}"
     if worse := compare.regressions(differences):
         more = f", and {len(worse) - 1} more figures regressed" if len(worse) > 1 else ""

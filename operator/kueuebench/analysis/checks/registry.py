@@ -12,7 +12,6 @@ from kueuebench.api.answers import Answer as Answer
 from kueuebench.api.answers import failed as failed
 from kueuebench.api.answers import not_checkable as not_checkable
 from kueuebench.api.answers import passed as passed
-from kueuebench.api.plan import sized
 from kueuebench.api.results import WORST_FIRST, Check
 
 Kind = Literal["Correctness", "Validity", "Policy"]
@@ -72,6 +71,7 @@ def _asked(name: str, kind: Kind, scenario: str, answer: Answer, where: str = ""
         outcome=answer.outcome,
         message=answer.message + where,
         evidence=evidence,
+        metric=answer.metric,
     )
     return Asked(check, answer.required)
 
@@ -84,7 +84,7 @@ def _of_what_was_seen(answer: Answer, data: StepData) -> Answer:
 
 def of_step(data: StepData) -> list[Asked]:
     step = data.step
-    where = f" ({sized(step.variant, step.count)}, repeat {step.repeat})"
+    where = f" ({step.caption})"
     found = []
     for name, kind, function in STEP_CHECKS:
         answer = function(data)
@@ -110,8 +110,7 @@ def of_scenario(scenario: ScenarioData, of_steps: list[Asked]) -> tuple[list[Ask
     for name, kind, function in sorted(SCENARIO_CHECKS, key=lambda entry: _KINDS.index(entry[1])):
         for answer in filter(None, function(scenario)):
             if answer.needs_validity and not _is_valid(found):
-                answer = not_checkable(
-                    f"the scenario is not valid, so this proves nothing: {answer.message}", required=True
-                )
+                message = f"the scenario is not valid, so this proves nothing: {answer.message}"
+                answer = Answer("NotCheckable", message, required=True, metric=answer.metric)
             found.append(_asked(name, kind, scenario.name, answer))
     return sorted(found, key=lambda asked: (_KINDS.index(asked.check.kind), asked.check.name)), _is_valid(found)

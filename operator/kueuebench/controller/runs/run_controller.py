@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 import kopf
 
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, VERSION, Json
+from kueuebench.api.names import API_VERSION, FINALIZER, GROUP, RUNS, SUMMARY_ANNOTATION, VERSION, Json
 from kueuebench.api.run import TERMINAL_PHASES, RunStatus, is_cancelled
 from kueuebench.controller.events import Events
 from kueuebench.controller.kopf_watches import KindWatch
+from kueuebench.controller.runs import summary
 from kueuebench.controller.runs.status_writer import StatusWriter
 from kueuebench.controller.runs.truncation import truncate_status
 from kueuebench.controller.status import stamped, write_status
@@ -38,6 +39,7 @@ class _LiveRun:
         self.run = RunObject.of(obj["metadata"], obj["spec"])
         self.stop = StopSignal()
         self.generation = 0
+        self.has_summary = SUMMARY_ANNOTATION in obj["metadata"].get("annotations", {})
         self.has_finalizer = False
         self.is_taken = False
         """Whether a daemon or a handler is carrying it out, or has done so."""
@@ -171,12 +173,21 @@ class RunController:
         run = live.run
         metadata = {"namespace": run.namespace, "name": run.name, "uid": run.uid}
         announce = partial(self._events.post, "BenchmarkRun", metadata)
-        builder = RunStatusBuilder(stored, announce, live.status_changed.set)
+        builder = RunStatusBuilder(stored, self._engine.clock, announce, live.status_changed.set)
 
         def render() -> Json:
             return truncate_status(stamped(builder.status.wire(), live.generation))
 
-        writer = StatusWriter(self._client, metadata, render, live.status_changed)
+        writer = StatusWriter(
+            self._client,
+            metadata,
+            render,
+            lambda: summary.text(builder.status, builder.thresholds),
+            live.status_changed,
+        )
+        if live.has_summary:
+            # It was copied from a finished run, and would pass for this one's result.
+            await summary.write(self._client, metadata, None)
 
         async def to_the_end() -> None:
             await self._engine.execute(run, builder, live.stop)

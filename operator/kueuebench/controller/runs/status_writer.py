@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable
 
 from kueuebench.api.names import RUNS, Json
+from kueuebench.api.run import TERMINAL_PHASES
+from kueuebench.controller.runs import summary
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS, write_status
 from kueuebench.kube.client import Client
 from kueuebench.kube.errors import ApiError
@@ -17,10 +19,18 @@ logger = logging.getLogger(__name__)
 class StatusWriter:
     """It sleeps while nothing changes."""
 
-    def __init__(self, client: Client, metadata: Json, render: Callable[[], Json], changed: asyncio.Event) -> None:
+    def __init__(
+        self,
+        client: Client,
+        metadata: Json,
+        render: Callable[[], Json],
+        summarise: Callable[[], str],
+        changed: asyncio.Event,
+    ) -> None:
         self._client = client
         self._metadata = metadata
         self._render = render
+        self._summarise = summarise
         self._changed = changed
         self._written: Json | None = None
         self._not_before = 0.0
@@ -39,6 +49,9 @@ class StatusWriter:
             status = self._render()
             if status == self._written:
                 return
+            if status.get("phase") in TERMINAL_PHASES:
+                # First, so that whoever sees the run end finds it, and since no operator comes back to a finished run.
+                await summary.write(self._client, self._metadata, self._summarise())
             try:
                 await write_status(self._client, RUNS, self._metadata, status)
                 self._written = status

@@ -1,7 +1,9 @@
-"""The routes that tenants call: downloads and preflight."""
+"""The routes that tenants call: downloads, the report and preflight."""
 
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,26 @@ from aiohttp import web
 
 from kueuebench.api import loading
 from kueuebench.api.errors import UserError
-from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, TOKEN_HEADER, Json
+from kueuebench.api.names import API_VERSION, AUDIENCE, GROUP, RUNNER, RUNS, TOKEN_HEADER, Json
 from kueuebench.api.run import RunSpec
 from kueuebench.artifacts import server
+from kueuebench.artifacts.reader import RECORD, read_record
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.server.app import MAX_BODY_BYTES, token_of
+from kueuebench.engine.workers import Workers
 from kueuebench.kube import access
 from kueuebench.kube.client import Client, path
 from kueuebench.kube.errors import ApiError
+from kueuebench.report import page
 
 MAX_DEPTH = 50
 MAX_VALUES = 50_000
 MAX_PREFLIGHTS = 32
 """Of one namespace at once. Each holds its spec while it waits."""
+MORE_CHARTS = "The command line draws more charts from the run's tables: kueuebench fetch NAME -o DIR."
+# Through the apiserver's proxy the page has the apiserver's origin, which it must not be able to use.
+_PAGE_HEADERS = {"Cache-Control": "no-store", "Content-Security-Policy": "sandbox"}
+logger = logging.getLogger(__name__)
 
 Preflight = Callable[[str, RunSpec], Awaitable[Json]]
 """From a namespace and a spec to the reply. A UserError is the caller's fault, and an ApiError the cluster's."""
@@ -57,17 +66,23 @@ async def _read_spec(request: web.Request) -> RunSpec:
     return loading.validate(RunSpec, document, "spec")
 
 
+def _page(folder: Path) -> bytes:
+    return page.of_run(read_record(folder), None, no_charts=MORE_CHARTS)
+
+
 class TenantRoutes:
     """The apiserver reviews each request's token and access, so the operator grants nothing by itself."""
 
-    def __init__(self, client: Client, volume: Volume, preflight: Preflight) -> None:
+    def __init__(self, client: Client, volume: Volume, preflight: Preflight, workers: Workers) -> None:
         self._client = client.retrying_for(5)
         self._volume = volume
         self._preflight = preflight
+        self._workers = workers
         self._under_way: Counter[str] = Counter()
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.get(f"/namespaces/{{namespace:{server.NAME}}}/{RUNS}/{{name:{server.NAME}}}/report.html", self._report),
             server.route(self._locate),
             web.post(f"/namespaces/{{namespace:{server.NAME}}}/preflight", self._serve_preflight),
         ]
@@ -92,6 +107,20 @@ class TenantRoutes:
         if obj is None:
             raise web.HTTPNotFound(text=f"{plural} {name} not found in namespace {namespace}")
         return self._volume.folder(namespace, obj["metadata"]["uid"])
+
+    async def _report(self, request: web.Request) -> web.Response:
+        """Made from run.json when it is asked for, so runs of earlier releases have one too."""
+        namespace, name = request.match_info["namespace"], request.match_info["name"]
+        folder = await self._locate(request, namespace, RUNS, name)
+        if not (folder / RECORD).is_file():
+            return server.no_such_file(name)
+        try:
+            body = await self._workers.analyse(namespace, partial(_page, folder))
+        except UserError as error:
+            logger.warning("Cannot make the report of %s/%s: %s", namespace, name, error)
+            message = f"the operator cannot read the {RECORD} of {name}; its results are still in its status"
+            raise web.HTTPInternalServerError(text=message) from None
+        return web.Response(body=body, content_type="text/html", charset="utf-8", headers=_PAGE_HEADERS)
 
     async def _answer(self, namespace: str, request: web.Request) -> Json:
         if self._under_way[namespace] >= MAX_PREFLIGHTS:

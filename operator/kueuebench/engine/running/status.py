@@ -6,11 +6,14 @@ from kueuebench.api import conditions
 from kueuebench.api.conditions import State
 from kueuebench.api.log import moment
 from kueuebench.api.plan import Step
+from kueuebench.api.policy import Threshold
 from kueuebench.api.record import Conclusion, Ending, RunRecord
 from kueuebench.api.results import Finding, Result
 from kueuebench.api.run import Progress, RunStatus
 from kueuebench.engine.recorder.messages import Counts
 from kueuebench.engine.running.finishing import Finished
+from kueuebench.engine.running.forecast import Forecast
+from kueuebench.kube.clock import Clock
 
 Announce = Callable[[str, str, bool], None]
 """Posts a Kubernetes Event: reason, message, and whether it is a warning."""
@@ -19,8 +22,10 @@ Announce = Callable[[str, str, bool], None]
 class RunStatusBuilder:
     """It is told what happens to a run, and tells `on_change` when there is something new to write."""
 
-    def __init__(self, status: RunStatus, announce: Announce, on_change: Callable[[], None]) -> None:
+    def __init__(self, status: RunStatus, clock: Clock, announce: Announce, on_change: Callable[[], None]) -> None:
         self.status = status
+        self._forecast = Forecast(clock)
+        self.thresholds: list[Threshold] = []
         self._announce = announce
         self._on_change = on_change
         self._total: int | None = None
@@ -54,6 +59,7 @@ class RunStatusBuilder:
                 finished=finished,
                 summary=f"{finished}/{total}",
                 step=self._step.title if self._step else None,
+                estimated_finish_at=conditions.timestamp(moment(self._forecast.end())),
             )
         self._on_change()
 
@@ -63,6 +69,7 @@ class RunStatusBuilder:
         if announce and (before is None or (before.reason, before.message) != (reason, message)):
             self._announce(reason, message, False)
         conditions.mark_working(self.status.conditions, reason, message)
+        self.status.reason = reason
         self._on_change()
 
     def warn(self, reason: str, message: str) -> None:
@@ -73,6 +80,8 @@ class RunStatusBuilder:
         self.status.started_at = record.started_at
         self.status.environment = record.environment
         self._observes = record.spec.observes
+        self.thresholds = record.spec.thresholds or []
+        self._forecast.plan(record)
         self._total = sum(step.jobs for step in record.steps)
         self._with_background = {step.group: step for step in record.steps if step.background}
         self._update_progress()
@@ -97,6 +106,7 @@ class RunStatusBuilder:
     def measuring(self, step: Step) -> None:
         is_new_scenario = self._step is None or self._step.scenario != step.scenario
         self._step = step
+        self._forecast.begin(step)
         self._of_this_step = Counts()
         self._update_progress()
         self.working("Measuring", f"Running scenario {step.scenario}", announce=is_new_scenario)
@@ -104,6 +114,7 @@ class RunStatusBuilder:
     def observing(self, step: Step, started_at: int) -> None:
         self._awaits_window = False
         self._step = step
+        self._forecast.begin(step, started_at)
         self._of_this_step = Counts()
         self._update_progress()
         until = conditions.timestamp(moment(started_at + (step.window_milliseconds or 0) * 1000))
@@ -113,6 +124,7 @@ class RunStatusBuilder:
         """Only a step that is being measured shows, and so no warm-up."""
         if self._of_this_step is not None and counts != self._of_this_step:
             self._of_this_step = counts
+            self._forecast.count(counts.finished)
             self._update_progress()
 
     def concluded(self, conclusion: Conclusion) -> None:
@@ -169,10 +181,16 @@ class RunStatusBuilder:
         self.status.phase = ending.phase
         self.status.verdict = conclusion.verdict
         self.status.finished_at = at
+        if self.status.progress:
+            self.status.progress.estimated_finish_at = None
         has_passed = conclusion.verdict == "Passed"
         reason, message = _last_word(ending, conclusion)
         mark = conditions.mark_ready if has_passed else conditions.mark_stalled
         mark(self.status.conditions, reason, message)
+        self.status.reason = reason
+        if ending.phase == "Completed" and conclusion.reasons:
+            # Each reason of a run that completed begins with the name of its check.
+            self.status.reason += f":{conclusion.reasons[0].split()[0]}"
         self._announce(reason, message, not has_passed)
         self._on_change()
 

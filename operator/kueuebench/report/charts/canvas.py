@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from PIL import Image
 
-from kueuebench.report.pictures import Panel
+from kueuebench.report.pictures import LEAST_POINTS, Panel
 from kueuebench.report.text import one_line
 
 INK, SOFT, GREY, LINE, RED = "#1c2430", "#5a6575", "#9aa3b0", "#e4e7ec", "#c5352b"
@@ -103,8 +103,13 @@ def _png(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def panel(title: str, subtitle: str, draw: Callable[[Axes], object], height: float = 2.0) -> Panel:
-    """Whatever `draw` gives a label goes into the legend. `height` is that of the axes, in inches."""
+def panel(
+    title: str, subtitle: str, draw: Callable[[Axes], object], height: float = 2.0, points: int = LEAST_POINTS
+) -> Panel:
+    """Whatever `draw` gives a label goes into the legend. `height` is that of the axes, in inches.
+
+    `points` is how many it has to show, where they may be few.
+    """
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
@@ -116,7 +121,7 @@ def panel(title: str, subtitle: str, draw: Callable[[Axes], object], height: flo
         _lay_out(figure, axes, label(title, 52), subtitle, height)
         pixels, size = surface.print_to_buffer()  # type: ignore[no-untyped-call]
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
-    return Panel(one_line(f"{title}. {subtitle}"), _png(image), *size)
+    return Panel(one_line(f"{title}. {subtitle}"), _png(image), image.width, image.height, points < LEAST_POINTS)
 
 
 def sheet(panels: Sequence[Panel]) -> bytes:

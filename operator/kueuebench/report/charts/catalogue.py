@@ -11,12 +11,14 @@ def draw(source: Source, latencies: Latencies) -> list[Chart]:
     """A chart with nothing to show is left out."""
     record, steps = source.record, queueing.of(source)
     featured = queueing.featured(steps)
+    timeline, *of_evictions = evictions.charts(featured)
     charts = [
-        latency.time_split(record),
+        latency.where_time_went(record),
+        timeline,
         *performance.charts(record),
-        latency.distributions(record, latencies),
         quota.chart(featured),
-        *evictions.charts(featured),
+        latency.distributions(record, latencies),
+        *of_evictions,
         *observe.charts(source, steps),
     ]
     return [chart for chart in charts if chart.panels]

@@ -76,12 +76,12 @@ def draw(comparison: Comparison) -> list[Chart]:
     waits = Chart("waits", "Who waits", "The mean wait for admission of each class and queue.")
     groups = sorted(comparison.groups.items(), key=lambda item: not any(found.has_changed for found in item[1]))
     for group, own in groups[:MAX_PANELS]:
-        title = comparison_text.title(group)
+        title = comparison.title(group)
         rows = _most_telling([found for found in own if found.gates])
         if rows:
-            changes.panels.append(canvas.panel(title, "", partial(_intervals, rows), ROW_INCHES * len(rows)))
+            changes.panels.append(canvas.panel(title, "", partial(_intervals, rows), ROW_INCHES * len(rows), len(rows)))
         rows = _most_telling([found for found in own if found.metric == "meanAdmission"])
         if rows:
             height = 2 * ROW_INCHES * len(rows)
-            waits.panels.append(canvas.panel(title, "", partial(_waits, comparison, rows), height))
+            waits.panels.append(canvas.panel(title, "", partial(_waits, comparison, rows), height, 2 * len(rows)))
     return [chart for chart in (changes, waits) if chart.panels]

@@ -118,6 +118,10 @@ def _heatmap(one: Queueing, axes: Axes) -> None:
     steps.time_axis(axes, one)
 
 
+def _eviction_times(one: Queueing) -> list[int]:
+    return [at for life in one.lives.values() for at in life.evictions]
+
+
 def charts(featured: list[Queueing]) -> list[Chart]:
     timeline = Chart(
         "workload_runtime_timeline",
@@ -135,12 +139,10 @@ def charts(featured: list[Queueing]) -> list[Chart]:
         rows = sum(map(len, shown.values()))
         title = "Workloads over time" + (f", {rows} of {len(one.lives):,}" if rows < len(one.lives) else "")
         tall = max(2.0, 0.075 * rows, height)
-        timeline.panels.append(canvas.panel(title, where, partial(_timeline, one, shown), tall))
-        heatmap.panels.append(
-            canvas.panel(f"Evictions per {_bin_seconds(one)} s", where, partial(_heatmap, one), max(2.2, height))
-        )
-        pressure.panels.append(canvas.panel("Evictions", where, partial(_totals, one), height))
-        pressure.panels.append(
-            canvas.panel("Workloads by times requeued, with the median", where, partial(_requeues, one), height)
-        )
+        timeline.panels.append(canvas.panel(title, where, partial(_timeline, one, shown), tall, rows))
+        moments = {steps.since_start(one, at) // _bin_seconds(one) for at in _eviction_times(one)}
+        title = f"Evictions per {_bin_seconds(one)} s"
+        heatmap.panels.append(canvas.panel(title, where, partial(_heatmap, one), max(2.2, height), len(moments)))
+        for title, draw in (("Evictions", _totals), ("Workloads by times requeued, with the median", _requeues)):
+            pressure.panels.append(canvas.panel(title, where, partial(draw, one), height, len(one.classes)))
     return [timeline, heatmap, pressure]

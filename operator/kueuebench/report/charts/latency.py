@@ -5,39 +5,20 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.log import SECOND
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import RunRecord
 from kueuebench.api.results import Result
+from kueuebench.report import time_split
 from kueuebench.report.charts import canvas
 from kueuebench.report.latencies import Latencies
 from kueuebench.report.pictures import Chart
 
 MAX_POINTS = 1000
-MAX_BARS = 24
-_PARTS = {
-    "submit": ("submit", "#1f3a68"),
-    "workloadCreation": ("Workload", "#8fb4ee"),
-    "quotaWait": ("quota wait", "#e08a1e"),
-    "admission": ("admission", "#2563c9"),
-    "preempted": ("preempted", canvas.RED),
-    "podCreation": ("pod creation", "#8b55c9"),
-    "victimStop": ("victims stop", "#e9a3a3"),
-    "scheduling": ("scheduling", "#1a9673"),
-    "start": ("start", "#8fd3b6"),
-    "run": ("run", "#dfe3ea"),
-    "exitReport": ("exit report", "#7d8696"),
-    "finish": ("finish", "#b4bbc6"),
-}
 
 
 def _name(result: Result) -> str:
-    return (
-        canvas.label(result.variant, 24)
-        + f", {result.count:,}" * bool(result.count)
-        + (" (partial)" if result.partial else "")
-    )
+    return canvas.label(result.caption, 36) + (" (partial)" if result.partial else "")
 
 
 def _by_scenario(record: RunRecord) -> dict[str, list[Result]]:
@@ -97,32 +78,29 @@ def distributions(record: RunRecord, latencies: Latencies) -> Chart:
             figures |= {"pods.createToSchedule": "Pod creation to binding", "pods.startup": "Pod start-up"}
         for name, title in figures.items():
             if curves := _chosen(shown, latencies, name):
-                chart.panels.append(canvas.panel(title, subtitle, partial(_curves, curves)))
+                points = max(len(curve.values) for curve in curves)
+                chart.panels.append(canvas.panel(title, subtitle, partial(_curves, curves), points=points))
     return chart
 
 
-def _bars(results: list[Result], axes: Axes) -> None:
-    reached = [0.0] * len(results)
-    for part, (label, colour) in _PARTS.items():
-        widths = [(RESULT_FIGURES[f"timeSplit.{part}"].read(result) or 0) / 1000 for result in results]
-        if any(widths):
-            axes.barh(range(len(results)), widths, 0.62, left=reached, color=colour, label=label)
-            reached = [left + width for left, width in zip(reached, widths, strict=True)]
-    axes.set_yticks(range(len(results)), [_name(result) for result in results])
-    spare = max(0, 4 - len(results)) / 2
-    axes.set_ylim(len(results) - 0.5 + spare, -0.5 - spare)
+def _bars(scenario: time_split.Bars, axes: Axes) -> None:
+    bars = scenario.bars
+    reached = [0.0] * len(bars)
+    for part in time_split.parts_in([scenario]):
+        widths = [bar.milliseconds.get(part, 0) / 1000 for bar in bars]
+        axes.barh(range(len(bars)), widths, 0.62, left=reached, color=part.colour, label=part.label)
+        reached = [left + width for left, width in zip(reached, widths, strict=True)]
+    axes.set_yticks(range(len(bars)), [canvas.label(bar.caption, 32) for bar in bars])
+    spare = max(0, 4 - len(bars)) / 2
+    axes.set_ylim(len(bars) - 0.5 + spare, -0.5 - spare)
     axes.grid(axis="y", visible=False)
     axes.grid(axis="x")
     canvas.ticks(axes.xaxis, canvas.seconds)
 
 
-def time_split(record: RunRecord) -> Chart:
-    caption = "The mean time of a completed Job, from sending it to its end. Grey is time that no queue can save."
-    chart = Chart("time_split", "Where the time went", caption)
-    for scenario, results in _by_scenario(record).items():
-        split = [result for result in results if result.time_split]
-        if shown := split[-MAX_BARS:]:
-            subtitle = scenario + (f", the {len(shown)} largest of {len(split)} results" if shown != split else "")
-            height = 0.26 * max(4, len(shown))
-            chart.panels.append(canvas.panel("Mean time of a Job", subtitle, partial(_bars, shown), height))
+def where_time_went(record: RunRecord) -> Chart:
+    chart = Chart(time_split.NAME, time_split.TITLE, time_split.CAPTION)
+    for scenario in time_split.of(record.results):
+        height = 0.26 * max(4, len(scenario.bars))
+        chart.panels.append(canvas.panel("Mean time of a Job", scenario.title, partial(_bars, scenario), height))
     return chart

@@ -79,9 +79,10 @@ def charts(source: Source, steps: list[queueing.Queueing]) -> list[Chart]:
     def panel(
         title: str, subtitle: str, lines: dict[str, Line], show: Callable[[float], str], limit: float | None = None
     ) -> list[Panel]:
-        if all(math.isnan(value) for line in lines.values() for _, value in line):
+        values = [{value for _, value in line if not math.isnan(value)} for line in lines.values()]
+        if not any(values):
             return []
-        return [canvas.panel(title, subtitle, partial(_draw, source, lines, show, limit))]
+        return [canvas.panel(title, subtitle, partial(_draw, source, lines, show, limit), points=max(map(len, values)))]
 
     scraped, waits = scrapes.lines(source), [queueing.waits(source, one.counted) for one in steps]
     limit = source.record.kueue_memory_bound()[0] / 2**20

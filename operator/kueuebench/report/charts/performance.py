@@ -6,6 +6,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from kueuebench.api.captions import how
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import RunRecord
@@ -29,7 +30,7 @@ def _arrange(axes: Axes, record: RunRecord, results: list[Result]) -> _Lines:
     several = len({result.scenario for result in results}) == len(results)
     searched = any(found.scenario == results[0].scenario for found in record.capacity)
     if len(counts) == 1 or several or searched:
-        names = [canvas.label(r.scenario if several else r.variant, 24) for r in results]
+        names = [canvas.label(r.scenario if several else how(r.variant), 24) for r in results]
         slanted = max(map(len, names)) * len(names) > 54
         axes.set_xticks(range(len(names)), names, rotation=20 * slanted, ha="right" if slanted else "center")
         axes.set_xlim(-0.5, len(names) - 0.5)
@@ -39,10 +40,10 @@ def _arrange(axes: Axes, record: RunRecord, results: list[Result]) -> _Lines:
         axes.minorticks_off()
     labelled = counts[:: 1 + len(counts) // 9]
     axes.set_xticks(labelled, [f"{count:,}" for count in labelled])
-    axes.set_xlabel("Jobs per step")
+    axes.set_xlabel("count" if any(result.classes for result in results) else "Jobs in a step")
     lines: _Lines = {}
     for result in results:
-        lines.setdefault(canvas.label(result.variant), []).append((result.count, result))
+        lines.setdefault(canvas.label(how(result.variant)), []).append((result.count, result))
     return lines
 
 
@@ -75,6 +76,15 @@ def _draw(
     canvas.ticks(axes.yaxis, show)
 
 
+def _points(results: list[Result], name: str) -> int:
+    """Along the x axis. Unrelated scenarios and a figure that never moves make no curve."""
+    values = {RESULT_FIGURES[name].read(result) for result in results}
+    if len(values) == 1 or len({result.scenario for result in results}) > 1:
+        return 1
+    counts = {result.count for result in results}
+    return len(counts) if len(counts) > 1 else len(results)
+
+
 def charts(record: RunRecord) -> list[Chart]:
     """A set of panels for each scenario with several results. If none has, one set for all scenarios."""
     by_scenario: dict[str, list[Result]] = {}
@@ -88,7 +98,8 @@ def charts(record: RunRecord) -> list[Chart]:
     for scenario, results in sets.items():
         for chart, (_, title, name, divisor, show) in zip(alone, _FIGURES, strict=True):
             if any(RESULT_FIGURES[name].read(result) is not None for result in results):
-                chart.panels.append(canvas.panel(title, scenario, partial(_draw, record, results, name, divisor, show)))
+                draw = partial(_draw, record, results, name, divisor, show)
+                chart.panels.append(canvas.panel(title, scenario, draw, points=_points(results, name)))
                 overview.append(chart.panels[-1])
     caption = (
         "Large dots are the pooled figures, hollow if partial. With repeats, small dots are single steps "

@@ -62,5 +62,6 @@ def chart(featured: list[Queueing]) -> Chart:
     for one in (one for one in featured if one.held):
         resource = scarcest([one.counted.data]) or next(iter(one.held))
         title = ", ".join(filter(None, [f"Reserved {resource}", _unit(resource)[1]]))
-        found.panels.append(canvas.panel(title, steps.subtitle(one), partial(_draw, one, resource)))
+        draw = partial(_draw, one, resource)
+        found.panels.append(canvas.panel(title, steps.subtitle(one), draw, points=len(one.lives)))
     return found

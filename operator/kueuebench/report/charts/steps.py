@@ -9,8 +9,7 @@ from kueuebench.report.source import Counted
 
 
 def subtitle(one: Queueing) -> str:
-    step = one.counted.step
-    return f"{step.scenario}: {step.variant}{f', count {step.count:,}' * bool(step.count)}, repeat {step.repeat}"
+    return one.counted.step.title
 
 
 def since_start(one: Queueing, at: float) -> float:

@@ -12,6 +12,7 @@ from kueuebench.api import units
 from kueuebench.api.answers import Answer, failed, passed
 from kueuebench.api.arrivals import MAX_RATE, Arrivals, Rate
 from kueuebench.api.base import Input, PositiveDuration, Rule
+from kueuebench.api.captions import RATE
 from kueuebench.api.plan import Step
 from kueuebench.api.results import Capacity
 from kueuebench.api.scenario_fields import Fields
@@ -84,7 +85,7 @@ def probe(like: Step, scenario: Scenario, rate: float) -> Step:
     """The step that offers this rate for the search's window."""
     count = _count(scenario, rate)
     batch = like.batches[0].model_copy(update={"count": count, "arrivals": Arrivals(per_second=rate)})
-    return like.model_copy(update={"variant": f"rate-{rate:g}", "count": count, "batches": [batch], "warm_up": None})
+    return like.model_copy(update={"variant": f"{RATE}{rate:g}", "count": count, "batches": [batch], "warm_up": None})
 
 
 def next_rate(scenario: Scenario, limit: float | None, kept: dict[float, bool]) -> float | None:
@@ -166,7 +167,7 @@ class CapacitySearch(ScenarioType):
 
     def may_select(self, threshold: Threshold, step: Step) -> bool:
         """The rates to come are not known, but none is lower than the first."""
-        names_a_rate = threshold.variant is None or threshold.variant.startswith("rate-")
+        names_a_rate = threshold.variant is None or threshold.variant.startswith(RATE)
         is_in_reach = threshold.count is None or threshold.count >= step.count
         at_every_rate = threshold.model_copy(update={"variant": None, "count": None})
         return names_a_rate and is_in_reach and at_every_rate.applies_to(step)
