@@ -7,6 +7,40 @@ import pytest
 
 from kueuebench.sandbox import Options, Sandbox
 from tests.e2e.harness import Cluster
+from tests.e2e.operator_logs import LOGS
+
+
+def _fail_on_tracebacks(folders):
+    for folder in folders:
+        LOGS.watch_all_in(folder)
+    if found := LOGS.new_tracebacks():
+        pytest.fail("An operator logged a traceback.\n" + "\n".join(found), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A traceback in an operator's log fails the test, whatever else the test found."""
+    try:
+        return (yield)
+    finally:
+        _fail_on_tracebacks([item.funcargs[name] for name in ("tmp_path", "temporary_folder") if name in item.funcargs])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown():
+    """So does one that the test's fixtures cause as they end."""
+    result = yield
+    _fail_on_tracebacks([])
+    return result
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_folder(tmp_path_factory):
+    """Where the commands that the tests start put their one-off sandboxes, and so the logs that those leave."""
+    folder = tmp_path_factory.mktemp("temporary")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="session")

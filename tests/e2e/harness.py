@@ -15,6 +15,9 @@ import pyarrow.parquet as pq
 import requests
 import yaml
 
+from kueuebench.sandbox import Sandbox
+from tests.e2e.operator_logs import LOGS
+
 KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 TERMINAL = ("Completed", "Failed", "Cancelled")
@@ -204,6 +207,8 @@ def _merge(base, changes):
 class Cluster:
     def __init__(self, sandbox):
         self.sandbox = sandbox
+        if isinstance(sandbox, Sandbox):  # the real node's operator logs to its pod
+            LOGS.watch(sandbox.log("operator"))
         self.admin = Api(sandbox.kubeconfig)
         self.platform = Tenant(self, "platform", sandbox.kubeconfig)
 

@@ -11,6 +11,7 @@ import requests
 import yaml
 
 from tests.e2e.harness import eventually
+from tests.e2e.operator_logs import LOGS
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts" / "kueuebench"
@@ -35,6 +36,7 @@ class Pod:
         (self.container,) = self.spec["containers"]
         self.args = [arg.replace("$(POD_NAME)", POD_NAME) for arg in self.container["args"]]
         self.folder, self.log = folder, folder / "operator.log"
+        LOGS.watch(self.log)
         self.mounts = {mount["mountPath"]: folder / mount["name"] for mount in self.container["volumeMounts"]}
         for volume in self.mounts.values():
             volume.mkdir(parents=True)

@@ -1,6 +1,7 @@
 """`kueuebench replay` on the real Kueue. Each arm starts a sandbox, so the cases share one trace."""
 
 import json
+import re
 import signal
 from collections import Counter
 
@@ -114,7 +115,7 @@ def test_the_how_to_until_ctrl_c(tmp_path):
     said = []
     for line in process.stderr:
         said.append(line)
-        if "jobs finished" in line:
+        if re.search(r"replaying \([1-9]", line):
             process.send_signal(signal.SIGINT)
             break
     shown, rest = process.communicate(timeout=120)

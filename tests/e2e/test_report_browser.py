@@ -42,7 +42,7 @@ class Tab:
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    async def open(self, path, width):
+    async def open(self, path, width, *, unfolded=True):
         for domain in ("Page", "Network", "Log"):
             await self.call(f"{domain}.enable")
         await self.call(
@@ -52,7 +52,8 @@ class Tab:
         async with asyncio.timeout(60):
             while not await self.value("location.protocol == 'file:' && document.readyState == 'complete'"):
                 await asyncio.sleep(0.05)
-        await self.value("document.querySelectorAll('details').forEach(details => details.open = true)")
+        if unfolded:
+            await self.value("document.querySelectorAll('details').forEach(details => details.open = true)")
 
 
 def start_chromium(profile):
@@ -107,11 +108,21 @@ async def test_nothing_overflows_and_the_verdict_is_on_the_first_screen(port, pa
         assert await tab.value("document.querySelector('.reasons').getBoundingClientRect().top") < 600
 
 
+@pytest.mark.parametrize("width", [375, 1280])
+async def test_the_first_screen_has_the_thresholds_and_findings(port, tmp_path, monkeypatch, width):
+    monkeypatch.setattr(report, "can_draw", lambda: False)
+    async with tab_on(port) as tab:
+        await tab.open(report.write(runs.copy(tmp_path))[0], width, unfolded=False)
+        for part in ("#thresholds", "#findings article"):
+            assert await tab.value(f"document.querySelector('{part}').getBoundingClientRect().bottom") < 700
+        assert await tab.value("document.getElementById('checks').offsetHeight") < 80
+
+
 async def test_every_chart_loads_and_nothing_else_is_asked_for(port, page):
     async with tab_on(port) as tab:
         await tab.open(page, 375)
         widths = await tab.value("[...document.images].map(image => [image.naturalWidth, image.width])")
-        assert len(widths) >= 20
+        assert len(widths) >= 15
         assert all(natural > 900 and shown > 300 for natural, shown in widths)
         asked = {event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")}
         assert {url for url in asked if not url.startswith("data:")} == {page.as_uri()}

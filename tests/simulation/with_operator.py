@@ -121,12 +121,12 @@ class Operator:
         shutil.rmtree(root)
         frozen.rename(root)
 
-    def apply(self, *scenarios, name="run", namespace="team", **spec):
+    def apply(self, *scenarios, name="run", namespace="team", annotations=None, **spec):
         """A run on the queue `bench`, with Jobs of 1 s unless told otherwise."""
         spec = {"queueName": "bench", "job": {"duration": "1s"}} | spec
         if scenarios:
             spec["scenarios"] = [{"name": scenario["type"]} | scenario for scenario in scenarios]
-        metadata = {"namespace": namespace, "name": name}
+        metadata = {"namespace": namespace, "name": name} | ({"annotations": annotations} if annotations else {})
         manifest = {"apiVersion": names.API_VERSION, "kind": "BenchmarkRun", "metadata": metadata, "spec": spec}
         return SimulatedRun(self, self.cluster.store.create(names.RUNS, manifest)["metadata"])
 

@@ -132,7 +132,7 @@ def test_the_gate_names_the_counts_that_its_baseline_lacks():
     whole = gate(RECORD.repeats)
     assert whole.outcome == "Passed" and "not compared" not in whole.message
     partial = gate([repeat for repeat in RECORD.repeats if repeat.count != 4])
-    assert partial.outcome == "Passed" and partial.message.endswith("not compared: kueue, count 4")
+    assert partial.outcome == "Passed" and partial.message.endswith("not compared: 4 Jobs through Kueue")
 
 
 def test_only_a_controlling_owner_reference_names_the_maker():
@@ -165,7 +165,7 @@ def test_trends_mark_each_change_once_and_keep_text_as_text(tmp_path):
 def test_trends_of_a_schedule_that_never_measured(tmp_path):
     history.append(tmp_path, rows(1, record=None, verdict="Inconclusive"), ())
     (page,) = trends.write(tmp_path)
-    assert "No run has measured anything yet" in page.read_text()
+    assert "A trend needs three runs" in page.read_text()
 
 
 def test_metrics_leave_out_figures_that_cannot_be_trusted(tmp_path):

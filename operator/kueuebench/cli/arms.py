@@ -99,7 +99,7 @@ def prepare(
             raise UserError(f"arm {name}: {error}") from None
         if blueprint.kueue.configuration:
             say_of_arm(
-                f"Kueue runs with the Configuration of {setup.configuration_file}, but for {kueue.LOCAL_CHANGES}"
+                f"Kueue runs with the Configuration of {setup.configuration_file}, except for {kueue.LOCAL_CHANGES}"
             )
         arms.append(Arm(name, blueprint, placed))
     return arms

@@ -60,13 +60,13 @@ def experiment(
         list[str],
         typer.Option(
             metavar="NAME=PATH",
-            help="An arm, with comma-separated paths to go on top of --setup. The first of them is the base.",
+            help="An arm, with comma-separated paths to go on top of --setup. The first arm is the base.",
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder to write to.")],
     setup: options.Setup = None,
     rounds: Annotated[
-        int | None, typer.Option(help="Run just so many rounds. By default, 3 to 12, until the answer is clear.")
+        int | None, typer.Option(help="Run exactly this many rounds. By default, 3 to 12, until the answer is clear.")
     ] = None,
     budget: Annotated[
         str | None,

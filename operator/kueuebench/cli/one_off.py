@@ -9,6 +9,7 @@ from kueuebench.api.documents import Document
 from kueuebench.api.errors import UserError
 from kueuebench.api.run import RunSpec
 from kueuebench.api.scenario_fields import Classes
+from kueuebench.cli import terminal
 from kueuebench.cli.cluster import check_namespaces_agree
 from kueuebench.cli.sandbox import clean_up_when_ended
 from kueuebench.sandbox import TENANTS, Sandbox
@@ -16,6 +17,17 @@ from kueuebench.sandbox.blueprint import Blueprint
 from kueuebench.sandbox.cache import Say
 from kueuebench.sandbox.folder import PLATFORM
 from kueuebench.setups.setup import Setup
+
+KEPT_LOG_PREFIX = "kueuebench-operator-"
+
+
+def keep_if_it_has_errors(log: Path) -> None:
+    """The sandbox's folder is about to go, and with it the only trace of a bug in the operator."""
+    written = log.read_bytes()
+    if b"Traceback (most recent call last)" in written:
+        with tempfile.NamedTemporaryFile(prefix=KEPT_LOG_PREFIX, suffix=".log", delete=False) as kept:
+            kept.write(written)
+        terminal.say(f"warning: the operator logged an unexpected error; its log is kept in {kept.name}")
 
 
 @contextmanager
@@ -30,6 +42,7 @@ def sandbox(blueprint: Blueprint, runs: list[Document], say: Say) -> Iterator[Pa
             yield started.tenant_kubeconfig(namespace) if namespace in TENANTS and not others else started.kubeconfig
         finally:
             started.down(grace=0)
+            keep_if_it_has_errors(started.log("operator"))
             say("The sandbox is stopped.")
 
 

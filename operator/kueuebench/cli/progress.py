@@ -11,14 +11,14 @@ from rich.table import Column
 
 from kueuebench.cli import terminal
 
-QUIET_SECONDS = 10
+QUIET_SECONDS = 5
 """Without a terminal, a count that has changed is told at most this often."""
 
 
 def time_left(seconds: float, *, at_least: bool) -> str:
     """Rounded as a person would, since it is an estimate."""
     if seconds < 1:
-        return "time left unknown" if at_least else "about to end, or slower than expected"
+        return "time left unknown" if at_least else "due to end now"
     if seconds < 90:
         amount = f"{max(5, 5 * round(seconds / 5))} s"
     elif seconds < 90 * 60:

@@ -43,7 +43,7 @@ def _arm_paths(flags: list[str]) -> dict[str, list[Path]]:
         return {ALONE: []}
     paths = arms.parse(flags, least=1)
     if list(paths) == [BASE]:
-        raise UserError(f"--arm: a single arm is held against --setup, which is called {BASE}; give it another name")
+        raise UserError(f"--arm: a single arm is compared with --setup, which is called {BASE}; give it another name")
     return {BASE: []} | paths if len(paths) == 1 else paths
 
 
@@ -141,7 +141,7 @@ def replay(
         list[str] | None,
         typer.Option(
             metavar="NAME=PATH",
-            help="An arm, with comma-separated paths to go on top of --setup. The first of several is the base.",
+            help="An arm, with comma-separated paths to go on top of --setup. Of several arms, the first is the base.",
         ),
     ] = None,
     without: Annotated[
@@ -153,7 +153,9 @@ def replay(
     ] = None,
     passes: Annotated[
         int | None,
-        typer.Option(help="Replay each arm so often, and give the spread. By default once, or twice if it may vary."),
+        typer.Option(
+            help="Replay each arm this many times, and give the spread. By default once, or twice if it may vary."
+        ),
     ] = None,
     requeue_delay: Annotated[
         str,

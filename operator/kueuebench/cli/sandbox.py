@@ -132,7 +132,7 @@ def restart(
     component: Annotated[
         str,
         typer.Argument(
-            help="etcd, apiserver, controller-manager, scheduler, kueue, nodes, operator or admission-checks."
+            help="etcd, apiserver, controller-manager, scheduler, kueue, jobset, nodes, operator or admission-checks."
         ),
     ],
     folder: Dir = DEFAULT_DIR,

@@ -95,13 +95,13 @@ def _show_answer(found: overview.Overview) -> None:
     if found.thresholds:
         terminal.show(terminal.plain("Thresholds", "bold"))
     for line in found.thresholds:
-        terminal.show(terminal.plain(f"  {line.label}  ", _COLOURS[line.outcome]) + terminal.plain(line.text))
+        terminal.show_indented(terminal.plain(f"{line.label}  ", _COLOURS[line.outcome]) + terminal.plain(line.text))
     if found.answers or found.findings:
         terminal.show(terminal.plain("Findings", "bold"))
     for answer in found.answers:
-        terminal.show(f"  {answer}")
+        terminal.show_indented(answer)
     for finding in found.findings:
-        terminal.show(f"  {overview.finding_title(finding)}: {finding.message}")
+        terminal.show_indented(f"{overview.finding_title(finding)}: {finding.message}")
     if found.thresholds or found.answers or found.findings:
         terminal.show("")
 
@@ -141,4 +141,5 @@ def show(run: Json) -> None:
     # A long table may have pushed the thresholds off the screen, so those that decided the verdict are told again.
     deciding = [line.sentence for line in found.thresholds if line.outcome in ("Failed", "NotCheckable")]
     for reason in found.reasons + (deciding if status.phase == "Completed" else []):
-        terminal.show("\n".join(f"  {line}" for line in reason.splitlines()))
+        for line in reason.splitlines():
+            terminal.show_indented(line)

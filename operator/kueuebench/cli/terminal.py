@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.text import Text
 
 PIPED_WIDTH = 160
@@ -26,6 +27,12 @@ def console(*, stderr: bool = False) -> Console:
 def show(item: str | RenderableType) -> None:
     item = plain(item) if isinstance(item, str) else item
     console().print(item, soft_wrap=isinstance(item, Text))
+
+
+def show_indented(item: str | Text) -> None:
+    """Wrapped at spaces for a terminal. A pipe gets one line, which can be searched."""
+    text = plain(item) if isinstance(item, str) else item
+    show(Padding(text, (0, 0, 0, 2), expand=False) if sys.stdout.isatty() else Text("  ") + text)
 
 
 def say(text: str) -> None:

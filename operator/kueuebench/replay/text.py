@@ -135,7 +135,9 @@ def caveats(report: Report) -> list[str]:
     if report.left_out:
         found.append(f"The set-up was replayed without {', '.join(report.left_out)}.")
     if report.requeue_delay_seconds:
-        found.append(f"Parked jobs came back {duration(report.requeue_delay_seconds)} after quota was freed.")
+        found.append(
+            f"Jobs that did not fit were tried again {duration(report.requeue_delay_seconds)} after quota was freed."
+        )
     if carried_over := report.arms[0].total.carried_over:
         found.append(
             f"The record began with {counted(carried_over, 'job')} running or waiting. "

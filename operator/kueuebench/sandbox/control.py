@@ -111,6 +111,9 @@ class Sandbox:
             else:
                 self._start(drawn, say)
 
+    def log(self, component: str) -> Path:
+        return self._folder.log(component)
+
     def down(self, grace: float = GRACE_SECONDS) -> None:
         """Ends the sandbox's processes, by force after `grace` seconds, and keeps its files."""
         self._folder.load()

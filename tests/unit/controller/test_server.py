@@ -16,8 +16,11 @@ from kueuebench.controller.server.app import MAX_BODY_BYTES, application
 from kueuebench.controller.server.instruments import Instruments
 from kueuebench.controller.server.tenant_routes import MAX_PREFLIGHTS, TenantRoutes
 from kueuebench.engine.workers import Workers
+from tests.unit.report import runs
 
 PREFLIGHT = "/namespaces/team/preflight"
+REPORT = "/namespaces/team/benchmarkruns/demo/report.html"
+UID = "0b9f4c1e-7a52-4c0e-9d0c-3f1f0a6d2b11"
 SPEC = b'{"queueName": "bench"}'
 
 
@@ -26,6 +29,9 @@ class Reviews:
 
     def retrying_for(self, seconds):
         return self
+
+    async def get(self, url):
+        return {"metadata": {"uid": UID}}
 
     async def request(self, method, url, review):
         spec = orjson.loads(orjson.dumps(review))["spec"]
@@ -76,6 +82,21 @@ async def test_a_namespace_may_have_only_so_many_preflights_under_way(tmp_path):
         assert await next(answers) == 429
         may_answer.set()
         assert [await answer for answer in answers] == [200] * MAX_PREFLIGHTS and await ask() == 200
+
+
+async def test_the_report_is_served_to_whoever_may_read_the_run(http, tmp_path):
+    async def ask(token):
+        return await http.get(REPORT, headers={TOKEN_HEADER: token})
+
+    assert (await ask("runner")).status == 404
+    folder = runs.hostile(Volume(tmp_path).folder("team", UID))
+    assert [(await ask(token)).status for token in ("", "viewer")] == [401, 403]
+    reply = await ask("runner")
+    assert (reply.content_type, reply.headers["Content-Security-Policy"]) == ("text/html", "sandbox")
+    assert "<h1>Failed</h1>" in await reply.text() and "<script" not in await reply.text()
+    (folder / "run.json").write_text("{")
+    reply = await ask("runner")
+    assert reply.status == 500 and str(tmp_path) not in await reply.text()
 
 
 async def test_preflight_answers_with_what_it_is_given(http):

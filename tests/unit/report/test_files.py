@@ -57,11 +57,18 @@ def test_a_run_of_every_kind_gets_every_file_and_chart(tmp_path):
             assert image.width > 900 and len(image.getcolors()) > 10
     html = paths[0].read_text()
     sections = re.findall(r'<(?:header|section) id="(\w+)"', html)
-    assert sections == ["verdict", "findings", "results", "checks", "charts", "setup"]
+    assert sections == ["verdict", "thresholds", "findings", "checks", "results", "charts", "setup"]
     for said in ("The nodes are simulated", "3 Jobs/s", "Gang start p95", "podAntiAffinity", "Pod start-up. place"):
         assert said in html
     links = re.findall(r"!\[.*\]\((.*)\)", paths[1].read_text())
     assert links and all((tmp_path / link).is_file() for link in links)
+
+
+def test_a_chart_of_two_points_has_its_file_and_stays_off_the_page(tmp_path):
+    page = report.write(runs.copy(tmp_path))[0].read_text()
+    assert {result.count for result in read_record(tmp_path).results if result.scenario == "sweep"} == {4, 16}
+    assert (tmp_path / "charts/performance_overview.png").exists() and 'id="performance_overview"' not in page
+    assert 'id="workload_runtime_timeline"' in page
 
 
 def test_a_cancelled_run_says_what_is_partial_omitted_and_not_run(tmp_path):
@@ -70,7 +77,7 @@ def test_a_cancelled_run_says_what_is_partial_omitted_and_not_run(tmp_path):
         for said in (
             "Inconclusive",
             "spec.cancel was set",
-            "Partial: preemption",
+            "Partial: Jobs through Kueue in preemption",
             "Omitted: completedPerHour",
             "Not run: control",
         ):
@@ -97,8 +104,8 @@ def test_a_run_with_no_results_and_no_tables_has_a_report(tmp_path):
 def test_overlapped_figures_are_marked_and_kept_out_of_dataitems(tmp_path, chartless):
     runs.edit_record(runs.copy(tmp_path), lambda document: document["attempts"][4].update(overlapped=True))
     found = written(runs.conclude_again(tmp_path))
-    assert "Overlapped: deep, kueue, count 30" in found["report.html"]
-    assert "kueue (overlapped)" in found["report.md"]
+    assert "Overlapped: 30 Jobs through Kueue in deep" in found["report.html"]
+    assert "Kueue (overlapped)" in found["report.md"]
     items = json.loads(found["dataitems.json"])["dataItems"]
     assert {item["labels"]["Scenario"] for item in items if item["labels"]["Metric"] == "kueue_cpu"} == {
         "sweep",

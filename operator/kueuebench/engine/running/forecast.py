@@ -1,5 +1,6 @@
-"""When a run will end: reckoned from its plan, and corrected by how long its steps have really taken."""
+"""When a run will end: estimated from its plan, and corrected by how long its steps have really taken."""
 
+import math
 from collections import Counter
 
 from kueuebench.api import units
@@ -17,7 +18,7 @@ HANDOVER_SECONDS = 1
 JOBS_PER_SECOND = 20
 """About what a Kueue with its stock client QPS gets through."""
 TREND_SECONDS = 10
-"""Jobs must have been ending for this long before their rate is trusted over the plan."""
+"""How long a pace must have been seen before it is trusted over the plan."""
 
 
 def _seconds(shape: Shape) -> float:
@@ -42,7 +43,9 @@ def _planned_seconds(step: Step, record: RunRecord, ledger: Ledger) -> float:
             queueing[queue] += round(1000 * batch.count * (_seconds(shape) + HANDOVER_SECONDS) / slots)
     longest = max((_seconds(step.shapes[batch.job_class]) for batch in awaited), default=0)
     unqueued = max(sending, step.awaited_jobs / JOBS_PER_SECOND) + longest
-    return max(unqueued, max(queueing.values(), default=0) / 1000) + STEP_SECONDS
+    wave = longest + HANDOVER_SECONDS
+    queued = wave * math.ceil(max(queueing.values(), default=0) / 1000 / wave)
+    return max(unqueued, queued) + STEP_SECONDS
 
 
 class Forecast:
@@ -90,8 +93,8 @@ class Forecast:
             self._first_ending = (self._now(), finished)
 
     def _pace(self) -> float:
-        """Seconds taken for each one planned. A minute at the planned pace keeps one short step from deciding it."""
-        return (self._taken_so_far + 60) / (self._planned_so_far + 60)
+        """Seconds taken for each one planned. One short step must not decide it."""
+        return (self._taken_so_far + TREND_SECONDS) / (self._planned_so_far + TREND_SECONDS)
 
     def _left_of_step(self) -> float:
         step, now = self._step, self._now()
