@@ -10,6 +10,12 @@ from tests.e2e.harness import Cluster
 from tests.e2e.operator_logs import LOGS
 
 
+def _folders(item):
+    """Where the test may have started operators."""
+    fixtures = item.funcargs or {}
+    return [fixtures[name] for name in ("tmp_path", "temporary_folder") if name in fixtures]
+
+
 def _fail_on_tracebacks(folders):
     for folder in folders:
         LOGS.watch_all_in(folder)
@@ -23,15 +29,17 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     finally:
-        _fail_on_tracebacks([item.funcargs[name] for name in ("tmp_path", "temporary_folder") if name in item.funcargs])
+        _fail_on_tracebacks(_folders(item))
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_teardown():
+def pytest_runtest_teardown(item):
     """So does one that the test's fixtures cause as they end."""
-    result = yield
-    _fail_on_tracebacks([])
-    return result
+    folders = _folders(item)
+    try:
+        return (yield)
+    finally:
+        _fail_on_tracebacks(folders)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from kueuebench.cli.one_off import KEPT_LOG_PREFIX
-
-TRACEBACK = b"Traceback (most recent call last)"
+from kueuebench.cli.one_off import KEPT_LOG_PREFIX, TRACEBACK
 
 
 class OperatorLogs:

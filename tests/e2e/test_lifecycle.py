@@ -34,7 +34,10 @@ def test_a_queue_name_alone_runs_the_local_safe_profile(cluster):
     ]
     assert {row["priority"] for row in team.rows(run, "jobs")} == {0, None}
     heading, row = (line.split() for line in kubectl("get", "brun", name).stdout.splitlines())
-    assert heading == ["NAME", "PHASE", "VERDICT", "PROGRESS", "P95-MS", "AGE", "REASON"] and row[-1] == "Passed"
+    assert (
+        heading == ["NAME", "PHASE", "VERDICT", "PROGRESS", "P95-MS", "AGE", "REASON", "FAILED-CHECK"]
+        and row[-1] == "Passed"
+    )
     assert row[1:5] == ["Completed", "Passed", "28/28", str(run["status"]["admissionP95Milliseconds"])]
     assert "as a multiple of the live quota" in " ".join(
         kubectl("explain", "brun.spec.scenarios.pressure").stdout.split()

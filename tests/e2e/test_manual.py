@@ -26,7 +26,7 @@ def test_the_tutorial(tenant, tmp_path):
     assert re.match(r"Thresholds\n  Passed  sweep: admissionLatency.p95 is \S+ s \(6 Jobs through Kueue\)", first)
     assert first.index("Findings") < first.index("Jobs\n") < first.index("Checks: ")
     assert second.startswith("Thresholds\n  Failed  sweep: ") and "second: Failed\n" in second
-    assert "exit code 1" in second and re.search(r"\nsecond +Completed +Failed .* ChecksFailed:Threshold\n", second)
+    assert "exit code 1" in second and re.search(r"\nsecond +Completed +Failed .* ChecksFailed +Threshold\n", second)
     assert re.search(r"sweep: 6 Jobs through Kueue \(\d/8 Jobs, about ", said)
     assert "above the max of 1s" in (tmp_path / "work/second/report.html").read_text()
 

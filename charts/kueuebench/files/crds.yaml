@@ -40,7 +40,10 @@ spec:
       jsonPath: .metadata.creationTimestamp
     - name: Reason
       type: string
-      jsonPath: .status.reason
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Failed-Check
+      type: string
+      jsonPath: .status.checks[?(@.outcome=="Failed")].name
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -2522,10 +2525,6 @@ spec:
                 - Inconclusive
                 type: string
                 description: Passed, Failed or Inconclusive, once the run has ended.
-              reason:
-                type: string
-                description: 'For kubectl get: the reason of the Ready condition, with the first check that kept the run from
-                  passing.'
               conditions:
                 description: Ready (only when Passed), Reconciling, Stalled, PreflightPassed, CleanedUp and ArtifactsStored.
                 items:

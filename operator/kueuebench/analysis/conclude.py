@@ -113,7 +113,7 @@ def _verdict(asked: list[Asked], unfinished: list[str]) -> tuple[Verdict, list[s
     failures, doubts = [], []
     for answer in asked:
         check = answer.check
-        reason = f"{check.name} in {check.scenario}: {check.message}"
+        reason = check.reason
         if check.outcome == "Failed" and check.kind != "Validity":
             failures.append(reason)
         elif check.outcome == "Failed" or (check.outcome == "NotCheckable" and answer.required and not unfinished):

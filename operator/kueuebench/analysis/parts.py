@@ -29,7 +29,7 @@ class QueueLatencies(Reducer):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        queues = {context.queues.local_queues[name] for name in context.step.local_queues}
+        queues = context.queues.behind(context.step.local_queues)
         wanted = sorted(queues) if 1 < len(queues) <= MAX_QUEUES else []
         self._by_queue = {queue: (Distribution(), Distribution()) for queue in wanted}
 

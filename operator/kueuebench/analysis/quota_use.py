@@ -233,7 +233,7 @@ class ObservedQuotaUse(QuotaUse):
 
     def _usable_quotas(self) -> Iterator[tuple[str, Quota]]:
         queues = self.context.queues
-        for name in sorted({queues.local_queues[key] for key in self.context.step.local_queues}):
+        for name in queues.behind(self.context.step.local_queues):
             for quota in queues.cluster_queues[name].quotas:
                 yield name, quota
 

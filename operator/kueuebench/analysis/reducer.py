@@ -63,7 +63,7 @@ class StepContext:
     @cached_property
     def own_queues(self) -> list[ClusterQueue]:
         """Those that the step sends to."""
-        names = {self.queues.local_queues[name] for name in self.step.local_queues}
+        names = self.queues.behind(self.step.local_queues)
         return [self.queues.cluster_queues[name] for name in sorted(names)]
 
     @cached_property

@@ -236,5 +236,5 @@ class StepData:
 
     @property
     def own_queues(self) -> dict[str, ClusterQueue]:
-        names = sorted({self.queues.local_queues[name] for name in self.step.local_queues})
+        names = self.queues.behind(self.step.local_queues)
         return {name: self.queues.cluster_queues[name] for name in names}

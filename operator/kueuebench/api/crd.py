@@ -26,6 +26,7 @@ class Kind:
     max_name: int | None = None
 
 
+_READY = '.status.conditions[?(@.type=="Ready")]'
 KINDS = [
     Kind(
         name="BenchmarkRun",
@@ -41,13 +42,9 @@ KINDS = [
             ("P95-ms", "integer", ".status.admissionP95Milliseconds"),
         ),
         after_age=(
-            {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
-            {
-                "name": "Message",
-                "type": "string",
-                "jsonPath": '.status.conditions[?(@.type=="Ready")].message',
-                "priority": 1,
-            },
+            {"name": "Reason", "type": "string", "jsonPath": f"{_READY}.reason"},
+            {"name": "Failed-Check", "type": "string", "jsonPath": '.status.checks[?(@.outcome=="Failed")].name'},
+            {"name": "Message", "type": "string", "jsonPath": f"{_READY}.message", "priority": 1},
         ),
         mutable=("cancel",),
     ),
@@ -60,7 +57,7 @@ KINDS = [
         status=schedule.ScheduleStatus,
         columns=(
             ("Schedule", "string", ".spec.schedule"),
-            ("State", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+            ("State", "string", f"{_READY}.reason"),
             ("Last-Verdict", "string", ".status.lastRun.verdict"),
             ("Last-Run", "date", ".status.lastRun.finishedAt"),
             ("Next", "string", ".status.nextScheduleTime"),

@@ -97,9 +97,14 @@ class Shape(Model):
 
     def drawn(self, dice: random.Random) -> "Shape":
         """One Job of a class that varies. All three ranks are always drawn, so no distribution moves another."""
+        return self._at(dice.random(), dice.random(), dice.random()) if self.vary else self
+
+    def median(self) -> "Shape":
+        return self._at(0.5, 0.5, 0.5)
+
+    def _at(self, of_size: float, of_pods: float, of_duration: float) -> "Shape":
         if self.vary is None:
             return self
-        of_size, of_pods, of_duration = dice.random(), dice.random(), dice.random()
         requests = self.requests | self.vary.requests_at(of_size)
         changes: dict[str, object] = {"requests": {name: amount for name, amount in requests.items() if amount}}
         if self.vary.pods:

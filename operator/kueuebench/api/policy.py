@@ -22,6 +22,7 @@ from kueuebench.api.base import (
     text,
     text_schema,
 )
+from kueuebench.api.captions import DIRECT
 from kueuebench.api.figures import BOUND, CLASS_FIGURES, FIGURES, RESULT_FIGURES, TIMES
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ class Threshold(Input):
         if self.scenario not in (None, scenario) or self.count not in (None, count):
             return False
         if self.variant is None:
-            return variant != "direct"
+            return variant != DIRECT
         return variant == self.variant
 
 

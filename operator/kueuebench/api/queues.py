@@ -71,6 +71,17 @@ class Queues(Model):
     cluster_queues: dict[str, ClusterQueue] = Field(default_factory=dict)
     cohorts: dict[str, Cohort] = Field(default_factory=dict)
 
+    def targets(self, local_queues: Iterable[str]) -> dict[str, str]:
+        """The name of each one's ClusterQueue."""
+        return {name: self.local_queues[name] for name in local_queues}
+
+    def behind(self, local_queues: Iterable[str]) -> list[str]:
+        """The names of their ClusterQueues, each once, in order."""
+        return sorted({self.local_queues[name] for name in local_queues})
+
+    def cluster_queue_of(self, local_queue: str) -> ClusterQueue:
+        return self.cluster_queues[self.local_queues[local_queue]]
+
     def lineage(self, cohort: str | None) -> list[str]:
         """The cohort and those above it. A cycle, which Kueue refuses to use, ends the list."""
         found: list[str] = []

@@ -409,6 +409,11 @@ class Check(Model):
     metric: str | None = None
     """For a Threshold, the figure that it bounds."""
 
+    @property
+    def reason(self) -> str:
+        """How it stands among the reasons for a verdict."""
+        return f"{self.name} in {self.scenario}: {self.message}"
+
 
 class Finding(Model):
     """Why a run failed, or what limited it."""

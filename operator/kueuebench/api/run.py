@@ -164,8 +164,6 @@ class RunStatus(Model):
     """Pending, Running, Completed, Failed (could not measure) or Cancelled."""
     verdict: Verdict | None = None
     """Passed, Failed or Inconclusive, once the run has ended."""
-    reason: str | None = None
-    """For kubectl get: the reason of the Ready condition, with the first check that kept the run from passing."""
     conditions: list[Condition] = Field(default_factory=list)
     """Ready (only when Passed), Reconciling, Stalled, PreflightPassed, CleanedUp and ArtifactsStored."""
     started_at: str | None = None

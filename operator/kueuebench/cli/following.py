@@ -100,7 +100,8 @@ def _show(display: Display, run: Json, status: RunStatus) -> None:
         display.update(_doing(status))
         return
     seconds = None
-    if progress.estimated_finish_at and status.reason != "Paused":
+    is_paused = any(condition.reason == "Paused" for condition in status.conditions)
+    if progress.estimated_finish_at and not is_paused:
         seconds = (datetime.fromisoformat(progress.estimated_finish_at) - datetime.now(UTC)).total_seconds()
     display.update(_doing(status), (progress.finished, progress.total), seconds, may_grow=_may_grow(run))
 

@@ -18,13 +18,14 @@ from kueuebench.sandbox.cache import Say
 from kueuebench.sandbox.folder import PLATFORM
 from kueuebench.setups.setup import Setup
 
+TRACEBACK = b"Traceback (most recent call last)"
 KEPT_LOG_PREFIX = "kueuebench-operator-"
 
 
 def keep_if_it_has_errors(log: Path) -> None:
     """The sandbox's folder is about to go, and with it the only trace of a bug in the operator."""
     written = log.read_bytes()
-    if b"Traceback (most recent call last)" in written:
+    if TRACEBACK in written:
         with tempfile.NamedTemporaryFile(prefix=KEPT_LOG_PREFIX, suffix=".log", delete=False) as kept:
             kept.write(written)
         terminal.say(f"warning: the operator logged an unexpected error; its log is kept in {kept.name}")

@@ -11,12 +11,15 @@ from rich.table import Column
 
 from kueuebench.cli import terminal
 
+OVERDUE_SECONDS = 10
 QUIET_SECONDS = 5
 """Without a terminal, a count that has changed is told at most this often."""
 
 
 def time_left(seconds: float, *, at_least: bool) -> str:
     """Rounded as a person would, since it is an estimate."""
+    if seconds < -OVERDUE_SECONDS:
+        return "taking longer than planned"
     if seconds < 1:
         return "time left unknown" if at_least else "due to end now"
     if seconds < 90:

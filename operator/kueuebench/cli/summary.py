@@ -1,30 +1,30 @@
 """A run's status, for the terminal: its thresholds and findings, then the main figures, and the verdict last."""
 
 from rich import box
-from rich.table import Table
+from rich.table import Table as RichTable
 
 from kueuebench.api.names import Json
-from kueuebench.api.policy import Threshold
 from kueuebench.api.results import ClassResult, Result
-from kueuebench.api.run import RunStatus
+from kueuebench.api.run import Environment, RunStatus
 from kueuebench.cli import options, terminal
-from kueuebench.report import content, overview, tables
+from kueuebench.report import content, overview, result_tables
+from kueuebench.report.table import ABSENT, Table
 
 _COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow", "NotCheckable": "yellow", "Searched": "blue"}
 MOST_QUEUES = 12
 _JOBS = {
-    "preemptions": "Pre-\nempted",
-    "admissionLatency.p50": "Admit\np50",
-    "admissionLatency.p95": "Admit\np95",
-    "startLatency.p95": "Start\np95",
-    "completedPerHour": "Jobs\n/hour",
+    "preemptions": "Preempted",
+    "admissionLatency.p50": "Admit p50",
+    "admissionLatency.p95": "Admit p95",
+    "startLatency.p95": "Start p95",
+    "completedPerHour": "Jobs per hour",
 }
 _CONTROL_PLANE = {
-    "peakPending": "Peak\npending",
-    "controlPlane.kueueCpu": "Kueue\nCPU",
-    "controlPlane.kueuePeakMemory": "Kueue\nmemory",
-    "controlPlane.apiserverP95": "apiserver\np95",
-    "controlPlane.kueueWritesPerAdmission": "Writes per\nadmission",
+    "peakPending": "Peak pending",
+    "controlPlane.kueueCpu": "Kueue CPU",
+    "controlPlane.kueuePeakMemory": "Kueue memory",
+    "controlPlane.apiserverP95": "apiserver p95",
+    "controlPlane.kueueWritesPerAdmission": "Writes per admission",
 }
 
 
@@ -36,8 +36,8 @@ def exit_code(status: RunStatus) -> int:
     return options.PASSED if status.verdict == "Passed" else options.INCONCLUSIVE
 
 
-def table(headings: list[str], rows: list[list[str]], text_columns: int) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+def table(headings: list[str], rows: list[list[str]], text_columns: int) -> RichTable:
+    result = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for position, heading in enumerate(headings):
         result.add_column(heading, justify="left" if position < text_columns else "right", overflow="fold")
     for row in rows:
@@ -45,38 +45,36 @@ def table(headings: list[str], rows: list[list[str]], text_columns: int) -> Tabl
     return result
 
 
-def _flat(text: str) -> str:
-    return text.replace("-\n", "").replace("\n/", "/").replace("\n", " ")
-
-
-def show_table(source: tables.Table) -> None:
+def show_table(source: Table) -> None:
+    """Headings take two lines, so that the table fits 80 columns."""
+    headings = ["\n".join(heading.rsplit(" ", 1)) for heading in source.headings]
     terminal.show(terminal.plain(source.title, "bold"))
-    terminal.show(table(source.headings, source.rows, source.text_columns))
+    terminal.show(table(headings, source.rows, source.text_columns))
     if source.common:
-        terminal.show(_flat(source.in_every_row))
-    for headings, meaning in source.legend:
-        terminal.show(terminal.plain(f"{_flat(headings)}: {meaning}", "dim"))
+        terminal.show(source.in_every_row)
+    for named, meaning in source.legend:
+        terminal.show(terminal.plain(f"{named}: {meaning}", "dim"))
     terminal.show("")
 
 
-def _jobs(results: list[Result]) -> tables.Table:
+def _jobs(results: list[Result]) -> Table:
     rows: list[tuple[list[str], Result | ClassResult]] = []
     for result in results:
-        rows.append(([result.scenario, tables.load(result), f"{result.completed}/{result.submitted}"], result))
+        rows.append(([result.scenario, result_tables.load(result), f"{result.completed}/{result.submitted}"], result))
         for entry in result.classes or []:
             done = f"{entry.completed}/{entry.submitted}"
-            rows.append(([result.scenario, f"  {tables.class_title(entry)}", done], entry))
-    return tables.of_figures("Jobs", ["Scenario", "Load", "Done"], _JOBS, rows)
+            rows.append(([result.scenario, f"  {result_tables.class_title(entry)}", done], entry))
+    return result_tables.of_figures("Jobs", ["Scenario", "Load", "Done"], _JOBS, rows)
 
 
-def _control_plane(results: list[Result]) -> tables.Table:
+def _control_plane(results: list[Result]) -> Table:
     rows: list[tuple[list[str], Result | ClassResult]] = [
-        ([result.scenario, tables.load(result, control_plane=True)], result) for result in results
+        ([result.scenario, result_tables.load(result, control_plane=True)], result) for result in results
     ]
-    return tables.of_figures("Control plane", ["Scenario", "Load"], _CONTROL_PLANE, rows)
+    return result_tables.of_figures("Control plane", ["Scenario", "Load"], _CONTROL_PLANE, rows)
 
 
-def _lending(results: list[Result]) -> tables.Table:
+def _lending(results: list[Result]) -> Table:
     """Of the scarcest resource, and only where queues lent to each other."""
     rows = []
     for result in results:
@@ -85,10 +83,10 @@ def _lending(results: list[Result]) -> tables.Table:
             continue
         for queue, use in uses:
             if use.resource == result.scarcest_resource:
-                amounts = [amount or tables.ABSENT for amount in (use.nominal, use.used, use.borrowed, use.lent)]
+                amounts = [amount or ABSENT for amount in (use.nominal, use.used, use.borrowed, use.lent)]
                 rows.append([result.scenario, queue.name, f"{use.flavor} {use.resource}", *amounts])
     headings = ["Scenario", "Queue", "Quota", "Nominal", "Mean used", "Mean borrowed", "Mean lent"]
-    return tables.Table("By queue", headings, rows, 3, tables.OF_QUEUES)
+    return Table("By queue", headings, rows, 3, result_tables.OF_QUEUES)
 
 
 def _show_answer(found: overview.Overview) -> None:
@@ -107,15 +105,7 @@ def _show_answer(found: overview.Overview) -> None:
 
 
 def _caveats(status: RunStatus) -> list[str]:
-    found = [
-        f"{result.scenario}: left out: {omission.figures}, because {omission.reason}."
-        for result in status.results or []
-        for omission in (result.omitted or [] if result.observed else [])
-    ]
-    if status.environment and status.environment.simulated_nodes:
-        found.append("The nodes are simulated: the control plane's figures are real, and no container ran.")
-    if status.environment:
-        found += content.stand_in(status.environment)
+    found = content.caveats_of_results(status.results or [], status.checks or [], status.environment or Environment())
     for condition in status.conditions:
         if condition.type in ("CleanedUp", "ArtifactsStored") and condition.status == "False":
             found.append(f"{condition.reason}: {condition.message}")
@@ -124,8 +114,7 @@ def _caveats(status: RunStatus) -> list[str]:
 
 def show(run: Json) -> None:
     status = RunStatus.model_validate(run["status"])
-    thresholds = [Threshold.model_validate(each) for each in run["spec"].get("thresholds", [])]
-    found = overview.of_status(status, thresholds)
+    found = overview.of_status(status, run["spec"])
     _show_answer(found)
     results = status.results or []
     for source in (_jobs(results), _control_plane(results), _lending(results)):

@@ -27,7 +27,6 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 PAGE = 500
 PAGE_BYTES = 8 * 2**20
-NETWORK_ERRORS = (OSError,)
 # The apiserver gives up on a request after 60 s.
 IDLE_SECONDS = 65.0
 READYZ_SECONDS = 3.0

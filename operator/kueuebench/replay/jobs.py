@@ -100,7 +100,7 @@ def _last_flavor(queue: ClusterQueue, pod_sets: int) -> str | None:
 
 
 def _uncovered(policy: Policy, job: TraceJob) -> set[str]:
-    queue = policy.queues.cluster_queues[policy.queues.local_queues[job.queue]]
+    queue = policy.queues.cluster_queue_of(job.queue)
     asked = {resource for pod_set in job.pod_sets for resource, _ in pod_set.requests}
     return {resource for resource in asked if not all(map(queue.covers, _pod_charge(policy, {resource: 1})))}
 

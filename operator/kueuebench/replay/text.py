@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from kueuebench.replay.figures import NOTICEABLE, unit_of
 from kueuebench.replay.results import ArmResult, Change, Comparison, Group, Report, Spread, Waits
-from kueuebench.report.tables import ABSENT, Table
+from kueuebench.report.table import ABSENT, Table
 from kueuebench.report.text import counted
 
 METHOD = (
@@ -14,7 +14,7 @@ METHOD = (
 )
 MOST_NAMED = 4
 _WAIT = "the time from a job's arrival to its first start"
-_SLOWDOWN = "a job's whole time over its run time; 1 is no delay"
+_SLOWDOWN = "a job's whole time over its run time, or over 10 s if that is longer; at least 1"
 _MEANINGS = {
     "Never started": "jobs that Kueue never admitted",
     "Still waiting": "jobs that had not started when the replay was cut short",
@@ -190,9 +190,11 @@ def _waits(report: Report) -> Table:
 
 
 def _work(report: Report, resource: str) -> Table:
+    # A group that held none of a resource has no entry for it. Nor has anyone where it could not be measured.
+    is_known = any(resource in arm.total.utilisation for arm in report.arms)
     used, lost = f"Utilisation of {resource}", f"Lost work, {unit_of(resource)[1]}-hours"
     columns: dict[str, Callable[[Group], str]] = {
-        used: lambda group: _percent(group.utilisation.get(resource, 0)),
+        used: lambda group: _percent(group.utilisation.get(resource, 0 if is_known else None)),
         "Preemptions": lambda group: f"{group.preemptions:,}",
         lost: lambda group: f"{group.lost_work_hours.get(resource, 0):,.2f}",
     }

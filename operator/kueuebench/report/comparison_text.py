@@ -8,7 +8,7 @@ from kueuebench.api.figures import FIGURES
 from kueuebench.api.plan import DIRECT
 from kueuebench.report import meanings
 from kueuebench.report.comparison import Comparison
-from kueuebench.report.tables import ABSENT, Table
+from kueuebench.report.table import ABSENT, Table
 from kueuebench.report.text import counted
 
 MOST_NAMED = 3

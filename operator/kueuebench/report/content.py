@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kueuebench.api import units
-from kueuebench.api.captions import OBSERVED
+from kueuebench.api.captions import DIRECT, OBSERVED
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.record import WARM_UP, RunRecord
 from kueuebench.api.results import WORST_FIRST, Check, Result
@@ -33,6 +33,10 @@ class Headline:
 
 def verdict(record: RunRecord) -> str:
     return record.verdict or "No verdict"
+
+
+def label(outcome: str) -> str:
+    return "Not checkable" if outcome == "NotCheckable" else outcome
 
 
 def title(result: Result) -> str:
@@ -65,14 +69,22 @@ def gist(record: RunRecord) -> str:
 def headlines(record: RunRecord) -> list[Headline]:
     """The highest value of a few figures through Kueue, with the result that holds it."""
     found = []
-    for name, label in _HEADLINES.items():
+    for name, heading in _HEADLINES.items():
         figure = RESULT_FIGURES[name]
-        known = [(value, r) for r in record.results if r.variant != "direct" and (value := figure.read(r)) is not None]
+        values = [(figure.read(result), result) for result in record.results if result.variant != DIRECT]
+        known = [(value, result) for value, result in values if value is not None]
         if known:
             value, result = max(known, key=lambda pair: pair[0])
             marks = flags(result, control_plane=name.startswith("controlPlane"))
             where = ", ".join([title(result), *marks])
-            found.append(Headline(f"Highest {label}", figure.show(value), meanings.of(name), where))
+            found.append(
+                Headline(
+                    f"Highest {heading}",
+                    figure.show(value),
+                    meanings.of(name, observed=result.variant == OBSERVED),
+                    where,
+                )
+            )
     return found
 
 
@@ -98,27 +110,33 @@ def stand_in(environment: Environment) -> list[str]:
     ]
 
 
-def caveats(record: RunRecord) -> list[str]:
-    """What a reader must know before trusting a figure."""
-    found = [SIMULATED] if record.environment.simulated_nodes else []
-    found += stand_in(record.environment)
-    invalid = dict.fromkeys(c.scenario for c in record.checks if c.kind == "Validity" and c.outcome == "Failed")
+def caveats_of_results(results: list[Result], checks: list[Check], environment: Environment) -> list[str]:
+    """Those that a run's status can tell too."""
+    found = [SIMULATED] if environment.simulated_nodes else []
+    found += stand_in(environment)
+    invalid = dict.fromkeys(c.scenario for c in checks if c.kind == "Validity" and c.outcome == "Failed")
     if invalid:
         found.append(f"Not valid: {', '.join(invalid)}. A validity check failed, so those figures prove nothing.")
-    if partial := [result for result in record.results if result.partial]:
+    if partial := [result for result in results if result.partial]:
         found.append(
             f"Partial: {_listed(partial)}. A step was cut short, so percentiles cover only the Jobs that got that far."
         )
-    if overlapped := [result for result in record.results if result.control_plane and result.control_plane.overlapped]:
+    if overlapped := [result for result in results if result.control_plane and result.control_plane.overlapped]:
         found.append(
             f"Overlapped: {_listed(overlapped)}. Another run was measuring at the same time, "
             "so the control plane's figures include its load."
         )
     omitted: dict[tuple[str, str], list[Result]] = {}
-    for result in record.results:
+    for result in results:
         for omission in result.omitted or []:
             omitted.setdefault((omission.figures, omission.reason), []).append(result)
     found += [f"Omitted: {figures}, because {why} ({_listed(where)})." for (figures, why), where in omitted.items()]
+    return found
+
+
+def caveats(record: RunRecord) -> list[str]:
+    """What a reader must know before trusting a figure."""
+    found = caveats_of_results(record.results, record.checks, record.environment)
     measured = {result.scenario for result in record.results}
     if unrun := [scenario.name for scenario in record.spec.scenarios or [] if scenario.name not in measured]:
         found.append(f"Not run: {', '.join(unrun)}.")

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from kueuebench.api.record import RunRecord
-from kueuebench.report import content, meanings, overview, tables
+from kueuebench.report import content, meanings, overview, result_tables
+from kueuebench.report.table import Table
 from kueuebench.report.text import markdown as escape
 from kueuebench.report.text import markdown_cell
 
@@ -12,16 +13,16 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _grid(source: tables.Table) -> str:
+def _grid(source: Table) -> str:
     rule = ["---" if position < source.text_columns else "---:" for position in range(len(source.headings))]
     headings, *rows = ([markdown_cell(cell) for cell in row] for row in [source.headings, *source.rows])
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
 
 
-def table(source: tables.Table) -> str:
+def table(source: Table) -> str:
     if source.is_list:
         rows = list(map(list, source.figures))
-        return _grid(tables.Table(source.title, [source.subject, "Value", "Meaning"], rows, 3))
+        return _grid(Table(source.title, [source.subject, "Value", "Meaning"], rows, 3))
     legend = bullets(f"{headings}: {meaning}" for headings, meaning in source.legend)
     return "\n\n".join(filter(None, [_grid(source), escape(source.in_every_row), legend]))
 
@@ -45,11 +46,11 @@ def _opening(record: RunRecord) -> list[str]:
 
 def _checks(record: RunRecord) -> list[str]:
     checks = content.worst_first(record.checks)
-    rows = [[check.outcome, check.name, check.scenario, check.message] for check in checks if check.outcome != "Passed"]
+    rows = [[content.label(c.outcome), c.name, c.scenario, c.message] for c in checks if c.outcome != "Passed"]
     passed = dict.fromkeys(check.name for check in checks if check.outcome == "Passed")
     blocks = ["## Checks", f"{content.tally(checks)}." + (f" Passed: {escape(', '.join(passed))}." if passed else "")]
     if rows:
-        blocks.append(table(tables.Table("", ["Outcome", "Check", "Scenario", "What was seen"], rows, 4)))
+        blocks.append(table(Table("", ["Outcome", "Check", "Scenario", "What was seen"], rows, 4)))
     for check in checks:
         if check.evidence:
             blocks += [f"Evidence for {escape(check.name)} in {escape(check.scenario)}:", bullets(check.evidence)]
@@ -66,7 +67,7 @@ def summary(record: RunRecord, notes: Sequence[str] = ()) -> str:
         blocks += _checks(record)
     if record.results:
         blocks += ["## Results", meanings.PERCENTILES]
-    for results in tables.results(record):
+    for results in result_tables.results(record):
         blocks += [f"### {results.title}", table(results)]
     blocks += ["## Environment", bullets(f"{name}: {value}" for name, value in content.facts(record))]
     return "\n\n".join(blocks) + "\n"

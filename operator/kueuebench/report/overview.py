@@ -6,14 +6,14 @@ from typing import Literal
 
 from kueuebench.analysis.thresholds import judge
 from kueuebench.api import conditions
+from kueuebench.api.names import Json
 from kueuebench.api.policy import Threshold
 from kueuebench.api.record import Conclusion, RunRecord
-from kueuebench.api.results import WORST_FIRST, Check, Finding, Outcome, Result
+from kueuebench.api.results import Finding, Outcome, Result
 from kueuebench.api.run import RunStatus
-from kueuebench.report import meanings
+from kueuebench.report import content, meanings
 
 THRESHOLD = "Threshold"
-_LABELS = {"NotCheckable": "Not checkable"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ThresholdLine:
 
     @property
     def label(self) -> str:
-        return _LABELS.get(self.outcome, self.outcome)
+        return content.label(self.outcome)
 
     @property
     def text(self) -> str:
@@ -74,14 +74,19 @@ def _searched(threshold: Threshold, results: list[Result]) -> str:
     return "; ".join(kept[-1:] + broken[:1]) or judged[-1][1]
 
 
-def _unchecked(threshold: Threshold, conclusion: Conclusion) -> Iterator[ThresholdLine]:
+def _unchecked(threshold: Threshold, conclusion: Conclusion, *, has_completed: bool) -> Iterator[ThresholdLine]:
     """The lines of a threshold that no check speaks for."""
     selected = [result for result in conclusion.results if threshold.selects(*result.key)]
-    if not selected:
+    if not selected and has_completed:
+        message = f"{threshold.metric} was not measured, because the search did not try that rate"
+        yield ThresholdLine("Searched", threshold.scenario, message, threshold.metric)
+    elif not selected:
         message = f"{threshold.metric} was not measured, because the run did not get that far"
         yield ThresholdLine("NotCheckable", threshold.scenario, message, threshold.metric)
     for search in conclusion.capacity:
-        if probes := [result for result in selected if result.scenario == search.scenario]:
+        probes = [result for result in selected if result.scenario == search.scenario]
+        # A search has no classes.
+        if probes and not threshold.class_name:
             yield ThresholdLine("Searched", search.scenario, _searched(threshold, probes), threshold.metric)
 
 
@@ -97,29 +102,37 @@ def _answers(conclusion: Conclusion) -> list[str]:
     ]
 
 
-def _checked(checks: list[Check]) -> list[ThresholdLine]:
-    own = sorted((c for c in checks if c.name == THRESHOLD), key=lambda check: WORST_FIRST.index(check.outcome))
-    return [ThresholdLine(check.outcome, check.scenario, check.message, check.metric) for check in own if check.message]
-
-
-def _of(conclusion: Conclusion, thresholds: list[Threshold]) -> Overview:
-    lines = _checked(conclusion.checks)
+def _of(conclusion: Conclusion, thresholds: list[Threshold], *, has_completed: bool) -> Overview:
+    checks = [check for check in content.worst_first(conclusion.checks) if check.name == THRESHOLD]
+    lines = [ThresholdLine(check.outcome, check.scenario, check.message, check.metric) for check in checks]
     for threshold in thresholds if conclusion.results else []:
-        lines += _unchecked(threshold, conclusion)
-    reasons = [reason for reason in conclusion.reasons if not reason.startswith(f"{THRESHOLD} in ")]
+        lines += _unchecked(threshold, conclusion, has_completed=has_completed)
+    told = {check.reason for check in checks}
+    reasons = [reason for reason in conclusion.reasons if reason not in told]
     return Overview(reasons, lines, _answers(conclusion), conclusion.findings)
 
 
 def of_record(record: RunRecord) -> Overview:
-    return _of(record, record.spec.thresholds or [])
+    has_completed = record.ending is not None and record.ending.phase == "Completed"
+    return _of(record, record.spec.thresholds or [], has_completed=has_completed)
 
 
-def of_status(status: RunStatus, thresholds: list[Threshold]) -> Overview:
-    """Status keeps the reasons in its Stalled condition. A refusal is a finding too, and is told only once."""
+def _reasons(status: RunStatus) -> list[str]:
+    """Status does not say which NotCheckable checks the verdict needed. The Stalled condition names those."""
     stalled = conditions.find(status.conditions, "Stalled")
-    reasons = []
-    if stalled:
-        reasons = stalled.message.split(".\n") if status.phase == "Completed" else [stalled.message]
+    if stalled is None:
+        return []
+    found = [] if status.phase == "Completed" else [stalled.message]
+    for check in content.worst_first(status.checks or []):
+        is_named = f"{check.name} in {check.scenario}:" in stalled.message
+        if check.outcome == "Failed" or (check.outcome == "NotCheckable" and is_named):
+            found.append(check.reason)
+    return found or [stalled.message]
+
+
+def of_status(status: RunStatus, spec: Json) -> Overview:
+    """A refusal is both the reason and a finding, and is told only once."""
+    reasons = _reasons(status)
     conclusion = Conclusion(
         reasons=reasons,
         results=status.results or [],
@@ -127,5 +140,7 @@ def of_status(status: RunStatus, thresholds: list[Threshold]) -> Overview:
         checks=status.checks or [],
         findings=[finding for finding in status.findings or [] if finding.message not in reasons],
     )
-    # A status that was cut to size may lack the results by which a threshold would seem not to have been reached.
-    return _of(conclusion, [] if status.truncated else thresholds)
+    # A refused run's thresholds may not be valid, and a status that was cut to size may lack their results.
+    has_all_results = status.results and not status.truncated
+    thresholds = [Threshold.model_validate(each) for each in spec.get("thresholds", [])] if has_all_results else []
+    return _of(conclusion, thresholds, has_completed=status.phase == "Completed")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from kueuebench import __version__
 from kueuebench.api.record import RunRecord
-from kueuebench.report import NO_CHARTS, content, meanings, overview, tables, text, time_split
+from kueuebench.report import NO_CHARTS, content, meanings, overview, result_tables, text, time_split
 from kueuebench.report.pictures import Chart
 
 MAX_BYTES = 4_900_000
@@ -24,8 +24,9 @@ def _printable(value: Any) -> Any:
     return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def render(template: str, **values: Any) -> bytes:
-    environment = jinja2.Environment(
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("kueuebench.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -33,7 +34,10 @@ def render(template: str, **values: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(version=__version__, **values).encode()
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _environment().get_template(template).render(version=__version__, **values).encode()
 
 
 def within_budget(charts: list[Chart], room: int = MAX_BYTES) -> list[tuple[Chart, int]]:
@@ -61,9 +65,9 @@ def of_run(
         overview=overview.of_record(record),
         caveats=[*notes, *content.caveats(record)],
         percentiles=meanings.PERCENTILES,
-        results=tables.results(record),
+        results=result_tables.results(record),
         time_split=time_split,
-        queues=tables.queues(record),
+        queues=result_tables.queues(record),
         spec=yaml.safe_dump(record.spec.wire(), sort_keys=False),
         no_charts=no_charts if charts is None else "",
     )

@@ -55,15 +55,17 @@ class Table:
         """Without its empty columns. A column with one value in every row is told once, unless no other would stay."""
         values = [set(column) for column in zip(*self.rows, strict=True)]
         filled = [place for place, column in enumerate(values) if column - {ABSENT, ""}]
-        kept = [place for place in filled if len(values[place]) > 1]
-        if not any(place < self.text_columns for place in kept):
-            kept = sorted({*kept, *(place for place in filled if place < self.text_columns)})
-        if not any(place >= self.text_columns for place in kept):
-            kept += [place for place in filled if place >= self.text_columns]
+        names = [place for place in filled if place < self.text_columns]
+        figures = [place for place in filled if place >= self.text_columns]
+
+        def varying(places: list[int]) -> list[int]:
+            return [place for place in places if len(values[place]) > 1] or places
+
+        kept = varying(names) + varying(figures)
         return replace(
             self,
             headings=[self.headings[place] for place in kept],
             rows=[[row[place] for place in kept] for row in self.rows],
-            text_columns=sum(place < self.text_columns for place in kept),
+            text_columns=len(varying(names)),
             common=[(self.headings[place], self.rows[0][place]) for place in filled if place not in kept],
         )

@@ -26,7 +26,7 @@ PARTS = {
     "submit": Part("submit", "#1f3a68", "the create request"),
     "workloadCreation": Part("Workload", "#8fb4ee", "until Kueue has made the Workload"),
     "quotaWait": Part("quota wait", "#e08a1e", "the queue had no room"),
-    "admission": Part("admission", "#2563c9", "there was room, until Kueue admitted it"),
+    "admission": Part("admission", "#2563c9", "the rest of the wait for Kueue to resume it"),
     "preempted": Part("preempted", "#c5352b", "lost to an eviction"),
     "podCreation": Part("pod creation", "#8b55c9", "until its pods exist"),
     "ungating": Part("ungating", "#d4568c", "until Kueue lets them be scheduled"),
@@ -65,6 +65,8 @@ class Bars:
 def _bar(result: Result) -> Bar:
     times = {part: RESULT_FIGURES[f"timeSplit.{name}"].read(result) for name, part in PARTS.items()}
     caption = result.caption + (" (partial)" if result.partial else "")
+    if times[PARTS["scheduling"]] is not None and times[PARTS["run"]] is None:
+        caption += " (without the time on the node)"
     return Bar(caption, {part: time for part, time in times.items() if time})
 
 

@@ -9,7 +9,7 @@ from kueuebench.api.errors import UserError
 from kueuebench.api.figures import FIGURES
 from kueuebench.artifacts import history
 from kueuebench.report import meanings, output, page, trends_data
-from kueuebench.report.tables import ABSENT, Table
+from kueuebench.report.table import ABSENT, Table
 from kueuebench.report.trends_data import Entry
 
 MAX_RUNS = 400

@@ -87,7 +87,7 @@ class Context(Outline):
         return key
 
     def cluster_queue(self, local_queue: str) -> ClusterQueue:
-        return self.queues.cluster_queues[self.queues.local_queues[local_queue]]
+        return self.queues.cluster_queue_of(local_queue)
 
     def _ledger(self, cluster_queue: str) -> Ledger:
         """Temporary queues are in no cohort with the cluster's own."""

@@ -32,7 +32,7 @@ def record_bytes(spec: RunSpec, steps: list[Step], queues: Queues) -> int:
     for step in steps:
         if step.repeat == 1:
             total += BYTES_PER_RESULT + len(step.shapes) * BYTES_PER_CLASS_RESULT
-            own = {queues.local_queues[name] for name in step.local_queues}
+            own = queues.behind(step.local_queues)
             if len(own) <= MOST_QUEUE_RESULTS:
                 total += BYTES_PER_QUOTA_RESULT * sum(len(queues.cluster_queues[name].quotas) for name in own)
     checks = len(spec.scenarios or []) * (CHECKS_PER_SCENARIO + len(spec.thresholds or []))

@@ -1,11 +1,14 @@
-"""What a run shows to someone who has only kubectl: its reason, its summary, and when it will end."""
+"""What a run shows to someone who has only kubectl: its summary, and when it will end."""
 
+import asyncio
+import copy
 from datetime import datetime
 
+import orjson
 import pytest
 
 from kueuebench.api.names import SUMMARY_ANNOTATION
-from kueuebench.controller.runs import summary
+from kueuebench.controller.runs import summary, truncation
 from tests.simulation import clock
 from tests.simulation.with_operator import until
 
@@ -21,30 +24,31 @@ def estimate(run):
     return at and datetime.fromisoformat(at).timestamp()
 
 
-async def test_a_failed_run_names_its_check_and_sums_itself_up(operator):
+async def test_a_failed_run_sums_itself_up(operator):
     run = await operator.run(SHORT, thresholds=[{"metric": "turnaround.p95", "max": "1ms"}])
-    assert (run.status["reason"], run.reason) == ("ChecksFailed:Threshold", "ChecksFailed")
-    opening, threshold, *_ = summary_of(run).splitlines()
+    opening, simulated, threshold, *_ = summary_of(run).splitlines()
     assert opening.startswith("Failed. 2 of 2 Jobs completed in 1 scenario. Checks: ")
+    assert simulated == "The nodes are simulated."
     assert threshold.startswith("Threshold failed in short: turnaround.p95 is 1.")
 
 
 async def test_a_refusal_is_the_reason_and_is_told_once(operator):
     run = await operator.run(SHORT, queueName="typo")
-    assert run.status["reason"] == "LocalQueueMissing" and summary_of(run).count("LocalQueue typo does not exist") == 1
+    assert run.reason == "LocalQueueMissing" and summary_of(run).count("LocalQueue typo does not exist") == 1
 
 
 async def test_many_thresholds_keep_the_summary_short_and_the_failure_in_it(operator):
     thresholds = [{"metric": "turnaround.p95", "max": f"{seconds}s"} for seconds in range(63, -1, -1)]
     lines = summary_of(await operator.run(SHORT, thresholds=thresholds)).splitlines()
-    assert len(lines) == summary.MOST_LINES and max(map(len, lines)) <= summary.WIDTH
-    assert lines[1].startswith("Threshold failed")
+    assert len(lines) <= summary.MOST_LINES and max(map(len, lines)) <= summary.WIDTH
+    failed, passed, finding = lines[-4], lines[-2], lines[-1]
+    assert failed.startswith("Threshold failed") and passed == "62 thresholds passed." and " in short: " in finding
 
 
 async def test_a_summary_that_was_copied_from_another_run_goes_at_the_start(operator):
     run = operator.apply(SHORT, job={"duration": "1m"}, annotations={SUMMARY_ANNOTATION: "Failed."})
     await run.reaches("Measuring")
-    assert summary_of(run) is None and run.status["reason"] == "Measuring"
+    assert summary_of(run) is None
     assert summary_of(await run.ended()).startswith("Passed.")
 
 
@@ -74,6 +78,26 @@ async def test_the_end_is_foreseen_from_the_start(operator, scenario):
     await run.ended()
     assert foreseen - began == pytest.approx(clock.now() / 1e6 - began, rel=0.15)
     assert estimate(run) is None
+
+
+async def test_a_pause_does_not_count_as_a_slow_step(operator):
+    run = operator.apply({"type": "control", "counts": [2], "repeats": 4, "job": {"duration": "1m"}})
+    await until(lambda: run.status.get("progress", {}).get("finished") == 2)
+    operator.engine.line.pause(True)
+    await asyncio.sleep(3600)
+    operator.engine.line.pause(False)
+    await run.reaches("Measuring")
+    began, foreseen = clock.now() / 1e6, estimate(run)
+    await run.ended()
+    assert foreseen - began == pytest.approx(clock.now() / 1e6 - began, rel=0.15)
+
+
+async def test_a_status_that_was_cut_to_size_keeps_its_thresholds_values(operator, monkeypatch):
+    run = await operator.run(SHORT, thresholds=[{"metric": "turnaround.p95", "max": "1m"}])
+    monkeypatch.setattr(truncation, "BUDGET", len(orjson.dumps(run.status)) - 1)
+    checks = truncation.truncate_status(copy.deepcopy(run.status))["checks"]
+    messages = {check["name"]: check["message"] for check in checks}
+    assert messages["QuotaRespected"] == "" and messages["Threshold"].startswith("turnaround.p95 is 1.")
 
 
 async def test_a_slow_kueue_moves_the_end(operator, cluster):

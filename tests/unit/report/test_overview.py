@@ -9,7 +9,7 @@ from kueuebench.analysis.conclude import conclude
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.policy import Threshold
 from kueuebench.artifacts.reader import StoredRun, read_record
-from kueuebench.report import markdown, meanings, overview, page, tables
+from kueuebench.report import markdown, meanings, overview, page, result_tables, time_split
 from kueuebench.report.table import ABSENT, Table
 from tests.unit.report import runs
 
@@ -56,6 +56,18 @@ def test_a_capacity_search_shows_its_threshold_on_both_sides_of_the_limit():
     assert any("3 Jobs/s kept the thresholds" in answer for answer in found.answers)
 
 
+def test_a_rate_that_the_search_never_tried_is_no_doubt():
+    record = read_record(runs.KINDS)
+    record.spec.thresholds = [Threshold(metric="turnaround.p95", variant="rate-64", max="1s")]
+    assert "NotCheckable" not in {line.outcome for line in overview.of_record(record).thresholds}
+
+
+def test_a_bar_that_lacks_the_time_on_the_node_says_so():
+    result = read_record(runs.FIXTURE).results[0]
+    result.time_split.start_milliseconds = result.time_split.run_milliseconds = None
+    assert time_split.of([result])[0].bars[0].caption == "4 Jobs through Kueue (without the time on the node)"
+
+
 def test_a_caption_counts_the_jobs_of_all_classes():
     evict = read_record(runs.FIXTURE).results[-1]
     assert (evict.count, evict.caption) == (8, "24 Jobs through Kueue")
@@ -64,7 +76,7 @@ def test_a_caption_counts_the_jobs_of_all_classes():
 def test_every_figure_has_a_meaning_and_every_table_gives_them():
     assert all(len(meanings.of(name)) > 5 for name in FIGURES)
     for folder in (runs.FIXTURE, runs.KINDS, runs.CANCELLED):
-        for table in tables.results(read_record(folder)):
+        for table in result_tables.results(read_record(folder)):
             assert set(table.headings[table.text_columns :]) <= set(table.meanings), table.title
 
 

@@ -65,9 +65,7 @@ def _favours_strict(data: StepData, held: dict[str, float], due: dict[str, float
     """Whether the class that got most beyond its due is in a StrictFIFO queue, and the one that lost most is not."""
     queues = data.queues
     strategies = {
-        batch.job_class: queues.cluster_queues[queues.local_queues[batch.queue]].strategy
-        for batch in data.step.batches
-        if batch.queue
+        batch.job_class: queues.cluster_queue_of(batch.queue).strategy for batch in data.step.batches if batch.queue
     }
     by_gain = sorted(held, key=lambda name: held[name] - due[name])
     return strategies[by_gain[-1]] == "StrictFIFO" and strategies[by_gain[0]] != "StrictFIFO"

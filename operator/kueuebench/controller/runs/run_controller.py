@@ -37,6 +37,7 @@ class _LiveRun:
 
     def __init__(self, obj: Json) -> None:
         self.run = RunObject.of(obj["metadata"], obj["spec"])
+        self.spec = obj["spec"]
         self.stop = StopSignal()
         self.generation = 0
         self.has_summary = SUMMARY_ANNOTATION in obj["metadata"].get("annotations", {})
@@ -178,16 +179,12 @@ class RunController:
         def render() -> Json:
             return truncate_status(stamped(builder.status.wire(), live.generation))
 
-        writer = StatusWriter(
-            self._client,
-            metadata,
-            render,
-            lambda: summary.text(builder.status, builder.thresholds),
-            live.status_changed,
-        )
+        # Before the last status, since no operator comes back to a finished run.
+        summarise = partial(summary.write, self._client, metadata, builder.status, live.spec)
+        writer = StatusWriter(self._client, metadata, render, summarise, live.status_changed)
         if live.has_summary:
             # It was copied from a finished run, and would pass for this one's result.
-            await summary.write(self._client, metadata, None)
+            await summary.remove(self._client, metadata)
 
         async def to_the_end() -> None:
             await self._engine.execute(run, builder, live.stop)

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from kueuebench.api.names import RUNS, Json
 from kueuebench.api.run import TERMINAL_PHASES
-from kueuebench.controller.runs import summary
 from kueuebench.controller.status import MIN_INTERVAL_SECONDS, write_status
 from kueuebench.kube.client import Client
 from kueuebench.kube.errors import ApiError
@@ -24,13 +23,13 @@ class StatusWriter:
         client: Client,
         metadata: Json,
         render: Callable[[], Json],
-        summarise: Callable[[], str],
+        before_last: Callable[[], Awaitable[None]],
         changed: asyncio.Event,
     ) -> None:
         self._client = client
         self._metadata = metadata
         self._render = render
-        self._summarise = summarise
+        self._before_last = before_last
         self._changed = changed
         self._written: Json | None = None
         self._not_before = 0.0
@@ -50,8 +49,7 @@ class StatusWriter:
             if status == self._written:
                 return
             if status.get("phase") in TERMINAL_PHASES:
-                # First, so that whoever sees the run end finds it, and since no operator comes back to a finished run.
-                await summary.write(self._client, self._metadata, self._summarise())
+                await self._before_last()
             try:
                 await write_status(self._client, RUNS, self._metadata, status)
                 self._written = status

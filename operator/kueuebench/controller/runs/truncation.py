@@ -21,15 +21,17 @@ _DETAIL = (
     "classes",
     "controlPlane",
 )
+_ANSWERS = ("Threshold", "ScenarioHappened")
+"""The checks whose messages hold what the run was asked, even when they pass."""
 
 
 def _cuts(status: Json) -> Iterator[str]:
     """Makes one cut after another, and names each."""
     lists: dict[str, list[Json]] = {key: status.get(key, []) for key in ("results", "checks", "findings")}
     for check in lists["checks"]:
-        if check["outcome"] == "Passed":
+        if check["outcome"] == "Passed" and check["name"] not in _ANSWERS:
             check["message"] = ""
-    yield "the messages of passed checks"
+    yield "the messages of most passed checks"
     for entry in (*lists["checks"], *lists["findings"]):
         entry["message"] = clip(entry["message"], 300)
         if "evidence" in entry:

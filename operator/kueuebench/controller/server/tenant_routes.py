@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from kueuebench.artifacts import server
 from kueuebench.artifacts.reader import RECORD, read_record
 from kueuebench.artifacts.volume import Volume
 from kueuebench.controller.server.app import MAX_BODY_BYTES, token_of
+from kueuebench.engine.tasks import FairSlots
 from kueuebench.engine.workers import Workers
 from kueuebench.kube import access
 from kueuebench.kube.client import Client, path
@@ -28,6 +30,7 @@ MAX_DEPTH = 50
 MAX_VALUES = 50_000
 MAX_PREFLIGHTS = 32
 """Of one namespace at once. Each holds its spec while it waits."""
+MAX_REPORTS = 8
 MORE_CHARTS = "The command line draws more charts from the run's tables: kueuebench fetch NAME -o DIR."
 # Through the apiserver's proxy the page has the apiserver's origin, which it must not be able to use.
 _PAGE_HEADERS = {"Cache-Control": "no-store", "Content-Security-Policy": "sandbox"}
@@ -78,7 +81,9 @@ class TenantRoutes:
         self._volume = volume
         self._preflight = preflight
         self._workers = workers
-        self._under_way: Counter[str] = Counter()
+        self._under_way: Counter[tuple[str, str]] = Counter()
+        self._rendering = FairSlots(1)
+        """Apart from the slots of analyses, which runs wait for between their steps."""
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -115,22 +120,25 @@ class TenantRoutes:
         if not (folder / RECORD).is_file():
             return server.no_such_file(name)
         try:
-            body = await self._workers.analyse(namespace, partial(_page, folder))
+            with self._one_of(MAX_REPORTS, "reports", namespace):
+                async with self._rendering.take(namespace):
+                    body = await self._workers.brief(partial(_page, folder))
         except UserError as error:
             logger.warning("Cannot make the report of %s/%s: %s", namespace, name, error)
             message = f"the operator cannot read the {RECORD} of {name}; its results are still in its status"
             raise web.HTTPInternalServerError(text=message) from None
         return web.Response(body=body, content_type="text/html", charset="utf-8", headers=_PAGE_HEADERS)
 
-    async def _answer(self, namespace: str, request: web.Request) -> Json:
-        if self._under_way[namespace] >= MAX_PREFLIGHTS:
-            message = f"namespace {namespace} has {MAX_PREFLIGHTS} preflights under way; ask again when one has ended"
+    @contextmanager
+    def _one_of(self, most: int, what: str, namespace: str) -> Iterator[None]:
+        if self._under_way[what, namespace] >= most:
+            message = f"namespace {namespace} has {most} {what} under way; ask again when one has ended"
             raise web.HTTPTooManyRequests(text=message)
-        self._under_way[namespace] += 1
+        self._under_way[what, namespace] += 1
         try:
-            return await self._preflight(namespace, await _read_spec(request))
+            yield
         finally:
-            self._under_way -= Counter([namespace])
+            self._under_way -= Counter([(what, namespace)])
 
     async def _serve_preflight(self, request: web.Request) -> web.Response:
         namespace = request.match_info["namespace"]
@@ -140,7 +148,8 @@ class TenantRoutes:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size, text=message)
         try:
             await self._authorise(request, access.Right("create", "batch", "jobs", namespace))
-            reply = await self._answer(namespace, request)
+            with self._one_of(MAX_PREFLIGHTS, "preflights", namespace):
+                reply = await self._preflight(namespace, await _read_spec(request))
         except UserError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except ApiError as error:

@@ -92,7 +92,7 @@ class Measurement:
         self._on_rows = on_rows
         self._host: HostCpu | None = None
         self._profiling: asyncio.Task[None] | None = None
-        self._cluster_queues = {name: record.queues.local_queues[name] for name in step.local_queues}
+        self._cluster_queues = record.queues.targets(step.local_queues)
         self._scraper = StepScraper(
             instruments.sources, self._clock, self._scraped, scheduler=step.scenario_type.scrapes_scheduler
         )

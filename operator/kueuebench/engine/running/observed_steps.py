@@ -103,7 +103,7 @@ class _Window:
         """The attempt as this operator found it."""
         self._log = AttemptLog(files, step, self._earlier)
         self._has_rows = asyncio.Event()
-        self._cluster_queues = {name: state.record.queues.local_queues[name] for name in step.local_queues}
+        self._cluster_queues = state.record.queues.targets(step.local_queues)
         self._scraper = StepScraper(outlook.sources, outlook.clock, self._scraped, scheduler=False)
         self._ended_at = self._earlier.started_at
         self._counts = messages.Counts()

@@ -1,12 +1,12 @@
 """A run's status as it changes. The controller decides when to write it."""
 
+import logging
 from collections.abc import Callable
 
 from kueuebench.api import conditions
 from kueuebench.api.conditions import State
 from kueuebench.api.log import moment
 from kueuebench.api.plan import Step
-from kueuebench.api.policy import Threshold
 from kueuebench.api.record import Conclusion, Ending, RunRecord
 from kueuebench.api.results import Finding, Result
 from kueuebench.api.run import Progress, RunStatus
@@ -17,6 +17,7 @@ from kueuebench.kube.clock import Clock
 
 Announce = Callable[[str, str, bool], None]
 """Posts a Kubernetes Event: reason, message, and whether it is a warning."""
+logger = logging.getLogger(__name__)
 
 
 class RunStatusBuilder:
@@ -25,7 +26,6 @@ class RunStatusBuilder:
     def __init__(self, status: RunStatus, clock: Clock, announce: Announce, on_change: Callable[[], None]) -> None:
         self.status = status
         self._forecast = Forecast(clock)
-        self.thresholds: list[Threshold] = []
         self._announce = announce
         self._on_change = on_change
         self._total: int | None = None
@@ -69,7 +69,6 @@ class RunStatusBuilder:
         if announce and (before is None or (before.reason, before.message) != (reason, message)):
             self._announce(reason, message, False)
         conditions.mark_working(self.status.conditions, reason, message)
-        self.status.reason = reason
         self._on_change()
 
     def warn(self, reason: str, message: str) -> None:
@@ -80,8 +79,10 @@ class RunStatusBuilder:
         self.status.started_at = record.started_at
         self.status.environment = record.environment
         self._observes = record.spec.observes
-        self.thresholds = record.spec.thresholds or []
-        self._forecast.plan(record)
+        try:
+            self._forecast.plan(record)
+        except Exception:  # an estimate is not worth a run
+            logger.exception("The end of %s/%s cannot be estimated", record.namespace, record.name)
         self._total = sum(step.jobs for step in record.steps)
         self._with_background = {step.group: step for step in record.steps if step.background}
         self._update_progress()
@@ -106,7 +107,7 @@ class RunStatusBuilder:
     def measuring(self, step: Step) -> None:
         is_new_scenario = self._step is None or self._step.scenario != step.scenario
         self._step = step
-        self._forecast.begin(step)
+        self._forecast.begin_step(step)
         self._of_this_step = Counts()
         self._update_progress()
         self.working("Measuring", f"Running scenario {step.scenario}", announce=is_new_scenario)
@@ -114,7 +115,7 @@ class RunStatusBuilder:
     def observing(self, step: Step, started_at: int) -> None:
         self._awaits_window = False
         self._step = step
-        self._forecast.begin(step, started_at)
+        self._forecast.begin_step(step, started_at)
         self._of_this_step = Counts()
         self._update_progress()
         until = conditions.timestamp(moment(started_at + (step.window_milliseconds or 0) * 1000))
@@ -135,6 +136,7 @@ class RunStatusBuilder:
         status.capacity = conclusion.capacity or None
         status.findings = conclusion.findings or None
         status.admission_p95_milliseconds = _highest_admission_p95(results)
+        self._forecast.end_step()
         self._of_this_step = None
         self._let_go = sum(_let_go(self._with_background.get(result.key), result) for result in results)
         self._of_earlier_steps = Counts(
@@ -187,10 +189,6 @@ class RunStatusBuilder:
         reason, message = _last_word(ending, conclusion)
         mark = conditions.mark_ready if has_passed else conditions.mark_stalled
         mark(self.status.conditions, reason, message)
-        self.status.reason = reason
-        if ending.phase == "Completed" and conclusion.reasons:
-            # Each reason of a run that completed begins with the name of its check.
-            self.status.reason += f":{conclusion.reasons[0].split()[0]}"
         self._announce(reason, message, not has_passed)
         self._on_change()
 

@@ -6,17 +6,16 @@ from kueuebench.api.record import RunRecord
 from kueuebench.api.results import ClassResult, Result
 from kueuebench.report import meanings
 from kueuebench.report.content import flags
-from kueuebench.report.table import ABSENT as ABSENT
-from kueuebench.report.table import Table as Table
+from kueuebench.report.table import ABSENT, Table
 
 _KEY = ["Scenario", "Load"]
 _OF_COUNTS = {"Repeats": "the steps whose Jobs are pooled in the row", "Completed": meanings.of("completed")}
 OF_QUEUES = {
     "Nominal": "the queue's own quota",
-    "Mean used": "what the run held of it",
-    "Peak used": "what the run held of it",
+    "Mean used": "what the run held, on average",
+    "Peak used": "the most that it held",
     "Mean borrowed": "what it held beyond its own quota",
-    "Mean lent": "its idle quota that the run's other queues used",
+    "Mean lent": "an estimate of the idle quota that the run's other queues used",
     "Longest reclaim": meanings.of("timeToReclaim.max"),
     "Of the borrowing": "its part of all that the cohort's queues borrowed",
     "Of the weights": "its part of those queues' fair sharing weights",
@@ -135,7 +134,8 @@ def of_figures(
 ) -> Table:
     """`lead` has the headings of the cells that each row brings, and `columns` those of the figures after them."""
     cells = [[*start, *(_show(name, subject) for name in columns)] for start, subject in rows]
-    known = _OF_COUNTS | {heading: meanings.of(name) for name, heading in columns.items()}
+    observed = any(subject.observed for _, subject in rows)
+    known = _OF_COUNTS | {heading: meanings.of(name, observed=observed) for name, heading in columns.items()}
     return Table(title, [*lead, *columns.values()], cells, text_columns, known)
 
 
@@ -143,7 +143,7 @@ def _capacity(record: RunRecord) -> Table:
     rows = [
         [found.scenario]
         + [
-            ABSENT if rate is None else f"{rate / 60:.4g} Jobs/s"
+            ABSENT if rate is None else f"{rate / 60:g} Jobs/s"
             for rate in (found.passed_per_minute, found.failed_per_minute)
         ]
         for found in record.capacity
