@@ -30,8 +30,9 @@ lint: setup
 check: lint
 	$(BIN)/pytest tests/unit -n auto --maxprocesses 4 --dist worksteal --quiet
 
+# The suite is bound by CPU. It starts Python hundreds of times, so bytecode is kept, and Go collects garbage less often.
 test: lint
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile --durations 15
+	PYTHONDONTWRITEBYTECODE= GOGC=300 $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 
 test-faults: setup
 	$(BIN)/pytest -m faults

@@ -114,7 +114,7 @@ def without_preemption(teams):
 def plain_shares(jobs, since, until):
     held = Counter()
     for job in (job for job in jobs if job["quota_reserved_at"]):
-        end = job["finished_at"].timestamp() if job["outcome"] == "Completed" else until
+        end = job["finished_at"].timestamp() if job["outcome"] == "completed" else until
         held[job["class"]] += max(0, min(end, until) - max(job["quota_reserved_at"].timestamp(), since))
     return {name: 10_000 * seconds / held.total() for name, seconds in held.items()}
 

@@ -21,7 +21,8 @@ def test_after():
 """
 
 
-def test_only_the_test_that_caused_a_traceback_fails(tmp_path):
+def test_only_the_test_that_caused_a_traceback_fails(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     (tmp_path / "test_three.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "-p", "tests.e2e.conftest", "-rf", f"--basetemp={tmp_path / 'base'}"]
     done = subprocess.run([*command, tmp_path / "test_three.py"], cwd=ROOT, capture_output=True, text=True)

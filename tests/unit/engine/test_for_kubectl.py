@@ -8,7 +8,9 @@ import orjson
 import pytest
 
 from kueuebench.api.names import SUMMARY_ANNOTATION
+from kueuebench.api.run import RunStatus
 from kueuebench.controller.runs import summary, truncation
+from kueuebench.report import overview
 from tests.simulation import clock
 from tests.simulation.with_operator import until
 
@@ -32,9 +34,10 @@ async def test_a_failed_run_sums_itself_up(operator):
     assert threshold.startswith("Threshold failed in short: turnaround.p95 is 1.")
 
 
-async def test_a_refusal_is_the_reason_and_is_told_once(operator):
+async def test_a_refusal_is_told_once_and_needs_no_annotation(operator):
     run = await operator.run(SHORT, queueName="typo")
-    assert run.reason == "LocalQueueMissing" and summary_of(run).count("LocalQueue typo does not exist") == 1
+    found = overview.of_status(RunStatus.model_validate(run.status), run.object["spec"])
+    assert (found.reasons, found.findings, summary_of(run)) == ([run.message], [], None)
 
 
 async def test_many_thresholds_keep_the_summary_short_and_the_failure_in_it(operator):

@@ -25,7 +25,7 @@ def text(status: RunStatus, spec: Json) -> str:
     found = overview.of_status(status, spec)
     opening = [f"{overview.ending(status)}."]
     if status.results and not status.truncated:
-        opening = [f"{opening[0]} {content.completions(status.results)} Checks: {content.tally(status.checks or [])}."]
+        opening[0] += f" {content.completions(status.results)} Checks: {content.tally(status.checks or [])}."
     if status.environment and status.environment.simulated_nodes:
         opening.append("The nodes are simulated.")
     unmet = [line.sentence for line in found.thresholds if line.outcome != "Passed"]
@@ -55,6 +55,9 @@ async def remove(client: Client, metadata: Json) -> None:
 
 
 async def write(client: Client, metadata: Json, status: RunStatus, spec: Json) -> None:
+    """A run without results, such as one that was refused, is described in a screen or two and needs none."""
+    if not status.results:
+        return
     try:
         summary = text(status, spec)
     except Exception:  # it must not keep the last status from being written
