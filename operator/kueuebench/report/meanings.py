@@ -9,7 +9,7 @@ from kueuebench.report.time_split import PARTS
 PERCENTILES = "p50 is the median, and p95 is the time within which 95% fall."
 _PERCENTILE = re.compile(r"\.(p50|p95|p99|max)$")
 _MEANINGS = {
-    "completed": "Jobs that completed, of all",
+    "completed": "the Jobs that ran to their end without failing",
     "failed": "Jobs that failed, were refused, or were deleted by someone else",
     "peakPending": "the most Workloads waiting for quota at one time",
     "admissionLatency": "the time from sending a Job until Kueue first admits it",

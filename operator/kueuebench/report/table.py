@@ -49,7 +49,7 @@ class Table:
         for heading in [*self.headings, *(heading for heading, _ in self.common)]:
             if heading in self.meanings:
                 by_meaning.setdefault(self.meanings[heading], []).append(heading)
-        return [(", ".join(headings), meaning) for meaning, headings in by_meaning.items()]
+        return [(" / ".join(headings), meaning) for meaning, headings in by_meaning.items()]
 
     def condensed(self) -> "Table":
         """Without its empty columns. A column with one value in every row is told once, unless no other would stay."""

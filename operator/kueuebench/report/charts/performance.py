@@ -30,7 +30,7 @@ def _arrange(axes: Axes, record: RunRecord, results: list[Result]) -> _Lines:
     several = len({result.scenario for result in results}) == len(results)
     searched = any(found.scenario == results[0].scenario for found in record.capacity)
     if len(counts) == 1 or several or searched:
-        names = [canvas.label(r.scenario if several else how(r.variant), 24) for r in results]
+        names = [canvas.label(r.scenario if several else how(r.variant).removeprefix("with "), 24) for r in results]
         slanted = max(map(len, names)) * len(names) > 54
         axes.set_xticks(range(len(names)), names, rotation=20 * slanted, ha="right" if slanted else "center")
         axes.set_xlim(-0.5, len(names) - 0.5)
