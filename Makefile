@@ -30,9 +30,9 @@ lint: setup
 check: lint
 	$(BIN)/pytest tests/unit -n auto --maxprocesses 4 --dist worksteal --quiet
 
-# The suite is bound by CPU. It starts Python hundreds of times, so bytecode is kept, and Go collects garbage less often.
+# The suite starts Python hundreds of times, so bytecode is kept even where the environment says not to.
 test: lint
-	PYTHONDONTWRITEBYTECODE= GOGC=300 $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 
 test-faults: setup
 	$(BIN)/pytest -m faults

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from kueuebench.sandbox import Options, Sandbox
+from tests.e2e import thrift
 from tests.e2e.harness import Cluster
 from tests.e2e.operator_logs import LOGS
 
@@ -49,6 +50,13 @@ def temporary_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", str(folder))
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _thrifty_sandboxes():
+    with pytest.MonkeyPatch.context() as patch:
+        thrift.apply(patch)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -153,7 +153,8 @@ class Tenant:
         return run
 
     def wait(self, name, test=lambda run: run["status"].get("phase") in TERMINAL, timeout=180):
-        return eventually(lambda: (run := self.get(name)) and test(run) and run, timeout)
+        """Status is written at most every 2 s, so looking twice a second misses none."""
+        return eventually(lambda: (run := self.get(name)) and test(run) and run, timeout, every=0.5)
 
     def run(self, *scenarios, timeout_seconds=180, **spec):
         return self.wait(self.start(*scenarios, **spec), timeout=timeout_seconds)

@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+BUSY_MACHINE = f"--setup {ROOT}/tests/e2e/setups/busy-machine.yaml"
 
 
 def blocks(page):

@@ -17,7 +17,7 @@ def apiservers(folder):
 
 def test_compare_two_configurations_until_ctrl_c(tmp_path):
     (command,) = how_to.blocks("compare-configurations.md")
-    process = how_to.shell(f"exec {command}", tmp_path)
+    process = how_to.shell(f"exec {command.rstrip()} {how_to.BUSY_MACHINE}", tmp_path)
     said, running = [], set()
     for line in process.stderr:
         said.append(line)
@@ -43,6 +43,7 @@ def test_compare_two_configurations_until_ctrl_c(tmp_path):
     assert comparison["changes"] == [strategy]
     assert found["summary"] in shown and (tmp_path / "order/comparison.md").read_text().startswith(found["summary"])
     assert (tmp_path / "order/strict/round-1/events.parquet").exists()
+    assert "HostKeptUp" not in (tmp_path / "order/strict/round-1/run.json").read_text()
 
 
 def test_check_an_upgrade(tmp_path):
@@ -55,7 +56,7 @@ def test_check_an_upgrade(tmp_path):
     }
     run = {"apiVersion": "kueuebench.io/v1alpha1", "kind": "BenchmarkRun", "metadata": {"name": "one"}, "spec": spec}
     (tmp_path / "one.json").write_text(json.dumps(run))
-    process = how_to.shell(f"{script.rstrip()} --rounds 1 -f one.json", tmp_path)
+    process = how_to.shell(f"{script.rstrip()} --rounds 1 -f one.json {how_to.BUSY_MACHINE}", tmp_path)
     shown, said = process.communicate(timeout=600)
     assert process.returncode == 3 and "run 3 rounds or more" in shown, shown + said
     found = json.loads((tmp_path / "upgrade/comparison.json").read_text())

@@ -127,7 +127,8 @@ def test_try_your_own_queues(own, tmp_path, request):
     """The page's commands, with `own` as the reader's cluster, and a second export before the sandbox stops."""
     *steps, last = how_to.blocks("try-your-queues.md")
     script = "".join([*steps, "kueuebench export -o again\n", last])
-    script = script.replace("--setup my-setup)", "--setup my-setup --admission-check-delay 1500ms)")
+    flags = f"--setup my-setup {how_to.BUSY_MACHINE} --admission-check-delay 1500ms"
+    script = script.replace("--setup my-setup)", f"{flags})")
     request.addfinalizer(lambda: cli("sandbox", "down", "--dir", tmp_path / ".sandbox"))
     process = how_to.shell(script, tmp_path, KUBECONFIG=str(own.sandbox.kubeconfig))
     shown, said = process.communicate(timeout=600)

@@ -218,6 +218,8 @@ class Sandbox:
             for change in kueue.changes(folder, state):
                 say(f"  {change}")
         operator_settings.point_at(folder, state, say, drawn.given.queue_namespaces)
+        if drawn.given.sandbox.record_cpu is not None:
+            operator_settings.update(folder, {"host": {"recordCpu": drawn.given.sandbox.record_cpu}}, say)
         credentials.issue(folder, state, say=say)
         write(folder.webhooks_file, json.dumps(drawn.release.webhooks))
         write(folder.artifacts_url_file, state.url("operator") + "\n")

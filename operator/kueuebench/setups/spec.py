@@ -103,6 +103,8 @@ class SandboxSpec(Input):
     """Pools of simulated nodes, in addition to any Node objects."""
     admission_checks: StandIn | None = None
     """The simulated controller that answers admission checks."""
+    record_cpu: bool | None = None
+    """The operator's setting host.recordCpu. With false, a busy machine does not make a run Inconclusive."""
 
     @model_validator(mode="after")
     def _pools_differ(self) -> Self:

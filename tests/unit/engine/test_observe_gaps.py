@@ -208,30 +208,31 @@ def held_by_the_recorder():
     return len(pickle.dumps((observation._memory, observation._follower._names)))
 
 
-async def test_a_week_takes_flat_memory_and_few_files(operator, cluster, monkeypatch):
+@pytest.mark.parametrize("days", [2, pytest.param(7, marks=pytest.mark.faults)])
+async def test_days_take_flat_memory_and_few_files(operator, cluster, monkeypatch, days):
     monkeypatch.setattr(follower, "REMEMBERED_JOBS", 50)
-    run = await observing(operator, "168h")
+    run = await observing(operator, f"{24 * days}h")
     held = []
-    for day in range(7):
+    for day in range(days):
         for number in range(100):
             workload = bare(cluster, f"w{day}-{number:02}")
             await asyncio.sleep(60)
             finish(cluster, workload)
             await asyncio.sleep(790)
         held.append(held_by_the_recorder())
-        if day == 3:
+        if day == (days - 1) // 2:
             await without_operator(operator, 30)
     assert max(held) <= 1.05 * held[0]
     assert len(list((run.folder / "parts").iterdir())) < 200
     await until(lambda: "verdict" in run.status, every=60, at_most=DAY)
 
     assert run.status["verdict"] == "Passed", run.message
-    assert (run.result["completed"], run.result["observed"]["gaps"]) == (700, 1)
-    assert run.result["observed"]["windowMilliseconds"] == 7 * DAY * 1000
+    assert (run.result["completed"], run.result["observed"]["gaps"]) == (100 * days, 1)
+    assert run.result["observed"]["windowMilliseconds"] == days * DAY * 1000
     assert_each_event_once(run)
     assert len(run.rows("metrics", name="up")) <= 2 * 302 and len(run.rows("metrics", source="recorder")) <= 1002
     writes = [each.at for each in cluster.apiserver.log if each.matches(verb="patch", resource="benchmarkruns/status")]
-    pauses = [later - sooner for sooner, later in pairwise(writes) if 3600 < sooner < 3 * DAY]
+    pauses = [later - sooner for sooner, later in pairwise(writes) if 3600 < sooner < days // 2 * DAY]
     assert min(pauses) > 59
 
 
