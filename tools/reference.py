@@ -29,7 +29,7 @@ def _type(schema: dict[str, Any]) -> str:
         return "duration"
     if schema["type"] == "array":
         return f"list of {_type(schema['items'])}" + (
-            f", at most {schema['maxItems']:,}" if "maxItems" in schema else ""
+            f"; up to {schema['maxItems']:,} entries" if "maxItems" in schema else ""
         )
     if "additionalProperties" in schema:
         return f"map of {_type(schema['additionalProperties'])}"

@@ -58,11 +58,11 @@ def files(tenant, containers, run, tmp_path_factory):
 def test_the_manuals_first_run_passes_and_its_files_come_by_fetch_and_by_curl(tenant, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tenant.kubeconfig))
     first_run, by_curl = manual.commands("tenants.md", "A first run")
-    wait = "kubectl wait brun/first -n my-team --for=condition=Ready --timeout=600s"
+    wait = "kubectl wait brun/trial -n my-team --for=condition=Ready --timeout=600s"
     manual.shell(re.sub(r"kubectl get .* --watch", wait, first_run), tmp_path)
     patient = by_curl.replace("kubectl proxy &", "kubectl proxy >/dev/null 2>&1 &\ntrap 'kill $!' EXIT")
     manual.shell(patient.replace("curl ", "curl --retry 10 --retry-connrefused "), tmp_path)
-    assert (tmp_path / "jobs.parquet").read_bytes() == (tmp_path / "first/jobs.parquet").read_bytes()
+    assert (tmp_path / "jobs.parquet").read_bytes() == (tmp_path / "trial/jobs.parquet").read_bytes()
 
 
 def test_every_scenario_passes_with_kueues_leader_measured(tenant, run):

@@ -179,7 +179,7 @@ def test_life_cycle(tmp_path, monkeypatch, request):
     broken.write_text("#!/bin/sh\necho this patch panics\nexit 1\n")
     broken.chmod(0o755)
     failed = subprocess.run([*command, "up", *folder, "--kueue-binary", broken.name], capture_output=True, text=True)
-    assert failed.returncode == 2
+    assert (failed.returncode, failed.stdout) == (2, "false\n")
     assert "kueue ended while starting" in failed.stderr
     assert "this patch panics" in failed.stderr
     assert processes_in(own.dir) == []

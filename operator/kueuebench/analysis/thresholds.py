@@ -27,10 +27,19 @@ def margin(threshold: Threshold, result: Result) -> float:
     return float(min(below_max, above_min))
 
 
+def _where(threshold: Threshold, result: Result) -> str:
+    subject = _subject(threshold, result)
+    if not threshold.class_name:
+        return result.caption
+    if subject is None or result.partial or result.observed:
+        return f"class {threshold.class_name} of the {result.caption}"
+    return f"class {threshold.class_name}, {subject.submitted // result.repeats:,} of {result.caption}"
+
+
 def judge(threshold: Threshold, result: Result) -> tuple[Outcome, str]:
     figure = FIGURES[threshold.metric]
     subject = _subject(threshold, result)
-    where = result.caption + (f", class {threshold.class_name}" if threshold.class_name else "")
+    where = _where(threshold, result)
     value = figure.read(subject) if subject else None
     lower_bound = FIGURES.get(f"observed.atLeast.{threshold.metric}")
     at_least = lower_bound.read(subject) if lower_bound and subject and not result.partial else None

@@ -63,6 +63,8 @@ def parse(document: Any) -> Document | None:
     close = difflib.get_close_matches(name, kinds, n=1, cutoff=0.8)
     if "kind" in document and "apiVersion" in document and not close and not api_version.startswith(GROUP):
         return None
+    if name == "Sandbox":
+        raise UserError("kind: Sandbox is part of a set-up, and not a run or a schedule; pass this file with --setup")
     envelope = loading.validate(_Envelope, document)
     if name not in kinds:
         raise UserError(f"kind: {name} is unknown; use {close[0] if close else ' or '.join(kinds)}")

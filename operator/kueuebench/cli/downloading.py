@@ -15,6 +15,7 @@ from kueuebench.artifacts.reader import RECORD, read_record
 from kueuebench.cli import terminal
 from kueuebench.cli.remote import Remote, UnreachableError
 from kueuebench.kube.client import Client, path
+from kueuebench.report.text import counted
 
 # A history that has just grown is ahead of its checksum in status for a moment.
 STATUS_LAG_SECONDS = 3
@@ -25,7 +26,9 @@ def check_folder(folder: Path, uid: str | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"-o: {folder} is a file; name a folder")
     if (folder / RECORD).exists() and (record := read_record(folder)).uid != uid:
-        raise UserError(f"-o: {folder} holds the files of another run ({record.name}); name a new folder")
+        raise UserError(
+            f"-o: {folder} holds the files of another run ({record.namespace}/{record.name}); name a new folder"
+        )
     try:
         first = history.read(folder).slice(0, 1).to_pylist()
     except UserError as error:
@@ -80,5 +83,5 @@ async def download_history(client: Client, remote: Remote, schedule: Json, folde
         if live is None or live["status"].get("artifacts") == schedule["status"]["artifacts"]:
             raise
         return await download_history(client, remote, live, folder)
-    terminal.say(f"Files: {folder.resolve()} ({history.FILE}, with {status.history_runs} runs)")
+    terminal.say(f"Files: {folder.resolve()} ({history.FILE}, with {counted(status.history_runs or 0, 'run')})")
     return _report(trends.write, folder)

@@ -17,6 +17,8 @@ from kueuebench.kube.errors import ApiError
 from kueuebench.kube.watch import Reader, Watch
 
 NO_OPERATOR_SECONDS = 120
+HINT_SECONDS = 15
+_IS_IT_RUNNING = "Check it with `kubectl get pods -n kueuebench-system`, or `kueuebench sandbox status`."
 WATCH_IDLE_SECONDS = 90
 
 
@@ -33,6 +35,8 @@ async def apply(client: Client, namespace: str, document: Document) -> Json:
             raise UserError(
                 "the cluster does not know BenchmarkRuns; install kueuebench first (docs/install.md)"
             ) from None
+        if error.status == 404:
+            raise UserError(f"{error}; pass -n with a namespace that exists, or change metadata.namespace") from None
         if error.status in (502, 504):
             raise UserError(
                 f"{error}; BenchmarkRun {name} may have been made all the same, "
@@ -119,7 +123,8 @@ async def follow(client: Client, run: Json, display: Display, *, outlives: bool 
         latest,
         idle_timeout=WATCH_IDLE_SECONDS,
     )
-    has_told_notes = False
+    has_told_notes = has_hinted = False
+    hint_at = asyncio.get_running_loop().time() + HINT_SECONDS
     give_up = asyncio.get_running_loop().time() + NO_OPERATOR_SECONDS
     await watch.start()
     # A login that expires during the run may prompt again.
@@ -139,6 +144,9 @@ async def follow(client: Client, run: Json, display: Display, *, outlives: bool 
                     f"no operator took up BenchmarkRun {name} in {NO_OPERATOR_SECONDS} s; "
                     "it stays applied. Check that kueuebench is running"
                 )
+            if status.phase is None and not has_hinted and asyncio.get_running_loop().time() > hint_at:
+                has_hinted = True
+                display.say(f"No operator has taken up the run yet. {_IS_IT_RUNNING}")
             _show(display, run, status)
             await asyncio.sleep(0.2)
     except asyncio.CancelledError:

@@ -43,6 +43,7 @@ def _show(name: str, answer: "Json") -> None:
     from kueuebench.api import units
     from kueuebench.api.plan import Step
     from kueuebench.cli import summary, terminal
+    from kueuebench.report.text import counted
 
     steps = [Step.model_validate(step) for step in answer["steps"]]
     rows = []

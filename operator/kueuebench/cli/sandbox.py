@@ -2,7 +2,10 @@
 
 import shlex
 import signal
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,7 +49,20 @@ def _with_setup(last: "Options", paths: list[Path]) -> "Options":
     return last if setup == last.setup else replace(last, setup=setup, nodes=None, kueue_qps=None)
 
 
+@contextmanager
+def _failing_the_eval() -> Iterator[None]:
+    """`eval` of nothing succeeds, and the commands after it would go to the user's real cluster."""
+    try:
+        yield
+    except BaseException:
+        if not sys.stdout.isatty():
+            typer.echo("false")
+        _say("The sandbox did not start, so this shell still talks to the cluster that it did before.")
+        raise
+
+
 @app.command()
+@_failing_the_eval()
 def up(
     folder: Dir = DEFAULT_DIR,
     setup: options.Setup = None,

@@ -45,11 +45,27 @@ def table(headings: list[str], rows: list[list[str]], text_columns: int) -> Rich
     return result
 
 
+def _side_by_side(headings: list[str], source: Table, width: int) -> list[list[int]]:
+    """The columns of figures, in groups that each fit beside the columns of names."""
+    columns = zip(headings, *source.rows, strict=True)
+    widths = [2 + max(map(len, [*heading.splitlines(), *cells])) for heading, *cells in columns]
+    room = width + 2 - sum(widths[: source.text_columns])
+    groups: list[list[int]] = [[]]
+    for place in range(source.text_columns, len(headings)):
+        if groups[-1] and sum(widths[other] for other in groups[-1]) + widths[place] > room:
+            groups.append([])
+        groups[-1].append(place)
+    return groups
+
+
 def show_table(source: Table) -> None:
-    """Headings take two lines, so that the table fits 80 columns."""
+    """One that is too wide for the terminal is shown in parts, so that no cell has to break."""
     headings = ["\n".join(heading.rsplit(" ", 1)) for heading in source.headings]
     terminal.show(terminal.plain(source.title, "bold"))
-    terminal.show(table(headings, source.rows, source.text_columns))
+    for figures in _side_by_side(headings, source, terminal.console().width):
+        places = [*range(source.text_columns), *figures]
+        shown, *rows = ([row[place] for place in places] for row in [headings, *source.rows])
+        terminal.show(table(shown, rows, source.text_columns))
     if source.common:
         terminal.show(source.in_every_row)
     for named, meaning in source.legend:

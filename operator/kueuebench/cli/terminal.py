@@ -26,11 +26,11 @@ def console(*, stderr: bool = False) -> Console:
 
 def show(item: str | RenderableType) -> None:
     item = plain(item) if isinstance(item, str) else item
-    console().print(item, soft_wrap=isinstance(item, Text))
+    # A terminal gets lines that break at spaces. A pipe gets each text on one line, which can be searched.
+    console().print(item, soft_wrap=isinstance(item, Text) and not sys.stdout.isatty())
 
 
 def show_indented(item: str | Text) -> None:
-    """Wrapped at spaces for a terminal. A pipe gets one line, which can be searched."""
     text = plain(item) if isinstance(item, str) else item
     show(Padding(text, (0, 0, 0, 2), expand=False) if sys.stdout.isatty() else Text("  ") + text)
 

@@ -123,6 +123,8 @@ def _diagnose(targets: Sequence[str], options: Options) -> Diagnosis:
             if len(targets) > 1:
                 raise UserError(f"{target} is a BenchmarkRun, which is diagnosed alone; name nothing else beside it")
             return runs.diagnose(run)
+        if (path / "history.parquet").is_file():
+            raise UserError(f"{target} holds a schedule's history; fetch one of its runs, and diagnose that")
         tree = Tree.of_folder(path) if path.is_dir() else Tree.of_file(path)
         if not tree.files:
             raise UserError(

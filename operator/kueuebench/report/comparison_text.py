@@ -98,7 +98,7 @@ def summary(comparison: Comparison) -> str:
         losses = losses or "nothing got clearly worse"
         return f"{opening}, {gains or 'nothing got clearly better'}. {losses[0].upper()}{losses[1:]}."
     if comparison.outcome == "CannotTell":
-        return f"{opening}, it cannot be told what got better or worse. {comparison.message}"
+        return f"{opening}, there is no answer yet. {comparison.message}"
     widest = max(found.reach for found in comparison.every if found.gates)
     hidden = f"a change of up to {widest - 1:.0%}" if widest < 2 else "a change by a factor of two or more"
     return f"{opening}, nothing got clearly better or worse. The noise could hide {hidden}."

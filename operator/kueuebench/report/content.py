@@ -59,11 +59,18 @@ def completions(results: list[Result]) -> str:
     completed, sent = (sum(getattr(result, name) for result in results) for name in ("completed", "submitted"))
     scenarios = counted(len({result.scenario for result in results}), "scenario")
     what = "observed Workload" if any(result.variant == OBSERVED for result in results) else "Job"
-    return f"{completed:,} of {counted(sent, what)} completed in {scenarios}."
+    said = f"{completed:,} of {counted(sent, what)} completed in {scenarios}."
+    background = [entry for result in results for entry in result.classes or [] if entry.background]
+    if unfinished := sum(entry.submitted - entry.completed for entry in background):
+        said += f" {unfinished:,} in the background did not have to."
+    return said
 
 
 def gist(record: RunRecord) -> str:
-    return completions(record.results) if record.results else "Nothing was measured."
+    if not record.results:
+        return "Nothing was measured."
+    broken = sum((check.name, check.outcome) == ("Threshold", "Failed") for check in record.checks)
+    return (f"{counted(broken, 'threshold')} broke. " if broken else "") + completions(record.results)
 
 
 def headlines(record: RunRecord) -> list[Headline]:
@@ -76,7 +83,7 @@ def headlines(record: RunRecord) -> list[Headline]:
         if known:
             value, result = max(known, key=lambda pair: pair[0])
             marks = flags(result, control_plane=name.startswith("controlPlane"))
-            where = ", ".join([title(result), *marks])
+            where = ", ".join([f"all {title(result)}" if result.classes else title(result), *marks])
             found.append(
                 Headline(
                     f"Highest {heading}",

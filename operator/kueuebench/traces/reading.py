@@ -68,7 +68,7 @@ def _earliest(found: Draft, count: int | None) -> list[Entry]:
     kept = entries[:count]
     later = {entry.row for entry in entries[len(kept) :]} - {entry.row for entry in kept}
     for row in sorted(later):
-        found.tally.drop(f"it arrives after the jobs of --first {count}", found.places[row])
+        found.tally.drop(f"it is not among the first {count} jobs (--first)", found.places[row])
     return kept
 
 

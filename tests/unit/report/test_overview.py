@@ -9,7 +9,8 @@ from kueuebench.analysis.conclude import conclude
 from kueuebench.api.figures import FIGURES
 from kueuebench.api.policy import Threshold
 from kueuebench.artifacts.reader import StoredRun, read_record
-from kueuebench.report import markdown, meanings, overview, page, result_tables, time_split
+from kueuebench.cli import summary, terminal
+from kueuebench.report import content, markdown, meanings, overview, page, result_tables, time_split
 from kueuebench.report.table import ABSENT, Table
 from tests.unit.report import runs
 
@@ -41,6 +42,20 @@ def test_a_failed_threshold_comes_first_with_its_meaning_and_is_told_once():
     assert record.verdict == "Failed" and found.reasons == []
     for text in (markdown.summary(record), page.of_run(record, []).decode()):
         assert text.index("above the max of 5s") < text.index("until Kueue first admits it") < text.index("Findings")
+
+
+def test_a_threshold_on_a_class_says_how_many_jobs_that_is():
+    record = with_thresholds(runs.FIXTURE, {"metric": "preemptions", "className": "low", "max": 0})
+    assert "(class low, 8 of 24 Jobs through Kueue)" in overview.of_record(record).thresholds[0].message
+    assert content.gist(record).startswith("1 threshold broke. ")
+
+
+def test_a_table_too_wide_for_the_terminal_is_shown_in_parts(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "PIPED_WIDTH", 60)
+    jobs = result_tables.results(read_record(runs.FIXTURE))[0]
+    summary.show_table(jobs)
+    shown = capsys.readouterr().out
+    assert shown.count("24 Jobs through Kueue") > 1 and all(cell in shown for row in jobs.rows for cell in row)
 
 
 def test_a_threshold_that_the_run_never_reached_is_listed():

@@ -14,6 +14,7 @@ from kueuebench.engine.recorder.messages import Counts
 from kueuebench.engine.running.finishing import Finished
 from kueuebench.engine.running.forecast import Forecast
 from kueuebench.kube.clock import Clock
+from kueuebench.report.text import counted
 
 Announce = Callable[[str, str, bool], None]
 """Posts a Kubernetes Event: reason, message, and whether it is a warning."""
@@ -88,7 +89,8 @@ class RunStatusBuilder:
         self._update_progress()
 
     def _plan(self, record: RunRecord) -> str:
-        return f"{len(record.steps)} steps " + ("that send nothing" if self._observes else f"with {self._total} Jobs")
+        load = "with nothing to send" if self._observes else f"with {counted(self._total or 0, 'Job')}"
+        return f"{counted(len(record.steps), 'step')} {load}"
 
     def started(self, record: RunRecord, notes: list[str]) -> None:
         self.planned(record)
