@@ -72,13 +72,12 @@ def _show(name: str, answer: "Json") -> None:
         terminal.show(f"note: {note}")
     for problem in answer["problems"]:
         terminal.show(f"{problem['reason']}: {problem['message']}")
-    outcome = (
-        "would be refused"
-        if answer["problems"]
-        else f"can run: {len(steps)} steps, {sum(step.jobs for step in steps)} Jobs"
-    )
-    if not answer["problems"] and any(step.watched for step in steps):
-        outcome = f"can run: {len(steps)} steps that send nothing"
+    if answer["problems"]:
+        outcome = "would be refused"
+    elif any(step.watched for step in steps):
+        outcome = f"can run: {counted(len(steps), 'step')} with nothing to send"
+    else:
+        outcome = f"can run: {counted(len(steps), 'step')}, {counted(sum(step.jobs for step in steps), 'Job')}"
     terminal.show(f"{name} {outcome}")
 
 
