@@ -195,7 +195,7 @@ def test_a_watch_that_is_cut_for_a_while_makes_a_gap(tenant, proxy):
     assert max(row["value"] for row in tenant.rows(run, "metrics") if row["name"] == "watch_delay_seconds") >= 1
 
 
-@pytest.mark.parametrize("refused", [False, True])
+@pytest.mark.parametrize("refused", [False, pytest.param(True, marks=pytest.mark.faults)])
 def test_a_watch_that_the_apiserver_ends_makes_a_gap_only_if_the_next_is_refused(tenant, proxy, refused):
     asked = Counter()
 
@@ -217,6 +217,7 @@ def test_a_watch_that_the_apiserver_ends_makes_a_gap_only_if_the_next_is_refused
         assert_passed(run)
 
 
+@pytest.mark.faults
 def test_a_429_to_the_renewal_of_a_watch_is_counted(tenant, proxy):
     asked = itertools.count(1)
 
@@ -233,6 +234,7 @@ def test_a_429_to_the_renewal_of_a_watch_is_counted(tenant, proxy):
     assert (attempt["retries"], attempt["throttled"]) == (1, 1)
 
 
+@pytest.mark.faults
 def test_a_watch_that_expires_is_listed_again_and_makes_a_gap(tenant, proxy):
     expired = set()
 
@@ -252,6 +254,7 @@ def test_a_watch_that_expires_is_listed_again_and_makes_a_gap(tenant, proxy):
     assert [seen.query["limit"] for seen in lists if seen.query.keys() == {"limit"}] == ["1", "500"]
 
 
+@pytest.mark.faults
 def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_gap(cluster, tenant, proxy):
     with cluster.settings(watchIdleTimeout="5s"):
         name = tenant.start(BACKLOG)
@@ -260,7 +263,8 @@ def test_a_watch_that_goes_silent_for_good_is_reopened_and_makes_a_gap(cluster, 
         assert_gap(tenant, tenant.wait(name), "Silent")
 
 
-@pytest.mark.parametrize("resource", ["workloads", pytest.param("pods", marks=pytest.mark.faults)])
+@pytest.mark.faults
+@pytest.mark.parametrize("resource", ["workloads", "pods"])
 def test_one_silent_watch_beside_working_ones_makes_a_gap(tenant, proxy, resource):
     async def silence(request, forward):
         if is_job_create(request):
@@ -299,6 +303,7 @@ def test_the_brake_ends_a_run_on_sustained_429s(cluster, tenant, proxy):
     assert result(run)["admitted"] == 2 and not tenant.leftovers()
 
 
+@pytest.mark.faults
 def test_two_apiservers_behind_one_address_are_never_subtracted_from_each_other(cluster, tenant, proxy):
     servers = itertools.cycle([cluster.admin.server, cluster.sandbox.start_apiserver()])
     proxy.upstream = lambda request: next(servers) if request.path == "/metrics" else cluster.admin.server

@@ -191,6 +191,7 @@ def test_helm_installs_upgrades_and_uninstalls(cluster, tmp_path):
     helm("uninstall", "kueuebench")
 
 
+@pytest.mark.faults
 def test_kustomize_installs_upgrades_and_uninstalls(cluster, tmp_path):
     namespace, tenant, kustomize = "kueuebench-system", cluster.team("team-a"), conda_tool("kustomize", "kustomize")
     kubectl(cluster, "apply", "-f", "-", stdin=output(kustomize, "build", ROOT / "manifests"))

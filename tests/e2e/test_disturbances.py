@@ -126,6 +126,7 @@ def test_someone_deletes_the_local_queue(cluster, tenant):
     assert result(run)["partial"] and not tenant.leftovers()
 
 
+@pytest.mark.faults
 def test_someone_lowers_the_quota(cluster, tenant):
     name = tenant.start(BACKLOG)
     tenant.wait_for_running_pods()

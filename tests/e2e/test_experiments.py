@@ -5,6 +5,7 @@ import re
 import signal
 
 import psutil
+import pytest
 
 from kueuebench.sandbox import install
 from tests.e2e import how_to
@@ -46,6 +47,7 @@ def test_compare_two_configurations_until_ctrl_c(tmp_path):
     assert "HostKeptUp" not in (tmp_path / "order/strict/round-1/run.json").read_text()
 
 
+@pytest.mark.faults
 def test_check_an_upgrade(tmp_path):
     """To the one release that every build machine has, and with one Job, since no change is to be found."""
     script = "".join(how_to.blocks("check-an-upgrade.md")).replace("v0.19.2", install.KUEUE.version)

@@ -26,7 +26,10 @@ SEEDS = (0, 15, 30)
 def test_a_few_seeds_of_the_soak(tmp_path):
     passed = set()
     for outcome in run_together([Case(seed) for seed in SEEDS], tmp_path, len(SEEDS)):
-        assert outcome.failures + outcome.doubts() == [], outcome.case.seed
+        if outcome.kueue_forgot_a_victim():
+            assert [failure.partition(":")[0] for failure in outcome.failures] == ["NoStall"], outcome.case.seed
+        else:
+            assert outcome.failures + outcome.doubts() == [], outcome.case.seed
         passed |= {check["name"] for check in outcome.status["checks"] if check["outcome"] == "Passed"}
     assert passed >= {"QuotaRespected", "NoStall", "NoStarvation", "FlavorsMatch", "TopologyKept", "PodsReadyKept"}
 

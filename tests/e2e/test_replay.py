@@ -109,6 +109,7 @@ def test_fair_sharing_has_a_winner_and_a_loser(replayed):
     assert "Loses: early/main" in (replayed / "comparison.html").read_text()
 
 
+@pytest.mark.faults
 def test_the_how_to_until_ctrl_c(tmp_path):
     (command,) = (block for block in how_to.blocks("replay-your-load.md") if "week.csv" in block)
     process = how_to.shell(f"exec {command}", tmp_path)

@@ -54,7 +54,10 @@ def in_second_scenario(cluster):
     eventually(lambda: cluster.admin.items(cluster.platform.pods, labelSelector=selector), every=0.05)
 
 
-@pytest.mark.parametrize(("number", "state"), [(signal.SIGKILL, "Crashed"), (signal.SIGTERM, "Interrupted")])
+@pytest.mark.parametrize(
+    ("number", "state"),
+    [(signal.SIGKILL, "Crashed"), pytest.param(signal.SIGTERM, "Interrupted", marks=pytest.mark.faults)],
+)
 def test_finished_steps_are_kept_and_the_interrupted_one_is_repeated(cluster, number, state):
     name = cluster.platform.start(*SCENARIOS)
     in_second_scenario(cluster)

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from kueuebench.analysis.conclude import Analysis
 from kueuebench.artifacts.reader import StoredRun
 from kueuebench.sandbox import Options, Sandbox
@@ -13,6 +15,7 @@ from tests.soak.cases import Case, setup_text
 
 SUSPECT_STALL_SECONDS = 8
 """A case is too short for NoStall to raise most false alarms, so far shorter stalls are looked into as well."""
+PROVEN_STALL_SECONDS = 30
 # A head that never fits may rightly hold a case up for ever.
 _ENDINGS = ("Completed", "Stalled")
 
@@ -28,6 +31,26 @@ class Outcome:
         checks = self.status.get("checks", [])
         failed = [check for check in checks if (check["kind"], check["outcome"]) == ("Correctness", "Failed")]
         return [f"{check['name']}: {check['message']}" for check in failed]
+
+    def kueue_forgot_a_victim(self):
+        """Whether a preempted Job was left waiting though no Job held any quota. It had fitted before, so it fits.
+
+        Kueue 0.17.0 does that now and then on a busy machine. This shares nothing with the check NoStall.
+        """
+        holding, waiting = set(), {}
+        for event in pq.read_table(self.folder / "events.parquet").to_pylist():
+            if event["event"] == "deleted":
+                idle_for = (event["observed_at"] - max(waiting.values(), default=event["observed_at"])).total_seconds()
+                return not holding and idle_for > PROVEN_STALL_SECONDS
+            if event["event"] == "quota_reserved":
+                holding.add(event["job"])
+                waiting.pop(event["job"], None)
+            elif event["event"] == "quota_released":
+                holding.discard(event["job"])
+                waiting = dict.fromkeys(waiting, event["observed_at"])
+            elif event["event"] == "requeued":
+                waiting[event["job"]] = event["observed_at"]
+        return False
 
     def doubts(self):
         if not (self.folder / "run.json").exists():

@@ -70,7 +70,7 @@ def test_repeated_ids_become_unique(read):
 def test_first_takes_the_earliest_and_counts_only_their_guesses(read):
     trace = read("submit,duration,gpus\n9,1,0.5\n1,1,0.5\n5,1,1\n", first=2)
     assert [job.id for job in trace.jobs] == ["2", "3"]
-    assert (counted(trace, "dropped", "--first 2"), counted(trace, "guessed")) == (1, 1)
+    assert (counted(trace, "dropped", "the first 2 jobs (--first)"), counted(trace, "guessed")) == (1, 1)
 
 
 def test_a_flag_that_does_nothing_is_said(read):
