@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# Each worker starts a sandbox of its own.
+# Each worker starts a sandbox of its own. On 2 cores, a fourth slows Kueue enough to change the tests' findings.
 WORKERS ?= 3
 
 .PHONY: setup demo lint check test test-faults test-image test-cluster soak bench generate dist
