@@ -27,8 +27,7 @@ def margin(threshold: Threshold, result: Result) -> float:
     return float(min(below_max, above_min))
 
 
-def _where(threshold: Threshold, result: Result) -> str:
-    subject = _subject(threshold, result)
+def _where(threshold: Threshold, result: Result, subject: Result | ClassResult | None) -> str:
     if not threshold.class_name:
         return result.caption
     if subject is None or result.partial or result.observed:
@@ -39,7 +38,7 @@ def _where(threshold: Threshold, result: Result) -> str:
 def judge(threshold: Threshold, result: Result) -> tuple[Outcome, str]:
     figure = FIGURES[threshold.metric]
     subject = _subject(threshold, result)
-    where = _where(threshold, result)
+    where = _where(threshold, result, subject)
     value = figure.read(subject) if subject else None
     lower_bound = FIGURES.get(f"observed.atLeast.{threshold.metric}")
     at_least = lower_bound.read(subject) if lower_bound and subject and not result.partial else None

@@ -1,5 +1,6 @@
 """What a run measured and concluded. Figures are integers with the unit in the name; one not measured is absent."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -378,6 +379,13 @@ class Result(Model):
         if self.partial:
             return captions.caption(self.variant, None if self.classes else self.count)
         return captions.caption(self.variant, self.submitted // max(1, self.repeats))
+
+
+def by_scenario(results: Iterable[Result]) -> dict[str, list[Result]]:
+    found: dict[str, list[Result]] = {}
+    for result in results:
+        found.setdefault(result.scenario, []).append(result)
+    return found
 
 
 class Capacity(Model):

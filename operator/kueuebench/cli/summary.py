@@ -8,7 +8,7 @@ from kueuebench.api.results import ClassResult, Result
 from kueuebench.api.run import Environment, RunStatus
 from kueuebench.cli import options, terminal
 from kueuebench.report import content, overview, result_tables
-from kueuebench.report.table import ABSENT, Table
+from kueuebench.report.table import ABSENT, Table, with_figures
 
 _COLOURS = {"Passed": "green", "Failed": "red", "Inconclusive": "yellow", "NotCheckable": "yellow", "Searched": "blue"}
 MOST_QUEUES = 12
@@ -83,13 +83,6 @@ def _jobs(results: list[Result]) -> Table:
     return result_tables.of_figures("Jobs", ["Scenario", "Load", "Done"], _JOBS, rows)
 
 
-def _control_plane(results: list[Result]) -> Table:
-    rows: list[tuple[list[str], Result | ClassResult]] = [
-        ([result.scenario, result_tables.load(result, control_plane=True)], result) for result in results
-    ]
-    return result_tables.of_figures("Control plane", ["Scenario", "Load"], _CONTROL_PLANE, rows)
-
-
 def _lending(results: list[Result]) -> Table:
     """Of the scarcest resource, and only where queues lent to each other."""
     rows = []
@@ -133,10 +126,9 @@ def show(run: Json) -> None:
     found = overview.of_status(status, run["spec"])
     _show_answer(found)
     results = status.results or []
-    for source in (_jobs(results), _control_plane(results), _lending(results)):
-        condensed = source.condensed()
-        if len(condensed.headings) > condensed.text_columns:
-            show_table(condensed)
+    control_plane = result_tables.control_plane(results, _CONTROL_PLANE)
+    for source in with_figures([_jobs(results), control_plane, _lending(results)]):
+        show_table(source)
     if status.checks:
         terminal.show(f"Checks: {content.tally(status.checks)}")
     for caveat in _caveats(status):

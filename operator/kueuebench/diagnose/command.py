@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from kueuebench.api.errors import UserError
 from kueuebench.api.evidence import EVIDENCE
-from kueuebench.artifacts import files
+from kueuebench.artifacts import files, history
 from kueuebench.artifacts.reader import RECORD
 from kueuebench.diagnose import runs, several
 from kueuebench.diagnose.inputs import archives, github, prow
@@ -123,7 +123,7 @@ def _diagnose(targets: Sequence[str], options: Options) -> Diagnosis:
             if len(targets) > 1:
                 raise UserError(f"{target} is a BenchmarkRun, which is diagnosed alone; name nothing else beside it")
             return runs.diagnose(run)
-        if (path / "history.parquet").is_file():
+        if (path / history.FILE).is_file():
             raise UserError(f"{target} holds a schedule's history; fetch one of its runs, and diagnose that")
         tree = Tree.of_folder(path) if path.is_dir() else Tree.of_file(path)
         if not tree.files:

@@ -73,5 +73,5 @@ def of_run(
     )
     # The page draws the time split by itself.
     pictures = [chart for chart in charts or [] if chart.name != time_split.NAME]
-    shown = within_budget(pictures, MAX_BYTES - len(page(charts=[], open_charts=0)))
+    shown = within_budget(pictures, MAX_BYTES - len(page(charts=[], open_charts=0))) if pictures else []
     return page(charts=shown, open_charts=_open_charts(shown))

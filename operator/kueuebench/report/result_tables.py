@@ -6,7 +6,7 @@ from kueuebench.api.record import RunRecord
 from kueuebench.api.results import ClassResult, Result
 from kueuebench.report import meanings
 from kueuebench.report.content import flags
-from kueuebench.report.table import ABSENT, Table
+from kueuebench.report.table import ABSENT, Table, with_figures
 
 _KEY = ["Scenario", "Load"]
 _OF_COUNTS = {"Repeats": "the steps whose Jobs are pooled in the row", "Completed": meanings.of("completed")}
@@ -139,6 +139,10 @@ def of_figures(
     return Table(title, [*lead, *columns.values()], cells, text_columns, known)
 
 
+def control_plane(results: list[Result], columns: dict[str, str]) -> Table:
+    return of_figures("Control plane", _KEY, columns, [(_key(r, control_plane=True), r) for r in results])
+
+
 def _capacity(record: RunRecord) -> Table:
     rows = [
         [found.scenario]
@@ -211,10 +215,9 @@ def results(record: RunRecord) -> list[Table]:
         _quota_use(every),
         of_figures("Cost of preemption", _KEY, _PREEMPTION, [(_key(r), r) for r in every if r.preemption_cost]),
         of_figures("Pods", _KEY, _PODS, [(_key(r), r) for r in every if r.pods]),
-        of_figures("Control plane", _KEY, _CONTROL_PLANE, [(_key(r, control_plane=True), r) for r in every]),
+        control_plane(every, _CONTROL_PLANE),
     ]
-    condensed = [table.condensed() for table in found if table.rows]
-    return [table for table in condensed if len(table.headings) > table.text_columns]
+    return with_figures(found)
 
 
 def queues(record: RunRecord) -> Table:

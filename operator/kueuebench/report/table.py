@@ -69,3 +69,9 @@ class Table:
             text_columns=len(varying(names)),
             common=[(self.headings[place], self.rows[0][place]) for place in filled if place not in kept],
         )
+
+
+def with_figures(tables: list[Table]) -> list[Table]:
+    """Each of them condensed, except those that then have no figure left."""
+    condensed = [table.condensed() for table in tables]
+    return [table for table in condensed if len(table.headings) > table.text_columns]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kueuebench.api import units
 from kueuebench.api.figures import RESULT_FIGURES
-from kueuebench.api.results import Result
+from kueuebench.api.results import Result, by_scenario
 
 NAME = "time_split"
 TITLE = "Where the time went"
@@ -71,12 +71,8 @@ def _bar(result: Result) -> Bar:
 
 
 def of(results: list[Result]) -> list[Bars]:
-    by_scenario: dict[str, list[Result]] = {}
-    for result in results:
-        if result.time_split:
-            by_scenario.setdefault(result.scenario, []).append(result)
     found = []
-    for scenario, own in by_scenario.items():
+    for scenario, own in by_scenario(result for result in results if result.time_split).items():
         title = scenario + (f", the {MAX_BARS} largest of {len(own)} results" if len(own) > MAX_BARS else "")
         found.append(Bars(title, [_bar(result) for result in own[-MAX_BARS:]]))
     return found

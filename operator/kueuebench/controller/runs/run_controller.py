@@ -37,7 +37,6 @@ class _LiveRun:
 
     def __init__(self, obj: Json) -> None:
         self.run = RunObject.of(obj["metadata"], obj["spec"])
-        self.spec = obj["spec"]
         self.stop = StopSignal()
         self.generation = 0
         self.has_summary = SUMMARY_ANNOTATION in obj["metadata"].get("annotations", {})
@@ -180,7 +179,7 @@ class RunController:
             return truncate_status(stamped(builder.status.wire(), live.generation))
 
         # Before the last status, since no operator comes back to a finished run.
-        summarise = partial(summary.write, self._client, metadata, builder.status, live.spec)
+        summarise = partial(summary.write, self._client, metadata, builder.status, run.spec)
         writer = StatusWriter(self._client, metadata, render, summarise, live.status_changed)
         if live.has_summary:
             # It was copied from a finished run, and would pass for this one's result.

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from kueuebench.api.log import SECOND
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import RunRecord
-from kueuebench.api.results import Result
+from kueuebench.api.results import Result, by_scenario
 from kueuebench.report import time_split
 from kueuebench.report.charts import canvas
 from kueuebench.report.latencies import Latencies
@@ -19,13 +19,6 @@ MAX_POINTS = 1000
 
 def _name(result: Result) -> str:
     return canvas.label(result.caption, 36) + (" (partial)" if result.partial else "")
-
-
-def _by_scenario(record: RunRecord) -> dict[str, list[Result]]:
-    found: dict[str, list[Result]] = {}
-    for result in record.results:
-        found.setdefault(result.scenario, []).append(result)
-    return found
 
 
 class _Curve(NamedTuple):
@@ -70,7 +63,7 @@ def _curves(curves: list[_Curve], axes: Axes) -> None:
 def distributions(record: RunRecord, latencies: Latencies) -> Chart:
     caption = "The share of Jobs that took at most this long. A long flat tail is a few Jobs that waited far longer."
     chart = Chart("latency_distribution", "Latency distributions", caption)
-    for scenario, results in _by_scenario(record).items():
+    for scenario, results in by_scenario(record.results).items():
         shown = results[-len(canvas.COLOURS) :]
         subtitle = scenario + (f", the {len(shown)} largest of {len(results)} results" if shown != results else "")
         figures = {"admissionLatency": "Admission latency", "turnaround": "Turnaround"}

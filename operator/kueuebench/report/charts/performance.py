@@ -10,7 +10,7 @@ from kueuebench.api.captions import how
 from kueuebench.api.figures import RESULT_FIGURES
 from kueuebench.api.plan import DIRECT
 from kueuebench.api.record import RunRecord
-from kueuebench.api.results import Result
+from kueuebench.api.results import Result, by_scenario
 from kueuebench.report.charts import canvas
 from kueuebench.report.pictures import Chart, Panel
 
@@ -87,12 +87,8 @@ def _points(results: list[Result], name: str) -> int:
 
 def charts(record: RunRecord) -> list[Chart]:
     """A set of panels for each scenario with several results. If none has, one set for all scenarios."""
-    by_scenario: dict[str, list[Result]] = {}
-    for result in record.results:
-        by_scenario.setdefault(result.scenario, []).append(result)
-    sets = {name: results for name, results in by_scenario.items() if len(results) > 1} or {
-        "all scenarios": record.results
-    }
+    several = {name: results for name, results in by_scenario(record.results).items() if len(results) > 1}
+    sets = several or {"all scenarios": record.results}
     overview: list[Panel] = []
     alone = [Chart(f"{file}_by_job_count", title, "", on_page=False) for file, title, *_ in _FIGURES]
     for scenario, results in sets.items():
