@@ -86,6 +86,20 @@ def test_a_wrong_topology_assignment(trace, job_class, domains, words):
     assert assert_fails(trace, "TopologyKept", "racks", words).evidence
 
 
+@pytest.mark.parametrize(
+    ("unhealthy", "outcome"), [([], "Failed"), (["east-0"], "Failed"), (["east-0", "east-1"], "Passed")]
+)
+def test_a_node_that_kueue_replaces_is_free_before_the_move_is_written(trace, unhealthy, outcome):
+    """Kueue writes its decisions side by side, so the next holder of a node can be seen before the last one leaves."""
+    log = trace.log("racks")
+    mover, taker = [event for event in log if event.event == "placed" and event.job_class == "gang"]
+    marks = [mover._replace(event="node_unhealthy", domains=None, node=node) for node in unhealthy]
+    swap = [*marks, taker._replace(domains=mover.domains), mover._replace(domains=taker.domains)]
+    after = log.index(taker) + 1
+    log[after:after] = [event._replace(observed_at=taker.observed_at) for event in swap]
+    assert trace.check("TopologyKept", "racks").outcome == outcome
+
+
 @pytest.mark.parametrize(("node", "words"), [("spot-3", "outside its topology"), ("spot-1", "more pods in one domain")])
 def test_a_pod_that_leaves_its_assignment(trace, node, words):
     edit(trace.log("racks"), lambda e: e.node == "spot-0", node=node)

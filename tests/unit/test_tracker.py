@@ -58,13 +58,22 @@ def test_status_that_goes_backwards_is_taken_as_it_comes():
     )
 
 
-def test_a_workload_that_has_finished_is_not_placed_again():
-    def on(node, **states):
-        found = workload(**ADMITTED, **states)
-        placement = {"levels": ["kubernetes.io/hostname"], "domains": [{"values": [node], "count": 4}]}
-        found["status"]["admission"]["podSetAssignments"][0]["topologyAssignment"] = placement
-        return found
+def on(node, unhealthy=(), **states):
+    found = workload(**ADMITTED, **states)
+    placement = {"levels": ["kubernetes.io/hostname"], "domains": [{"values": [node], "count": 4}]}
+    found["status"]["admission"]["podSetAssignments"][0]["topologyAssignment"] = placement
+    found["status"]["unhealthyNodes"] = [{"name": name} for name in unhealthy]
+    return found
 
+
+def test_a_node_that_kueue_will_replace_is_recorded_once_each_time():
+    failing = on("first", unhealthy=["first"])
+    events, _ = record(on("first"), failing, failing, on("first"), failing, on("second"))
+    assert kinds(events)[4:] == ["node_unhealthy", "node_unhealthy", "placed"]
+    assert events[4].node == "first"
+
+
+def test_a_workload_that_has_finished_is_not_placed_again():
     events, _ = record(on("first"), on("second"), on("second", Finished="True"), on("third"))
     assert [event.domains for event in events if event.event == "placed"] == [(("first", 4),), (("second", 4),)]
 

@@ -14,6 +14,7 @@ EventKind = Literal[
     "reprioritized",
     "quota_reserved",
     "placed",
+    "node_unhealthy",
     "check_changed",
     "admitted",
     "pods_ready",

@@ -75,7 +75,7 @@ class Follower:
         """The least by which a delivery came after the apiserver's time of its write."""
 
     def _emit(self, event: Event) -> None:
-        if event.event == "placed":  # it names nodes, and nothing is known of the pods on them
+        if event.event in ("placed", "node_unhealthy"):  # they name nodes, and nothing is known of the pods on them
             return
         if event.message:
             event = event._replace(message=discretion.message(event, hashed=self._hashes_names))

@@ -25,6 +25,7 @@ class WorkloadState:
     waiting: tuple[str | None, Refusal] | None = None
     """Kueue's reason for not admitting it, once recorded."""
     domains: Domains = ()
+    unhealthy_nodes: tuple[str, ...] = ()
     checks: dict[str, str] | None = None
     """The state of each admission check."""
     pods_ready: bool = False

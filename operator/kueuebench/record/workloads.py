@@ -50,6 +50,15 @@ def _note_placement(change: Change, state: WorkloadState, admission: Json) -> No
     state.domains = domains
 
 
+def _note_unhealthy_nodes(change: Change, state: WorkloadState, entries: list[Json]) -> None:
+    """Kueue lists the nodes that it is about to replace in the Workload's assignment."""
+    before = state.unhealthy_nodes
+    state.unhealthy_nodes = tuple(entry["name"] for entry in entries)
+    for node in state.unhealthy_nodes:
+        if node not in before:
+            change.emit("node_unhealthy", node=node)
+
+
 def _note_checks(change: Change, state: WorkloadState, checks: list[Json]) -> None:
     before = state.checks or {}
     state.checks = {check["name"]: check["state"] for check in checks}
@@ -67,12 +76,15 @@ def _admission(change: Change, state: WorkloadState, found: dict[str, Json]) -> 
         state.usage = usage(change.obj)
         state.waiting = None
         state.domains = ()
+        state.unhealthy_nodes = ()
         state.awaits_requeue = False
         change.job.cluster_queue = admission.get("clusterQueue", change.job.cluster_queue)
         change.emit("quota_reserved", found["QuotaReserved"], usage=state.usage)
     # Kueue's replacement of a node can land after the Workload has finished, and take that condition off again.
     if reserved and state.usage is not None and "Finished" not in change.true:
         _note_placement(change, state, admission)
+        if state.domains:
+            _note_unhealthy_nodes(change, state, status.get("unhealthyNodes") or [])
     if status.get("admissionChecks"):
         _note_checks(change, state, status["admissionChecks"])
     if admitted and not state.admitted:

@@ -39,9 +39,12 @@ def _against_request(job: JobTimes, assignment: _Assignment, levels: list[str]) 
 
 
 class Placements(FaultFinder):
-    """Kueue hands out a victim's nodes before it has left, so an evicted Workload no longer counts on them."""
+    """Kueue hands out a victim's nodes before it has left, so an evicted Workload no longer counts on them.
 
-    kinds = ("placed", "evicted", "quota_reclaimed", "quota_released")
+    Nor does one count on a node that Kueue is replacing for it: the next holder's write can land before the move's.
+    """
+
+    kinds = ("placed", "node_unhealthy", "evicted", "quota_reclaimed", "quota_released")
 
     def __init__(self, context: StepContext) -> None:
         own = context.own_queues
@@ -62,11 +65,19 @@ class Placements(FaultFinder):
             found[leaf] = pods
         return found
 
-    def _release(self, name: str) -> None:
-        assignment, needs = self._held.pop(name, ({}, {}))
-        for leaf, pods in assignment.items():
+    def _release(self, name: str, only: Leaf | None = None) -> None:
+        assignment, needs = self._held.get(name, ({}, {}))
+        for leaf in [leaf for leaf in assignment if only in (None, leaf)]:
+            pods = assignment.pop(leaf)
             del self._holders[leaf][name]
             self._booked[leaf].subtract({resource: amount * pods for resource, amount in needs.items()})
+        if not assignment:
+            self._held.pop(name, None)
+
+    def _give_up_node(self, job: JobTimes, layout: Layout, node: str) -> None:
+        flavor = layout.topology_flavor(job.flavor)
+        if flavor and (leaf := layout.leaf_of_domain(flavor, node)):
+            self._release(job.name, only=leaf)
 
     def _book(self, event: Event, job: JobTimes, assignment: _Assignment) -> None:
         needs = job.shape.requests | {"pods": 1}
@@ -86,11 +97,14 @@ class Placements(FaultFinder):
                     )
 
     def take(self, event: Event, job: JobTimes | None) -> None:
-        if job is None or self.fault:
+        layout = self.context.layout
+        if job is None or layout is None or self.fault:
+            return
+        if event.event == "node_unhealthy":
+            self._give_up_node(job, layout, event.node or "")
             return
         self._release(job.name)
-        layout = self.context.layout
-        if event.event != "placed" or layout is None:
+        if event.event != "placed":
             return
         flavor = layout.topology_flavor(job.flavor)
         assignment = self._assignment(job, layout, flavor) if flavor else None
