@@ -144,6 +144,17 @@ def _verdict(record: RunRecord, text: _RecordText, *, explained: bool, missing: 
     return found
 
 
+def _limits_where_thresholds_failed(record: RunRecord) -> list[str]:
+    """Told beside the causes, not among them: what delayed the Jobs need not be what missed a limit on memory."""
+    failed = [check for check in record.checks if check.outcome == "Failed"]
+    missed = {check.scenario for check in failed if check.name.startswith("Threshold")}
+    return [
+        f"The run's finding for {finding.scenario} is {finding.cause}. {finding.message}"
+        for finding in record.findings
+        if finding.scenario in missed
+    ]
+
+
 def diagnose(folder: Path) -> Diagnosis:
     record, notes, path = read_record(folder), [], folder / EVIDENCE
     text = _RecordText(folder)
@@ -167,11 +178,12 @@ def diagnose(folder: Path) -> Diagnosis:
             Subject(
                 name=f"The run {record.name}",
                 namespaces=[record.namespace],
-                observed=verdict[0].message,
+                observed=f"the verdict {record.verdict}",
                 expected="the run to pass",
                 findings=verdict,
             )
         )
+        notes += _limits_where_thresholds_failed(record)
     elif not explained:
         how = "was cancelled" if ending and ending.phase == "Cancelled" else f"has the verdict {record.verdict}"
         notes.append(f"The run {record.name} {how}, and there is no failure to explain.")

@@ -109,6 +109,15 @@ def test_a_missed_threshold_is_named(tmp_path):
     assert found["cause"] == "ThresholdMissed" and "p95 was 3 s" in found["evidence"][0]["text"]
 
 
+def test_a_missed_threshold_comes_with_what_limited_its_scenario(tmp_path):
+    record, _ = ended("Completed")
+    record.checks.append(Check(name="Threshold", kind="Policy", scenario="s", outcome="Failed", message="p95 was 3 s"))
+    record.findings = [Finding(cause="Quota", scenario=name, message="Raise it.") for name in ("s", "other")]
+    diagnosis = diagnose(stored(tmp_path, record, None))
+    assert diagnosis["notes"] == ["The run's finding for s is Quota. Raise it."]
+    assert "p95" not in diagnosis["subjects"][-1]["observed"]
+
+
 def test_a_run_that_passed_has_no_findings():
     assert diagnose(FIXTURE)["findings"] == []
 
