@@ -19,8 +19,9 @@ UNREAD_METRICS = [
     "workqueue_work_duration_seconds",
 ]
 FLAGS = {"apiserver": [f"--disabled-metrics={','.join(UNREAD_METRICS)}"], "etcd": ["--unsafe-no-fsync"]}
-# Not Kueue, whose memory is measured.
-LAZY_COLLECTORS = ("apiserver", "etcd", "controller-manager")
+# Fewer collections, and no second thread that spins for work. Not for Kueue, whose memory and CPU are measured.
+GO_RUNTIME = {"GOGC": "300", "GOMAXPROCS": "1"}
+TUNED = ("apiserver", "etcd", "controller-manager")
 
 
 def apply(monkeypatch):
@@ -29,8 +30,8 @@ def apply(monkeypatch):
     def with_flags(name, folder, state):
         return command_line(name, folder, state) + FLAGS.get(name, [])
 
-    def with_less_garbage_collection(name, folder):
-        return environment(name, folder) | ({"GOGC": "300"} if name in LAZY_COLLECTORS else {})
+    def with_tuned_runtime(name, folder):
+        return environment(name, folder) | (GO_RUNTIME if name in TUNED else {})
 
     monkeypatch.setattr(components, "command_line", with_flags)
-    monkeypatch.setattr(components, "environment", with_less_garbage_collection)
+    monkeypatch.setattr(components, "environment", with_tuned_runtime)
