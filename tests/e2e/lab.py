@@ -1,4 +1,7 @@
-"""Scenarios that each provoke one cause of delay, and take the change that its finding recommends."""
+"""Scenarios that each provoke one cause of delay, and take the change that its finding recommends.
+
+All start together, which can cost each Job some seconds on 2 cores. So each provokes a wait that is well beyond that.
+"""
 
 from tests.e2e.harness import result
 
@@ -20,7 +23,7 @@ def mix(queues, *classes, kind="Workload", **more):
 
 
 def backlog(*queues):
-    return mix(list(queues), jobs("subject", 6, 1, "1s"))
+    return mix(list(queues), jobs("subject", 6, 1, "3s"))
 
 
 def own_quota(fixed):
@@ -41,13 +44,13 @@ def lending_limit(fixed):
 
 def lent_quota(fixed):
     owner = queue("a", 2, cohort="c", preemption={"reclaimWithinCohort": "Any" if fixed else "Never"})
-    borrower = jobs("borrower", 1, 2, "6s", "b", background=True)
+    borrower = jobs("borrower", 1, 2, "16s", "b", background=True)
     return mix([owner, queue("b", 0, cohort="c")], borrower, jobs("subject", 2, 1, "1s", waitFor="borrower"))
 
 
 def _behind_a_head(queue_of_subject):
     return (
-        jobs("holder", 1, 3, "6s", background=True),
+        jobs("holder", 1, 3, "16s", background=True),
         jobs("wide", 1, 4, "1s", waitFor="holder", background=True),
         jobs("subject", 2, "500m", "500ms", queue_of_subject, waitFor="wide", startAfter="1100ms"),
     )
@@ -66,7 +69,7 @@ def siblings_head(fixed):
 def slow_victims(fixed):
     limit = {"lendingLimit": {"cpu": 1}} if fixed else {}
     owner = queue("a", 2, cohort="c", preemption={"reclaimWithinCohort": "Any"}, **limit)
-    borrowers = jobs("borrower", 2, 1, "20s", "b", background=True, job={"stopDelay": "4s"})
+    borrowers = jobs("borrower", 2, 1, "30s", "b", background=True, job={"stopDelay": "9s"})
     return mix([owner, queue("b", 0, cohort="c")], borrowers, jobs("subject", 1, 1, "1s", waitFor="borrower"))
 
 
@@ -76,7 +79,7 @@ TWO_RACKS = {
 }
 
 
-def _queue_on_two_racks(name, cohort=None):
+def queue_on_two_racks(name, cohort=None):
     quota = {"name": "cpu", "nominalQuota": 9} | ({"lendingLimit": 0} if cohort else {})
     group = {"coveredResources": ["cpu"], "flavors": [{"name": "two", "resources": [quota]}]}
     return {"name": name, "resourceGroups": [group]} | ({"cohort": cohort} if cohort else {})
@@ -85,20 +88,20 @@ def _queue_on_two_racks(name, cohort=None):
 def nodes_left_by_another_cohort(fixed):
     """Only the end of a Job in its own queue makes Kueue look at the subject again."""
     return mix(
-        [_queue_on_two_racks(name, "c" if fixed else None) for name in "ab"],
+        [queue_on_two_racks(name, "c" if fixed else None) for name in "ab"],
         jobs("holder", 1, "1600m", "1500ms", "b", job={"pods": 2}),
         jobs("subject", 1, 2, "1s", waitFor="holder"),
-        jobs("late", 1, "100m", "100ms", waitFor="holder", startAfter="8s"),
+        jobs("late", 1, "100m", "100ms", waitFor="holder", startAfter="12s"),
         **TWO_RACKS,
     )
 
 
 def one_rack(fixed):
     """A holder in each of two racks leaves room for one pod there."""
-    holders = jobs("holder", 2, "1600m", "5s", background=True)
+    holders = jobs("holder", 2, "1600m", "14s", background=True)
     asked = {"pods": 2, "topology": {"preferred" if fixed else "required": RACK}}
     return mix(
-        [_queue_on_two_racks("a")], holders, jobs("subject", 1, 1, "1s", waitFor="holder", job=asked), **TWO_RACKS
+        [queue_on_two_racks("a")], holders, jobs("subject", 1, 1, "1s", waitFor="holder", job=asked), **TWO_RACKS
     )
 
 

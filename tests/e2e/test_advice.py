@@ -12,6 +12,8 @@ import psutil
 import pytest
 import yaml
 
+from kueuebench.api.names import RUN_LABEL
+from kueuebench.record import assignments
 from kueuebench.sandbox import Options, Sandbox, components
 from tests.e2e import lab
 from tests.e2e.harness import KUEUE, Cluster, assert_passed, check, eventually, result
@@ -106,6 +108,27 @@ def test_an_admission_check(cluster):
     only_scaled = {"admissionChecks": [{"name": "slow", "onFlavors": ["scaled"]}]}
     cluster.admin.patch(f"{KUEUE}/clusterqueues/checked", {"spec": {"admissionChecksStrategy": only_scaled}})
     assert_helps(before, run(cluster, scenario), "AdmissionCheck", "limit it with onFlavors")
+
+
+def test_the_log_tells_when_kueue_replaces_a_node(cluster):
+    platform = cluster.platform
+    name = start(cluster, lab.mix([lab.queue_on_two_racks("a")], lab.jobs("subject", 1, 1, "2m"), **lab.TWO_RACKS))
+    selector = f"{RUN_LABEL}={platform.get(name)['metadata']['uid']}"
+
+    def nodes():
+        statuses = [each.get("status", {}) for each in platform.api.items(platform.workloads, labelSelector=selector)]
+        return [node for status in statuses for node, _ in assignments.domains(status.get("admission", {}))]
+
+    (first,) = eventually(nodes)
+    cluster.admin.patch(f"/api/v1/nodes/{first}", {"spec": {"taints": [{"key": "broken", "effect": "NoExecute"}]}})
+    eventually(lambda: nodes() != [first])
+    cluster.admin.patch(f"/api/v1/nodes/{first}", {"spec": {"taints": None}})
+    platform.cancel(name)
+    ended = platform.wait(name)
+
+    events = [row for row in platform.rows(ended, "events") if row["event"] in ("placed", "node_unhealthy")]
+    assert [row["event"] for row in events] == ["placed", "node_unhealthy", "placed"] and events[1]["node"] == first
+    assert check(ended, "TopologyKept")["outcome"] == "Passed"
 
 
 def test_transformed_and_excluded_resources_are_sized_as_kueue_sizes_them(cluster):
