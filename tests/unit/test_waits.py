@@ -224,8 +224,23 @@ def test_a_class_that_suffers_from_something_else_gets_its_own_finding():
     assert found == {("bench-low", "Quota"), ("bench-high", "Nodes")}
 
 
-def test_more_quota_is_not_advised_alone_where_some_jobs_found_no_node():
+def with_a_stated_backlog():
     trace = Trace()
+    deep = trace.record.spec.scenario("deep")
+    deep.pressure, deep.counts = None, [30]
+    return trace
+
+
+def test_more_quota_is_not_advised_where_the_scenario_fills_it_on_purpose():
+    def advised(trace):
+        return {each.scenario for each in trace.conclusion().findings if "Raise the nominalQuota" in each.message}
+
+    assert advised(Trace()) == set()
+    assert advised(with_a_stated_backlog()) == {"deep"}
+
+
+def test_more_quota_is_not_advised_alone_where_some_jobs_found_no_node():
+    trace = with_a_stated_backlog()
     assert "add nodes" not in str(trace.conclusion().findings)
     log = trace.log("deep")
     for created in [event for event in log if event.event == "pod_created"][-3:]:

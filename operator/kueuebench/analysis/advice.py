@@ -86,6 +86,8 @@ def quota(scenario: ScenarioData, delay: Delay) -> Advice:
     if not shortages:
         return Advice(None)
     (name, shortage), _ = shortages.most_common(1)[0]
+    if shortage.bound in ("own", "cohort") and scenario.scenario_type.fills_quota(scenario):
+        return Advice("The scenario fills the quota on purpose, so this is no reason to raise it")
     change = _for_shortage(scenario, name, shortage)
     overtaken = sum(backlog.overtaken for backlog in _backlogs(delay) if backlog.queue == name)
     if overtaken and len(delay.classes) == 1 and scenario.record.queues.cluster_queues[name].strategy != "StrictFIFO":
@@ -197,7 +199,8 @@ def topology(scenario: ScenarioData, delay: Delay) -> Advice:
 def preemption(scenario: ScenarioData, delay: Delay) -> Advice:
     if any(data.reduced(VictimWait).across_queues for data in delay.group.steps):
         return Advice(None)
-    return Advice("That takes as long as the victims need to stop; shorten their grace period, or raise the quota")
+    change = "That takes as long as the victims need to stop; shorten their grace period"
+    return Advice(change if scenario.scenario_type.fills_quota(scenario) else f"{change}, or raise the quota")
 
 
 def pods_ready(scenario: ScenarioData, delay: Delay) -> Advice:

@@ -109,6 +109,10 @@ class ScenarioType(ABC):
             return threshold.scenario in (None, step.scenario)
         return threshold.applies_to(step)
 
+    def fills_quota(self, scenario: ScenarioData) -> bool:
+        """Whether its load is made to exceed the quota, so that a wait for quota does not call for more."""
+        return False
+
     def prove_scenario(self, scenario: ScenarioData) -> Answer | None:
         """For a proof that needs the results of all steps."""
         return None

@@ -16,6 +16,7 @@ from kueuebench.api.scenario_type import ScenarioType, StepProof
 from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
+    from kueuebench.analysis.scenario import ScenarioData
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
@@ -56,6 +57,10 @@ class Backlog(ScenarioType):
     name = "backlog"
     fields = BacklogFields
     step_proof = WaitedProof
+
+    def fills_quota(self, scenario: ScenarioData) -> bool:
+        """Stated counts may be the user's real load. A pressure grows with the quota."""
+        return not BacklogFields.of(scenario.record.spec.scenario(scenario.name)).counts
 
     def least_size(self, outline: Outline) -> Size:
         return outline.uniform_size(BacklogFields.of(outline.scenario).counts or [FEWEST_TO_QUEUE])

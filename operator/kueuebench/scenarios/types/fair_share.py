@@ -20,6 +20,7 @@ from kueuebench.scenarios.classes import Resolved
 from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
+    from kueuebench.analysis.scenario import ScenarioData
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
@@ -154,6 +155,9 @@ class FairShare(ScenarioType):
     step_proof = BackloggedProof
     reports_classes = True
     needs_one_size = True
+
+    def fills_quota(self, scenario: ScenarioData) -> bool:
+        return True
 
     def least_size(self, outline: Outline) -> Size:
         return classes.least_size(outline)

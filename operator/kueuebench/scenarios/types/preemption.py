@@ -17,6 +17,7 @@ from kueuebench.api.scenario_type import ScenarioType, StepProof
 from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
+    from kueuebench.analysis.scenario import ScenarioData
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
@@ -96,6 +97,9 @@ class Preemption(ScenarioType):
     step_proof = EvictedProof
     preempts = True
     needs_one_size = True
+
+    def fills_quota(self, scenario: ScenarioData) -> bool:
+        return True
 
     def least_size(self, outline: Outline) -> Size:
         """One Job may be enough to fill the quota."""

@@ -18,6 +18,7 @@ from kueuebench.scenarios.classes import Resolved
 from kueuebench.scenarios.outline import Outline, Size
 
 if TYPE_CHECKING:
+    from kueuebench.analysis.scenario import ScenarioData
     from kueuebench.analysis.step import StepData
     from kueuebench.scenarios.context import Context
 
@@ -117,6 +118,9 @@ class Reclaim(ScenarioType):
     preempts = True
     reports_classes = True
     needs_one_size = True
+
+    def fills_quota(self, scenario: ScenarioData) -> bool:
+        return True
 
     def least_size(self, outline: Outline) -> Size:
         return classes.least_size(outline)
