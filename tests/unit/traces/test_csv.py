@@ -26,7 +26,7 @@ JOBS = [("b", utc(2024, 1, 2, 0, 5), 3600, None), ("a", utc(2024, 1, 31, 21, 30)
         "sep=,\n" + CLEAN + "# exported\n",
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),  # the bytes are the test's id, on which all workers must agree
     ],
 )
 def test_a_file_as_people_save_it(read, content):
