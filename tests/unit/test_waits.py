@@ -239,13 +239,14 @@ def test_more_quota_is_not_advised_where_the_scenario_fills_it_on_purpose():
     assert advised(with_a_stated_backlog()) == {"deep"}
 
 
-def test_more_quota_is_not_advised_alone_where_some_jobs_found_no_node():
-    trace = with_a_stated_backlog()
-    assert "add nodes" not in str(trace.conclusion().findings)
+@pytest.mark.parametrize("make", [Trace, with_a_stated_backlog], ids=["filled on purpose", "stated backlog"])
+def test_advice_on_quota_says_where_some_jobs_found_no_node(make):
+    trace = make()
+    assert "more nodes" not in str(trace.conclusion().findings)
     log = trace.log("deep")
     for created in [event for event in log if event.event == "pod_created"][-3:]:
         (created,) = (event for event in log if (event.event, event.pod) == ("pod_created", created.pod))
         log.insert(log.index(created) + 1, created._replace(event="pod_blocked", reason="Unschedulable"))
         delay_after(trace, "deep", created, 1)
     (finding,) = (each for each in trace.conclusion().findings if each.scenario == "deep")
-    assert finding.cause == "Quota" and "so add nodes along with that" in finding.message
+    assert finding.cause == "Quota" and "so the cluster needs more nodes" in finding.message

@@ -52,6 +52,8 @@ def _for_shortage(scenario: ScenarioData, name: str, shortage: Shortage) -> str:
         what += f" of flavor {without_run(shortage.flavor)}"
     queue = _queue(name)
     match shortage.bound:
+        case "own" | "cohort" if scenario.scenario_type.fills_quota(scenario):
+            return "The scenario fills the quota on purpose, so this is no reason to raise it"
         case "lent" if policy.reclaim_within_cohort != "Any":
             return f"{queue} had lent out its {what}; set its preemption.reclaimWithinCohort to Any"
         case "lent":
@@ -86,14 +88,12 @@ def quota(scenario: ScenarioData, delay: Delay) -> Advice:
     if not shortages:
         return Advice(None)
     (name, shortage), _ = shortages.most_common(1)[0]
-    if shortage.bound in ("own", "cohort") and scenario.scenario_type.fills_quota(scenario):
-        return Advice("The scenario fills the quota on purpose, so this is no reason to raise it")
     change = _for_shortage(scenario, name, shortage)
     overtaken = sum(backlog.overtaken for backlog in _backlogs(delay) if backlog.queue == name)
     if overtaken and len(delay.classes) == 1 and scenario.record.queues.cluster_queues[name].strategy != "StrictFIFO":
         change += f". {overtaken} later Jobs took the quota as it came free; StrictFIFO would hold it for these"
     if _nodes_are_short_too(delay):
-        change += ". Some of the Jobs that were admitted found no node at first, so add nodes along with that"
+        change += ". Some of the Jobs that were admitted found no node at first, so the cluster needs more nodes"
     return Advice(change)
 
 
