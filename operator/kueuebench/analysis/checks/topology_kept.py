@@ -65,19 +65,26 @@ class Placements(FaultFinder):
             found[leaf] = pods
         return found
 
-    def _release(self, name: str, only: Leaf | None = None) -> None:
-        assignment, needs = self._held.get(name, ({}, {}))
-        for leaf in [leaf for leaf in assignment if only in (None, leaf)]:
-            pods = assignment.pop(leaf)
-            del self._holders[leaf][name]
-            self._booked[leaf].subtract({resource: amount * pods for resource, amount in needs.items()})
-        if not assignment:
-            self._held.pop(name, None)
+    def _unbook(self, name: str, leaf: Leaf) -> None:
+        assignment, needs = self._held[name]
+        pods = assignment.pop(leaf)
+        del self._holders[leaf][name]
+        self._booked[leaf].subtract({resource: amount * pods for resource, amount in needs.items()})
+
+    def _leaves(self, name: str) -> list[Leaf]:
+        assignment, _ = self._held.get(name, ({}, {}))
+        return list(assignment)
+
+    def _release(self, name: str) -> None:
+        for leaf in self._leaves(name):
+            self._unbook(name, leaf)
+        self._held.pop(name, None)
 
     def _give_up_node(self, job: JobTimes, layout: Layout, node: str) -> None:
         flavor = layout.topology_flavor(job.flavor)
-        if flavor and (leaf := layout.leaf_of_domain(flavor, node)):
-            self._release(job.name, only=leaf)
+        leaf = layout.leaf_of_domain(flavor, node) if flavor else None
+        if leaf and leaf in self._leaves(job.name):
+            self._unbook(job.name, leaf)
 
     def _book(self, event: Event, job: JobTimes, assignment: _Assignment) -> None:
         needs = job.shape.requests | {"pods": 1}
