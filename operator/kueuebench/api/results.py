@@ -418,6 +418,10 @@ class Check(Model):
     """For a Threshold, the figure that it bounds."""
 
     @property
+    def is_threshold(self) -> bool:
+        return self.name == "Threshold"
+
+    @property
     def reason(self) -> str:
         """How it stands among the reasons for a verdict."""
         return f"{self.name} in {self.scenario}: {self.message}"

@@ -139,15 +139,14 @@ def _verdict(record: RunRecord, text: _RecordText, *, explained: bool, missing: 
         # A step that is cut short fails its checks for that reason alone.
         if check.outcome == "Failed" and (not ending or ending.phase == "Completed"):
             evidence = text.cite('"checks"', f'"{check.name}"', '"Failed"', '"message"')
-            cause = "ThresholdMissed" if check.name.startswith("Threshold") else f"{check.name}Failed"
+            cause = "ThresholdMissed" if check.is_threshold else f"{check.name}Failed"
             found.append(Explanation(cause=cause, message=f"In {check.scenario}: {check.message}", evidence=evidence))
     return found
 
 
 def _limits_where_thresholds_failed(record: RunRecord) -> list[str]:
     """Told beside the causes, not among them: what delayed the Jobs need not be what missed a limit on memory."""
-    failed = [check for check in record.checks if check.outcome == "Failed"]
-    missed = {check.scenario for check in failed if check.name.startswith("Threshold")}
+    missed = {check.scenario for check in record.checks if check.is_threshold and check.outcome == "Failed"}
     return [
         f"The run's finding for {finding.scenario} is {finding.cause}. {finding.message}"
         for finding in record.findings
@@ -173,19 +172,20 @@ def diagnose(folder: Path) -> Diagnosis:
         facts = [Fact(seen, citation) for citation in text.cite('"ending"', '"message"')]
     subjects = [_subject(case) for case in _cases(record, facts)]
     explained = any(subject.findings for subject in subjects)
+    so_far = f"the verdict {record.verdict}" if record.verdict else "no verdict yet"
     if verdict := _verdict(record, text, explained=explained, missing=missing):
         subjects.append(
             Subject(
                 name=f"The run {record.name}",
                 namespaces=[record.namespace],
-                observed=f"the verdict {record.verdict}",
+                observed=so_far,
                 expected="the run to pass",
                 findings=verdict,
             )
         )
         notes += _limits_where_thresholds_failed(record)
     elif not explained:
-        how = "was cancelled" if ending and ending.phase == "Cancelled" else f"has the verdict {record.verdict}"
+        how = "was cancelled" if ending and ending.phase == "Cancelled" else f"has {so_far}"
         notes.append(f"The run {record.name} {how}, and there is no failure to explain.")
         notes += record.reasons if ending and ending.phase == "Completed" else []
     return Diagnosis.of(str(folder.resolve()), subjects, notes)

@@ -69,7 +69,7 @@ def completions(results: list[Result]) -> str:
 def gist(record: RunRecord) -> str:
     if not record.results:
         return "Nothing was measured."
-    broken = sum((check.name, check.outcome) == ("Threshold", "Failed") for check in record.checks)
+    broken = sum(check.is_threshold and check.outcome == "Failed" for check in record.checks)
     return (f"{counted(broken, 'threshold')} broke. " if broken else "") + completions(record.results)
 
 

@@ -13,8 +13,6 @@ from kueuebench.api.results import Finding, Outcome, Result
 from kueuebench.api.run import RunStatus
 from kueuebench.report import content, meanings
 
-THRESHOLD = "Threshold"
-
 
 @dataclass(frozen=True)
 class ThresholdLine:
@@ -103,7 +101,7 @@ def _answers(conclusion: Conclusion) -> list[str]:
 
 
 def _of(conclusion: Conclusion, thresholds: list[Threshold], *, has_completed: bool) -> Overview:
-    checks = [check for check in content.worst_first(conclusion.checks) if check.name == THRESHOLD]
+    checks = [check for check in content.worst_first(conclusion.checks) if check.is_threshold]
     lines = [ThresholdLine(check.outcome, check.scenario, check.message, check.metric) for check in checks]
     for threshold in thresholds if conclusion.results else []:
         lines += _unchecked(threshold, conclusion, has_completed=has_completed)

@@ -118,6 +118,16 @@ def test_a_missed_threshold_comes_with_what_limited_its_scenario(tmp_path):
     assert "p95" not in diagnosis["subjects"][-1]["observed"]
 
 
+@pytest.mark.parametrize("outcome", ["Passed", "Failed"])
+def test_a_run_that_has_not_ended_is_said_to_have_no_verdict(tmp_path, outcome):
+    record = read_record(FIXTURE)
+    record.ending = record.verdict = None
+    record.checks.append(Check(name="Threshold", kind="Policy", scenario="s", outcome=outcome, message="p95 was 3 s"))
+    diagnosis = diagnose(stored(tmp_path, record, None))
+    (said,) = diagnosis.get("notes") or [subject["observed"] for subject in diagnosis["subjects"]]
+    assert "no verdict yet" in said
+
+
 def test_a_run_that_passed_has_no_findings():
     assert diagnose(FIXTURE)["findings"] == []
 
