@@ -61,8 +61,12 @@ def test_the_manuals_first_run_passes_and_its_files_come_by_fetch_and_by_curl(te
     wait = "kubectl wait brun/trial -n my-team --for=condition=Ready --timeout=600s"
     manual.shell(re.sub(r"kubectl get .* --watch", wait, first_run), tmp_path)
     patient = by_curl.replace("kubectl proxy &", "kubectl proxy >/dev/null 2>&1 &\ntrap 'kill $!' EXIT")
-    manual.shell(patient.replace("curl ", "curl --retry 10 --retry-connrefused "), tmp_path)
+    both = patient.replace("/jobs.parquet", "/'{jobs.parquet,report.html}'")
+    manual.shell(both.replace("curl ", "curl --retry 10 --retry-connrefused "), tmp_path)
     assert (tmp_path / "jobs.parquet").read_bytes() == (tmp_path / "trial/jobs.parquet").read_bytes()
+    # The proxy rewrites the links of whatever it takes for HTML.
+    page = (tmp_path / "report.html").read_text()
+    assert "<h1>Passed</h1>" in page and "Where the time went" in page and "/proxy/" not in page
 
 
 def test_every_scenario_passes_with_kueues_leader_measured(tenant, run):
