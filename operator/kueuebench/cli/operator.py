@@ -1,6 +1,5 @@
 """`kueuebench operator`."""
 
-import logging
 import os
 import socket
 from pathlib import Path
@@ -26,11 +25,10 @@ def operator(
     context: options.Context = None,
 ) -> None:
     """Run the controller, for all namespaces."""
-    from kueuebench.controller import processes
+    from kueuebench.controller import logs, processes
     from kueuebench.kube.errors import ApiError
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    logs.configure(verbose=verbose)
     identity = identity or f"{socket.gethostname()}-{os.getpid()}"
     try:
         code = processes.run(processes.Options(kubeconfig, context, config, identity))
